@@ -1,0 +1,87 @@
+# make          builds ./train
+# make run      trains a small GPT on the built-in text
+# make test     runs the tests; ONLY="a b" picks those whose names contain a or b
+# test/checks.mk has the other checks, the benchmarks and `make setup`.
+
+BUILD ?= build
+PROGRAM ?= train
+CFLAGS ?= -O3 -g
+
+CORES := $(shell getconf _NPROCESSORS_ONLN 2>/dev/null || echo 1)
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(CORES)
+endif
+
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+OPENMP ?= $(shell echo 'int main(void) { return omp_in_parallel(); }' | \
+	$(CC) -fopenmp -include omp.h -x c - -o /dev/null 2>/dev/null && echo -fopenmp)
+
+WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wformat=2 \
+	-Wdouble-promotion -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla
+# No implicit fused multiply-add: the optimizer must give the same bits on every processor.
+# The other two change no result; they let loops with square roots and selections vectorize.
+FLOATS := -ffp-contract=off -fno-math-errno -fno-trapping-math
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. $(FLOATS) -pthread $(or $(OPENMP),-fopenmp-simd)
+LDLIBS += -lm
+
+# A file named for an instruction set is compiled for it, and left out on other architectures.
+FLAGS_avx2 := -mavx2 -mfma -mf16c
+FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512
+FOREIGN := $(if $(filter x86_64,$(ARCH)),,%_avx2.c %_avx512.c) \
+	$(if $(filter aarch64 arm64,$(ARCH)),,%_neon.c)
+target_flags = $(FLAGS_$(lastword $(subst _, ,$(basename $1))))
+
+PARTS := core model optim cpu data cli
+SOURCES := $(filter-out $(FOREIGN),$(sort $(wildcard $(PARTS:%=%/*.c))))
+TEST_SOURCES := $(sort $(wildcard test/*.c))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/builtin_text.o
+TEST_OBJECTS := $(TEST_SOURCES:%.c=$(BUILD)/%.o)
+LIBRARY := $(BUILD)/libadamant.a
+
+.PHONY: all run test clean
+.DELETE_ON_ERROR:
+
+all: $(PROGRAM)
+
+run: $(PROGRAM)
+	$(abspath $(PROGRAM))
+
+# Tests run side by side, so idle OpenMP threads sleep rather than spin.
+RUN_TESTS = OMP_WAIT_POLICY=passive TRAIN=$(PROGRAM) $(BUILD)/run-tests --jobs $(CORES)
+
+test: $(PROGRAM) $(BUILD)/run-tests
+	$(RUN_TESTS) $(ONLY)
+
+clean:
+	rm -rf $(BUILD) $(PROGRAM)
+
+$(PROGRAM): $(BUILD)/train.o $(LIBRARY)
+	$(CC) $(LANGUAGE) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+$(BUILD)/run-tests: $(TEST_OBJECTS) $(LIBRARY)
+	$(CC) $(LANGUAGE) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+$(LIBRARY): $(OBJECTS)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "  CC  $<"
+	@$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(call target_flags,$<) -MMD -MP -c $< -o $@
+
+# The built-in text is the manual and the source. The manual comes first, so that the tail, which
+# validates, is code like most of the rest.
+BUILTIN_TEXT := $(wildcard README.md) $(sort $(wildcard doc/*.md)) $(wildcard train.c) \
+	$(sort $(wildcard $(PARTS:%=%/*.[ch])))
+
+$(BUILD)/builtin_text.o: $(BUILTIN_TEXT)
+	@mkdir -p $(@D)
+	@{ echo 'const unsigned char builtin_text[] = {'; \
+	   cat $^ | od -An -v -tu1 | sed 's/[0-9][0-9]*/&,/g'; \
+	   echo '}; const long long builtin_text_bytes = sizeof builtin_text;'; } | \
+	 $(CC) $(CFLAGS) -x c -c - -o $@
+
+-include test/checks.mk
+-include $(OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(BUILD)/train.d

@@ -1,0 +1,70 @@
+#include "core/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static bool notices_are_off;
+static bool status_is_shown;
+
+bool error_set(Error *error, const char *format, ...) {
+    Error fresh;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(fresh.message, sizeof fresh.message, format, arguments);
+    va_end(arguments);
+    *error = fresh;
+    return false;
+}
+
+void status_line_show(const char *text) {
+    if (status_is_shown || text[0]) fprintf(stderr, "\r%s\033[K", text);
+    status_is_shown = text[0] != '\0';
+}
+
+// Messages quote names from files and flags, so control codes are replaced: a message stays one
+// line and cannot steer the terminal.
+__attribute__((format(printf, 2, 0))) static void print_line(const char *prefix, const char *format,
+                                                             va_list arguments) {
+    char line[2 * sizeof(Error)];
+    vsnprintf(line, sizeof line, format, arguments);
+    for (char *c = line; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == 0x7f) *c = '?';
+    status_line_show("");
+    fprintf(stderr, "%s%s\n", prefix, line);
+}
+
+void fail(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_line("train: error: ", format, arguments);
+    va_end(arguments);
+    exit(EXIT_FAILURE);
+}
+
+void fail_usage(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_line("train: error: ", format, arguments);
+    va_end(arguments);
+    exit(EXIT_USAGE);
+}
+
+void warning(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_line("train: warning: ", format, arguments);
+    va_end(arguments);
+}
+
+void notice(const char *format, ...) {
+    if (notices_are_off) return;
+    va_list arguments;
+    va_start(arguments, format);
+    print_line("", format, arguments);
+    va_end(arguments);
+}
+
+void notice_set_quiet(bool quiet) {
+    notices_are_off = quiet;
+}

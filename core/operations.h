@@ -1,0 +1,181 @@
+// The operations that a model asks of a back end: their arguments, shapes and exact meaning.
+//
+//   B  rows in a pass      T  positions in a row     N  B * T tokens
+//   C  the model's width   H  attention heads        V  vocabulary size
+//
+// Every pointer is device memory and every array is row-major. Outputs come first, and are
+// overwritten unless they say otherwise. Sums run in fp32, in an order that does not depend on the
+// number of threads. Activations share one format: fp32 on the CPU, the weights' format on a GPU.
+#pragma once
+
+#include "core/format.h"
+#include "core/philox.h"
+
+// How a value is stored as bf16: to nearest, or with the random carry of its element's number.
+// The other formats always round to nearest.
+typedef struct {
+    bool stochastic;
+    RandomKey key;
+} StoreRounding;
+
+SHARED void array_store_rounded(Array array, int64_t index, float value, StoreRounding rounding) {
+    if (rounding.stochastic && array.format == FORMAT_BF16)
+        ((uint16_t *)array.data)[index] =
+            bf16_round_with_carry(value, random_for_element(rounding.key, index));
+    else
+        array_store(array, index, value);
+}
+
+// Where a parameter's gradient goes. It is absent for a frozen parameter.
+typedef struct {
+    Array array;
+    bool accumulate; // add to what is there; otherwise what is there is never read
+    StoreRounding rounding;
+} Gradient;
+
+// `sum` is the element's whole sum in this operation: a gradient is rounded once.
+SHARED void gradient_store(Gradient gradient, int64_t index, float sum) {
+    if (gradient.accumulate) sum += array_load(gradient.array, index);
+    array_store_rounded(gradient.array, index, sum, gradient.rounding);
+}
+
+// Element e is dropped if random_for_element(key, e) < threshold, and otherwise scaled.
+typedef struct {
+    uint32_t threshold; // the probability times 65,536; 0 is no dropout
+    float scale;        // 1 / (1 - probability)
+    RandomKey key;
+} DropoutMask;
+
+SHARED float dropout_factor(DropoutMask mask, uint32_t random) {
+    return random < mask.threshold ? 0.0F : mask.scale;
+}
+
+// out[b, t] = token_table[tokens[b, t]] + position_table[first_position + t]
+typedef struct {
+    Array out;             // [B, T, C]
+    const int32_t *tokens; // [B, T]
+    Array token_table;     // [V, C]
+    Array position_table;  // [context, C]
+    int64_t rows, positions, width, first_position;
+} Embed;
+
+// Sums d_out over the places where each token and each position occurs.
+typedef struct {
+    Gradient d_token_table;    // [V, C]; always accumulates, and only in the rows of `tokens`
+    Gradient d_position_table; // [context, C]; the gradient of the rows from T on is zero
+    Array d_out;               // [B, T, C]
+    const int32_t *tokens;     // [B, T]
+    int64_t rows, positions, width, context;
+} EmbedBackward;
+
+#define LAYER_NORM_EPSILON 1e-5F
+
+// out = (in - mean) * rstd * weight + bias, with rstd = 1 / sqrt(variance + epsilon) over each row.
+typedef struct {
+    Array out;          // [N, C]
+    float *mean, *rstd; // [N], kept for the backward pass
+    Array in;           // [N, C]
+    Array weight, bias; // [C]
+    int64_t tokens, width;
+} LayerNorm;
+
+typedef struct {
+    Array d_in;                // [N, C]
+    bool accumulate;           // add to d_in, which holds the residual stream's gradient
+    Gradient d_weight, d_bias; // [C]
+    Array d_out, in;           // [N, C]
+    const float *mean, *rstd;  // [N]
+    Array weight;              // [C]
+    int64_t tokens, width;
+} LayerNormBackward;
+
+// The three products of a linear layer y = x W, none of which moves a matrix to transpose it.
+typedef enum {
+    MATMUL_A_B,  // a [m, k], b [k, n]:  y = x W
+    MATMUL_A_BT, // a [m, k], b [n, k]:  dx = dy W^T
+    MATMUL_AT_B, // a [k, m], b [k, n]:  dW = x^T dy
+} MatmulLayout;
+
+// gelu(z) = z / 2 * (1 + tanh(sqrt(2 / pi) * (z + 0.044715 z^3)))
+#define GELU_SCALE 0.7978845608028654F
+#define GELU_CUBIC 0.044715F
+
+// What becomes of z = product + bias.
+typedef enum {
+    EPILOGUE_NONE,          // out = z + addend
+    EPILOGUE_GELU,          // out = gelu(z), and gelu_in = z if it is present
+    EPILOGUE_GELU_BACKWARD, // out = z * gelu'(gelu_in)
+} Epilogue;
+
+// `a` is an activation, `b` an activation or a weight, and `out` an activation or a gradient.
+typedef struct {
+    Array out; // [m, n]
+    Array a, b;
+    MatmulLayout layout;
+    int64_t m, n, k;
+    int64_t out_stride, a_stride, b_stride; // elements from one stored row to the next
+    Array bias;                             // [n], optional
+    Epilogue epilogue;
+    Array addend;  // optional, laid out like out: the residual stream, or out itself to accumulate
+    Array gelu_in; // laid out like out
+    StoreRounding rounding; // of out, whose element number is row * out_stride + column
+} Matmul;
+
+// d_bias[c] = the sum of d_out[n, c] over n
+typedef struct {
+    Gradient d_bias; // [C]
+    Array d_out;     // [N, C]
+    int64_t tokens, width;
+} BiasBackward;
+
+// What both passes of causal self-attention read. With D = C / H, each head computes
+// dropout(softmax(q k^T / sqrt(D))) v, where a query sees the keys up to its own position.
+typedef struct {
+    Array qkv; // [B, T, 3, H, D]
+    int64_t rows, positions, heads, head_size;
+    DropoutMask dropout;
+    int64_t first_row; // of this pass in the whole step, for dropout
+} AttentionInput;
+
+// The dropout element of a query's first key; its other keys follow. It starts a Philox call.
+SHARED int64_t attention_dropout_element(const AttentionInput *in, int64_t row, int64_t head,
+                                         int64_t query) {
+    int64_t queries_before = ((in->first_row + row) * in->heads + head) * in->positions + query;
+    return queries_before * round_up(in->positions, RANDOM_HALVES_PER_CALL);
+}
+
+// Only the Q = T - first_query last positions are queried: the earlier ones are a KV cache.
+typedef struct {
+    Array out;          // [B, Q, C]
+    float *log_sum_exp; // [B, H, Q]: the natural log of the sum of exp(q k^T / sqrt(D))
+    AttentionInput in;
+    int64_t first_query;
+} Attention;
+
+// Rebuilds the probabilities from log_sum_exp, a tile at a time.
+typedef struct {
+    Array d_qkv;              // [B, T, 3, H, D]
+    float *scratch;           // [B, H, T]
+    Array d_out, out;         // [B, T, C]
+    const float *log_sum_exp; // [B, H, T]
+    AttentionInput in;
+} AttentionBackward;
+
+// out[i] = in[i] * mask(first_element + i) + addend[i]. It is its own backward pass.
+typedef struct {
+    Array out;    // [count]; may be `in`
+    Array in;     // [count]
+    Array addend; // [count], optional
+    int64_t count, first_element;
+    DropoutMask mask;
+} Dropout;
+
+// losses[n] = -log softmax(logits[n])[targets[n]]. Unless gradient_scale is 0, the logits are
+// replaced by their gradient: (softmax - one_hot(target)) * gradient_scale.
+typedef struct {
+    float *losses;          // [N]
+    Array logits;           // [N, V], with rows `stride` apart; the padding holds nothing
+    const int32_t *targets; // [N]
+    int64_t tokens, vocab, stride;
+    float gradient_scale;
+} CrossEntropy;

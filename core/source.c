@@ -1,0 +1,68 @@
+#include "core/source.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+int64_t source_tensor_bytes(const SourceTensor *tensor) {
+    int64_t element = tensor->type == ELEMENT_BYTE ? 1 : format_bytes((Format)tensor->type);
+    return tensor->rows * tensor->columns * element;
+}
+
+SourceTensor source_tensor_like(const Tensor *tensor, ElementType type) {
+    SourceTensor like = {
+        .type = type, .rank = tensor->rank, .rows = tensor->rows, .columns = tensor->columns};
+    memcpy(like.name, tensor->name, sizeof like.name);
+    return like;
+}
+
+int source_find(const TensorSource *source, const char *name) {
+    for (int i = 0; i < source->count; i++)
+        if (strcmp(source->tensors[i].name, name) == 0) return i;
+    return -1;
+}
+
+int source_find_weights(const TensorSource *source, const Tensor *wanted, Error *error) {
+    int index = source_find(source, wanted->name);
+    if (index < 0) {
+        error_set(error, "%s: the tensor %s is missing", source->origin, wanted->name);
+        return -1;
+    }
+    const SourceTensor *found = &source->tensors[index];
+    if (found->type == ELEMENT_BYTE) {
+        error_set(error, "%s: the tensor %s holds bytes, not floating-point numbers",
+                  source->origin, wanted->name);
+        return -1;
+    }
+    if (found->rows != wanted->rows || found->columns != wanted->columns) {
+        error_set(error,
+                  "%s: the tensor %s is %" PRId64 " x %" PRId64 ", but the model needs %" PRId64
+                  " x %" PRId64,
+                  source->origin, wanted->name, found->rows, found->columns, wanted->rows,
+                  wanted->columns);
+        return -1;
+    }
+    return index;
+}
+
+// Widens the 16-bit values at the start of `values`, last first so that none is overwritten unread.
+static void widen_in_place(float *values, Format format, int64_t count) {
+    for (int64_t i = count - 1; i >= 0; i--) {
+        uint16_t half;
+        memcpy(&half, (char *)values + i * 2, sizeof half);
+        values[i] = format == FORMAT_BF16 ? bf16_to_float(half) : fp16_to_float(half);
+    }
+}
+
+bool source_read_floats(float *out, const TensorSource *source, int tensor, int64_t first,
+                        int64_t count, Error *error) {
+    Format format = (Format)source->tensors[tensor].type;
+    int64_t element = format_bytes(format);
+    if (!source->read(out, source, tensor, first * element, count * element, error)) return false;
+    if (format != FORMAT_FP32) widen_in_place(out, format, count);
+    for (int64_t i = 0; i < count; i++)
+        if (!isfinite(out[i]))
+            return error_set(error, "%s: element %" PRId64 " of the tensor %s is %f, not finite",
+                             source->origin, first + i, source->tensors[tensor].name,
+                             (double)out[i]);
+    return true;
+}
