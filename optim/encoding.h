@@ -1,0 +1,56 @@
+// What each encoding stores: how many bits an element, and which statistic beside them. This is all
+// that a placement knows of encodings. optim/moment.h has their arithmetic.
+#pragma once
+
+#include "optim/kernels.h"
+
+SHARED int encoding_bits(Encoding encoding) {
+    switch (encoding) {
+    case ENCODING_FP32: return 32;
+    case ENCODING_BF16: return 16;
+    case ENCODING_8BIT: return 8;
+    case ENCODING_4BIT:
+    case ENCODING_4BIT_BLOCK: return 4;
+    default: return 0;
+    }
+}
+
+// Whether an element is a code, which stands for a fraction of a scale.
+SHARED bool encoding_is_quantized(Encoding encoding) {
+    return encoding_bits(encoding) == 4 || encoding_bits(encoding) == 8;
+}
+
+// Whether a second moment has Margins.
+SHARED bool encoding_has_margins(Encoding v) {
+    return v == ENCODING_4BIT || v == ENCODING_FACTORED;
+}
+
+// Whether a second moment has a scale for each block. A quantized first moment always has.
+SHARED bool encoding_has_block_scales(Encoding v) {
+    return encoding_is_quantized(v) && !encoding_has_margins(v);
+}
+
+SHARED int64_t encoding_bytes(Encoding encoding, int64_t count) {
+    return divide_up(count * encoding_bits(encoding), 8);
+}
+
+SHARED Format master_format(Master master) {
+    return master == MASTER_FP32 ? FORMAT_FP32 : FORMAT_BF16;
+}
+
+// The bytes of one array for `count` elements, or 0 if the recipe lacks it. The master is always
+// counted. For a multiple of BLOCK_SIZE this is also the byte offset of element `count`.
+SHARED int64_t state_array_bytes(Recipe recipe, StateArray array, int64_t count) {
+    int64_t scale_bytes = divide_up(count, BLOCK_SIZE) * format_bytes(FORMAT_FP32);
+    switch (array) {
+    case STATE_MASTER: return count * format_bytes(master_format(recipe.master));
+    case STATE_RESIDUAL:
+        return recipe.master == MASTER_KAHAN ? count * format_bytes(FORMAT_BF16) : 0;
+    case STATE_M: return encoding_bytes(recipe.m, count);
+    case STATE_M_SCALE: return encoding_is_quantized(recipe.m) ? scale_bytes : 0;
+    case STATE_V: return encoding_bytes(recipe.v, count);
+    case STATE_V_SCALE: return encoding_has_block_scales(recipe.v) ? scale_bytes : 0;
+    case STATE_VMAX: return recipe.amsgrad ? encoding_bytes(recipe.v, count) : 0;
+    default: return 0;
+    }
+}
