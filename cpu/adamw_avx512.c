@@ -1,0 +1,3 @@
+#include "cpu/targets.h"
+
+const AdamWKernels cpu_adamw_avx512 = {0};

@@ -1,0 +1,74 @@
+#include "cpu/cpu.h"
+
+#include <stdio.h>
+
+#include "cpu/memory.h"
+#include "cpu/streams.h"
+#include "cpu/targets.h"
+#include "cpu/workspace.h"
+
+const char *const isa_names[ISA_COUNT] = {"portable", "avx2", "avx512", "neon"};
+
+bool cpu_has_isa(Isa isa) {
+    switch (isa) {
+    case ISA_PORTABLE: return true;
+#if defined(__x86_64__)
+    // Every processor with AVX2 and FMA also has F16C.
+    case ISA_AVX2: return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    case ISA_AVX512:
+        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+#elif defined(__aarch64__)
+    case ISA_NEON: return true;
+#endif
+    default: return false;
+    }
+}
+
+Isa cpu_best_isa(void) {
+    Isa best = ISA_PORTABLE;
+    for (Isa isa = 0; isa < ISA_COUNT; isa++)
+        if (cpu_has_isa(isa)) best = isa;
+    return best;
+}
+
+static void install_kernels(Backend *table, Isa isa) {
+    cpu_install_plain(table);
+    table->adamw = &cpu_adamw_portable;
+    switch (isa) {
+#if defined(__x86_64__)
+    case ISA_AVX2:
+        cpu_install_avx2(table);
+        table->adamw = &cpu_adamw_avx2;
+        break;
+    case ISA_AVX512:
+        cpu_install_avx512(table);
+        table->adamw = &cpu_adamw_avx512;
+        break;
+#elif defined(__aarch64__)
+    case ISA_NEON: cpu_install_neon(table); break;
+#endif
+    default: break;
+    }
+}
+
+static void cpu_close(void) {
+    cpu_streams_close();
+    cpu_workspace_close();
+}
+
+const Backend *cpu_open(Isa isa, int threads) {
+    static Backend table;
+    cpu_workspace_open(threads);
+    threads = cpu_thread_count();
+    table = (Backend){.traits = device_traits(DEVICE_CPU, threads),
+                      .close = cpu_close,
+                      .allocate = cpu_allocate,
+                      .release = cpu_release,
+                      .zero = cpu_zero};
+    snprintf(table.name, sizeof table.name, "CPU (%s, %d thread%s)", isa_names[isa], threads,
+             threads == 1 ? "" : "s");
+    cpu_install_streams(&table);
+    install_kernels(&table, isa);
+    return &table;
+}
