@@ -1,0 +1,58 @@
+// AdamW over a list of named tensors, in any variant. A run goes:
+//
+//   optimizer_create
+//   optimizer_layout         on a counting arena, which gives the memory plan
+//   optimizer_layout         again, after arena_commit
+//   optimizer_start          the state is now zero
+//   optimizer_load_weights   and optimizer_load_state, to resume
+//   each step:               the backward pass fills optimizer_gradient_sink, then optimizer_step
+//   optimizer_destroy        before the back end closes
+//
+// Where the state lives never changes a bit of the result, or of a checkpoint.
+#pragma once
+
+#include "core/arena.h"
+#include "core/source.h"
+#include "optim/settings.h"
+
+typedef struct Optimizer Optimizer;
+
+// The settings have passed optimizer_check_settings. The tensors outlive the optimizer.
+Optimizer *optimizer_create(const OptimizerSettings *settings, const Tensor *tensors, int count);
+void optimizer_destroy(Optimizer *optimizer);
+
+// Takes the gradients, masters, moments and staging. The tensors' weights have just been laid out.
+void optimizer_layout(Optimizer *optimizer, Arena *arena);
+
+// `host` is the CPU's table, whose kernels update the state that is offloaded. When the device is
+// the CPU, the two are the same.
+void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend *host);
+
+GradientSink optimizer_gradient_sink(Optimizer *optimizer);
+
+// What the backward pass must multiply the loss by. The step divides it out.
+float optimizer_loss_scale(const Optimizer *optimizer);
+
+typedef struct {
+    float norm;          // of the gradient, before clipping
+    bool skipped;        // the norm was not finite, and nothing has changed
+    double milliseconds; // the update with its transfers
+} StepOutcome;
+
+// Clips and updates. `step` counts from 1, skipped steps too. On return, every stream is idle.
+StepOutcome optimizer_step(Optimizer *optimizer, int64_t step, double lr);
+
+// The number of steps that were not skipped: Adam's t.
+int64_t optimizer_updates(const Optimizer *optimizer);
+
+// What a checkpoint holds. Both sources read the optimizer as it is at the time, between steps, and
+// last as long as it does.
+const TensorSource *optimizer_weights(Optimizer *optimizer); // every tensor, at its most precise
+const TensorSource *optimizer_state(Optimizer *optimizer);   // the packed moments and residuals
+
+// Sets every tensor's weights and master from a source in any floating-point format.
+bool optimizer_load_weights(Optimizer *optimizer, const TensorSource *source, Error *error);
+
+// Goes on from what optimizer_state and optimizer_updates gave, after optimizer_load_weights.
+bool optimizer_load_state(Optimizer *optimizer, const TensorSource *source, int64_t updates,
+                          Error *error);

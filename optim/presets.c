@@ -1,0 +1,103 @@
+#include "optim/presets.h"
+
+// clang-format off
+const Preset presets[PRESET_COUNT] = {
+    // precision   gradients    master        first moment   second moment      state
+    {"adamw",
+     {FORMAT_FP32, FORMAT_FP32, MASTER_FP32,  ENCODING_FP32, ENCODING_FP32,     PLACEMENT_DEVICE},
+     "plain AdamW, all in fp32"},
+    {"mixed",
+     {FORMAT_BF16, FORMAT_BF16, MASTER_FP32,  ENCODING_FP32, ENCODING_FP32,     PLACEMENT_DEVICE},
+     "bf16 weights and gradients, fp32 masters and moments"},
+    {"offload",
+     {FORMAT_BF16, FORMAT_BF16, MASTER_FP32,  ENCODING_FP32, ENCODING_FP32,     PLACEMENT_HOST},
+     "mixed, with the state in RAM, updated by the CPU"},
+    {"swap",
+     {FORMAT_BF16, FORMAT_BF16, MASTER_FP32,  ENCODING_FP32, ENCODING_FP32,     PLACEMENT_SWAP},
+     "mixed, with the state in RAM, sent to the device for each update"},
+    {"bf16",
+     {FORMAT_BF16, FORMAT_BF16, MASTER_BF16,  ENCODING_BF16, ENCODING_BF16,     PLACEMENT_DEVICE},
+     "all in bf16, rounded stochastically"},
+    {"kahan",
+     {FORMAT_BF16, FORMAT_BF16, MASTER_KAHAN, ENCODING_BF16, ENCODING_BF16,     PLACEMENT_DEVICE},
+     "bf16, with a residual that keeps what rounding dropped"},
+    {"8bit",
+     {FORMAT_FP32, FORMAT_FP32, MASTER_FP32,  ENCODING_8BIT, ENCODING_8BIT,     PLACEMENT_DEVICE},
+     "8-bit moments"},
+    {"4bit",
+     {FORMAT_FP32, FORMAT_FP32, MASTER_FP32,  ENCODING_4BIT, ENCODING_4BIT,     PLACEMENT_DEVICE},
+     "4-bit moments"},
+    {"factored",
+     {FORMAT_FP32, FORMAT_FP32, MASTER_FP32,  ENCODING_FP32, ENCODING_FACTORED, PLACEMENT_DEVICE},
+     "a matrix's second moment kept as one row and one column"},
+    {"4bit-factored",
+     {FORMAT_FP32, FORMAT_FP32, MASTER_FP32,  ENCODING_4BIT, ENCODING_FACTORED, PLACEMENT_DEVICE},
+     "a 4-bit first moment and a factored second one"},
+    {"minimal",
+     {FORMAT_BF16, FORMAT_BF16, MASTER_BF16,  ENCODING_4BIT, ENCODING_FACTORED, PLACEMENT_DEVICE},
+     "4bit-factored on bf16 weights: the least memory in all"},
+};
+// clang-format on
+
+const char *const master_names[MASTER_COUNT] = {
+    [MASTER_FP32] = "fp32", [MASTER_BF16] = "bf16", [MASTER_KAHAN] = "kahan"};
+
+const char *const encoding_names[ENCODING_COUNT] = {
+    [ENCODING_FP32] = "fp32",
+    [ENCODING_BF16] = "bf16",
+    [ENCODING_8BIT] = "8bit",
+    [ENCODING_4BIT] = "4bit",
+    [ENCODING_4BIT_BLOCK] = "4bit-block",
+    [ENCODING_FACTORED] = "factored",
+    [ENCODING_NONE] = "none",
+};
+
+const char *const placement_names[PLACEMENT_COUNT] = {
+    [PLACEMENT_DEVICE] = "device", [PLACEMENT_HOST] = "host", [PLACEMENT_SWAP] = "swap"};
+
+const char *const rounding_names[ROUNDING_COUNT] = {
+    [ROUNDING_AUTO] = "auto", [ROUNDING_NEAREST] = "nearest", [ROUNDING_STOCHASTIC] = "stochastic"};
+
+const Preset *preset_find(const char *name) {
+    for (int i = 0; i < PRESET_COUNT; i++)
+        if (strcmp(presets[i].name, name) == 0) return &presets[i];
+    return NULL;
+}
+
+OptimizerSettings optimizer_default_settings(void) {
+    return (OptimizerSettings){
+        .variant = presets[0].variant,
+        .rule = {.beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8, .weight_decay = 0.01, .clip = 1},
+        .seed = 1,
+        .rounding = ROUNDING_AUTO,
+        .quantize_above = 4096,
+        .swap_batches = 16,
+        .swap_min_size = 1024,
+        .batch_bytes = 64 * MIB,
+    };
+}
+
+bool optimizer_check_settings(const OptimizerSettings *settings, Error *error) {
+    const Variant *variant = &settings->variant;
+    const char *moment2 = encoding_names[variant->moment2];
+    if (variant->moment1 == ENCODING_4BIT_BLOCK || variant->moment1 == ENCODING_FACTORED)
+        return error_set(error,
+                         "--moment1 %s: that encoding has no sign, so it is for --moment2 only; "
+                         "use fp32, bf16, 8bit, 4bit or none",
+                         encoding_names[variant->moment1]);
+    if (variant->moment2 == ENCODING_NONE)
+        return error_set(error, "--moment2 none: AdamW divides by the second moment; "
+                                "the smallest is --moment2 factored");
+    if (variant->master != MASTER_FP32 && variant->precision != FORMAT_BF16)
+        return error_set(error,
+                         "--master %s updates bf16 weights, but the precision is %s; "
+                         "use --precision bf16 or --master fp32",
+                         master_names[variant->master], format_name(variant->precision));
+    if (settings->rule.amsgrad && variant->moment2 != ENCODING_FP32 &&
+        variant->moment2 != ENCODING_BF16)
+        return error_set(error,
+                         "--amsgrad keeps each element's largest second moment, which --moment2 %s "
+                         "cannot hold; use --moment2 fp32 or bf16",
+                         moment2);
+    return true;
+}
