@@ -1,0 +1,36 @@
+// Checkpoints: a model's folder with the optimizer's state and the trainer's counters beside it.
+// One is written aside, synced and then renamed, so that it appears whole or not at all.
+// doc/files.md gives the format.
+#pragma once
+
+#include "data/json.h"
+#include "data/model_folder.h"
+
+typedef struct {
+    int64_t step;
+    GptShape shape;
+    double dropout;
+    const Tokenizer *tokenizer;
+    const TensorSource *weights, *optimizer;
+    // Adds members to trainer.json, beside "format_version", "step" and "crc32". May be NULL.
+    void (*write_members)(JsonWriter *writer, const void *context);
+    const void *context;
+} CheckpointContents;
+
+// Publishes run/step-NNNNNN and points run/latest at it. Only then are all but the newest `keep`
+// deleted (0 keeps all), with whatever an interrupted save left behind.
+bool checkpoint_save(const char *run, const CheckpointContents *contents, int64_t keep,
+                     Error *error);
+
+typedef struct {
+    bool found; // false, like the rest zero, if the run has no checkpoint yet
+    int64_t step;
+    ModelFolder model;
+    TensorSource optimizer;
+    Json trainer; // trainer.json
+} Checkpoint;
+
+// Opens the run's newest whole checkpoint, with a warning for each damaged one that it passes. It
+// fails if there are checkpoints and none is whole; then there is nothing to close.
+bool checkpoint_open_newest(Checkpoint *checkpoint, const char *run, Error *error);
+void checkpoint_close(Checkpoint *checkpoint);

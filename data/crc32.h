@@ -1,0 +1,10 @@
+// CRC-32 as in zlib, gzip and PNG.
+#pragma once
+
+#include "data/file.h"
+
+// The checksum of what `crc` covers followed by `data`. That of nothing is 0.
+uint32_t crc32_extend(uint32_t crc, const void *data, int64_t bytes);
+
+// The checksum of a whole file, read through a small buffer.
+bool crc32_of_file(uint32_t *crc, const File *file, Error *error);

@@ -1,0 +1,58 @@
+// The file system. Every call to it is made here, so that short writes, interruptions and
+// durability are handled once, and every error names the path and the cause.
+#pragma once
+
+#include "core/error.h"
+
+// A zeroed File is closed.
+typedef struct {
+    const char *path; // borrowed from whoever opened it
+    int descriptor;
+    int64_t bytes; // its size when it was opened
+} File;
+
+typedef enum {
+    FILE_READ,   // an existing regular file
+    FILE_CREATE, // a new or emptied file, to write
+    FILE_APPEND, // a new or existing file, to write at its end
+} FileMode;
+
+bool file_open(File *file, const char *path, FileMode mode, Error *error);
+// These move exactly `bytes`, or fail.
+bool file_read_at(void *out, const File *file, int64_t offset, int64_t bytes, Error *error);
+bool file_write(const File *file, const void *data, int64_t bytes, Error *error);
+bool file_sync(const File *file, Error *error); // returns when what was written is on the disk
+void file_close(File *file);
+
+// The whole file and a NUL, to free(). A file above `limit` bytes is refused. `bytes` may be NULL.
+bool file_read_all(char **text, int64_t *bytes, const char *path, int64_t limit, Error *error);
+
+// Whenever the machine stops, `path` holds either all of its old contents or all of the new.
+bool file_replace(const char *path, const void *data, int64_t bytes, Error *error);
+bool file_replace_link(const char *path, const char *target, Error *error);
+
+// Renames a file or a folder within its parent, durably.
+bool file_rename(const char *from, const char *to, Error *error);
+
+// Removes a file, a link, or a folder with all that it holds. It need not exist.
+bool file_remove(const char *path, Error *error);
+
+// These follow links.
+bool file_exists(const char *path);
+bool file_exists_in(const char *folder, const char *name);
+bool file_is_folder(const char *path);
+
+// New strings, to free(). An absolute path need not exist, and its links are not resolved.
+char *path_join(const char *folder, const char *name);
+char *path_absolute(const char *path);
+
+// Makes the folder and any missing parents. It may exist already.
+bool folder_create(const char *path, Error *error);
+
+typedef struct {
+    char **names; // in byte order, without "." and ".."
+    int64_t count;
+} Listing;
+
+bool folder_list(Listing *listing, const char *path, Error *error);
+void listing_free(Listing *listing);

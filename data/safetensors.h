@@ -1,0 +1,21 @@
+// The safetensors format (github.com/huggingface/safetensors):
+//
+//   uint64 N   N bytes of JSON: {name: {dtype, shape, data_offsets}, "__metadata__": {...}}   data
+//
+// Tensors are read and written a piece at a time, so a file of any size takes little memory.
+#pragma once
+
+#include "core/source.h"
+
+#define SAFETENSORS_MAX_HEADER_BYTES (16 * MIB)
+#define SAFETENSORS_MAX_ELEMENTS ((int64_t)1 << 48)
+
+// The name to list a stored tensor under (the stored name or an end of it), or NULL to skip it.
+typedef const char *TensorRenamer(const char *stored_name);
+
+// `rename` may be NULL. Listed tensors must be F32, BF16, F16 or U8, of rank 1 or 2.
+bool safetensors_open(TensorSource *source, const char *path, TensorRenamer *rename, Error *error);
+void safetensors_close(TensorSource *source); // a zeroed source may be closed too
+
+// Writes the file and syncs it, and gives its CRC-32. Equal sources give equal bytes.
+bool safetensors_write(uint32_t *crc, const char *path, const TensorSource *source, Error *error);
