@@ -13,6 +13,12 @@ ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(CORES)
 endif
 
+# Setup runs as this file is read: before the compiler is probed, and before any other goal starts.
+SETUP := $(filter setup setup-checks,$(MAKECMDGOALS))
+ifneq ($(if $(SETUP),$(shell CC='$(CC)' test/tools/setup.sh $(SETUP) >&2 || echo failed)),)
+$(error make $(SETUP) failed)
+endif
+
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 OPENMP ?= $(shell echo 'int main(void) { return omp_in_parallel(); }' | \
 	$(CC) -fopenmp -include omp.h -x c - -o /dev/null 2>/dev/null && echo -fopenmp)
