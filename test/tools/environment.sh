@@ -1,0 +1,40 @@
+#!/bin/sh
+# Makes a Python environment for the checks, unless the folder already holds it.
+#
+#   environment.sh lint FOLDER     ruff and mypy
+#   environment.sh oracle FOLDER   PyTorch for the CPU, and transformers
+set -eu
+
+RUFF=0.17.5 MYPY=2.4.1 TORCH=2.13.0 TRANSFORMERS=5.17.0
+kind=$1 folder=$2
+
+# holds NAME==VERSION...
+holds() {
+    "$folder/bin/python" - "$@" 2>/dev/null <<'PYTHON'
+import sys
+from importlib.metadata import version
+
+pins = (pin.split("==") for pin in sys.argv[1:])
+sys.exit(any(version(name).split("+")[0] != wanted for name, wanted in pins))
+PYTHON
+}
+
+case $kind in
+lint) set -- "ruff==$RUFF" "mypy==$MYPY" ;;
+oracle) set -- "torch==$TORCH" "transformers==$TRANSFORMERS" ;;
+*) echo "environment.sh: $kind is neither lint nor oracle" >&2 && exit 2 ;;
+esac
+holds "$@" && exit 0
+
+echo "installing $* in $folder"
+# conda-forge's PyTorch is a fraction of the size of PyPI's, which brings CUDA's libraries along.
+if [ "$kind" = oracle ] && [ ! -e "$folder/pyvenv.cfg" ] && command -v micromamba >/dev/null; then
+    # The benchmark owes PyTorch its fastest BLAS, which on x86 is MKL.
+    [ "$(uname -m)" = x86_64 ] && build='cpu_mkl*' || build='cpu*'
+    [ -d "$folder/conda-meta" ] && verb=install || verb=create
+    micromamba "$verb" --yes --quiet --prefix "$folder" --channel conda-forge \
+        python=3.11 "pytorch=$TORCH=$build" "transformers=$TRANSFORMERS"
+else
+    [ -x "$folder/bin/python" ] || python3 -m venv "$folder"
+    "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+fi

@@ -1,0 +1,29 @@
+#!/bin/sh
+# Checks the shape of the tree: what stands at the top level, and that includes point one way.
+set -eu
+
+faults() {
+    # Only what git tracks or is about to: a user's own texts and models may lie beside the source.
+    git ls-files 2>/dev/null | cut -d/ -f1 | sort -u |
+        grep -vxE '\..*|Makefile|README\.md|train\.c|model|optim|cuda|cpu|data|cli|core|test|doc' |
+        sed 's/$/: does not belong at the top level/'
+
+    may_include core 'core/'
+    for part in model optim data; do may_include $part "core/|$part/"; done
+    for part in cpu cuda; do may_include $part "core/|$part/|optim/"; done
+    may_include cli 'core/|model/|optim/|data/|cpu/|cuda/|cli/'
+}
+
+# may_include PART FOLDERS: prints each include in PART that names a file outside FOLDERS.
+may_include() {
+    [ -d "$1" ] || return 0
+    grep -rnE '^\s*#\s*include\s*("|<(core|model|optim|data|cpu|cuda|cli|test)/)' "$1" |
+        grep -vE "include \"($2)[^./][^/]*\"" |
+        sed "s,\$, ($1/ may include only $2),"
+}
+
+found=$(faults)
+[ -z "$found" ] || {
+    echo "$found" >&2
+    exit 1
+}
