@@ -1,0 +1,35 @@
+// The plain kernels: every operation of core/operations.h in portable C. Read these first. They are
+// also what `--isa portable` runs, and what a tuned kernel can fall back on.
+//
+// Threads divide the outputs, never a sum, so the bits do not depend on how many there are.
+// Activations are fp32; weights and gradients have any format. In a backward pass, d_x is the
+// derivative of the loss with respect to x, and has x's shape.
+#pragma once
+
+#include "core/operations.h"
+
+// plain_embed.c
+void cpu_plain_embed(const Embed *op);
+void cpu_plain_embed_backward(const EmbedBackward *op);
+
+// plain_norm.c
+void cpu_plain_layer_norm(const LayerNorm *op);
+void cpu_plain_layer_norm_backward(const LayerNormBackward *op);
+
+// plain_matmul.c
+void cpu_plain_matmul(const Matmul *op);
+void cpu_plain_bias_backward(const BiasBackward *op);
+
+// plain_attention.c
+void cpu_plain_attention(const Attention *op);
+void cpu_plain_attention_backward(const AttentionBackward *op);
+
+// plain.c
+void cpu_plain_dropout(const Dropout *op);
+void cpu_plain_cross_entropy(const CrossEntropy *op);
+
+// y += scale * x
+static inline void floats_add_scaled(float *y, float scale, const float *x, int64_t count) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) y[i] += scale * x[i];
+}
