@@ -1,0 +1,117 @@
+#include "model/activations.h"
+
+#include <stdlib.h>
+
+#include "core/heap.h"
+
+// Rows of logits start on a cache line, and chunks of them fill whole matmul tiles.
+enum { LOGIT_ALIGNMENT = 64, LOGIT_TOKEN_UNIT = 128 };
+
+Activations activations_create(const Gpt *gpt, Keep keep, int64_t rows, int64_t positions,
+                               int64_t passes) {
+    return (Activations){.rows = rows,
+                         .positions = positions,
+                         .passes = passes,
+                         .keep = keep,
+                         .layers = heap_allocate(gpt->shape.layers + 1, sizeof(LayerActivations))};
+}
+
+void activations_destroy(Activations *activations) {
+    free(activations->layers);
+}
+
+// Hands out device buffers that have a row for each token.
+typedef struct {
+    Arena *arena;
+    Format format;
+    int64_t tokens;
+    GptShape shape;
+} Shelf;
+
+// [N, multiple * C]
+static Array take_rows(const Shelf *shelf, int64_t multiple) {
+    return arena_take_array(shelf->arena, SPACE_DEVICE, USE_ACTIVATIONS, shelf->format,
+                            shelf->tokens * multiple * shelf->shape.width);
+}
+
+// [N, each]
+static float *take_floats(const Shelf *shelf, int64_t each) {
+    return arena_take_array(shelf->arena, SPACE_DEVICE, USE_ACTIVATIONS, FORMAT_FP32,
+                            shelf->tokens * each)
+        .data;
+}
+
+static Normed take_normed(const Shelf *shelf) {
+    Normed normed = {.out = take_rows(shelf, 1)};
+    normed.mean = take_floats(shelf, 1);
+    normed.rstd = take_floats(shelf, 1);
+    return normed;
+}
+
+static LayerActivations take_layer(const Shelf *shelf, Keep keep) {
+    LayerActivations layer = {.in = take_rows(shelf, 1)};
+    layer.norm_1 = take_normed(shelf);
+    layer.qkv = take_rows(shelf, 3);
+    layer.attended = take_rows(shelf, 1);
+    layer.log_sum_exp = take_floats(shelf, shelf->shape.heads);
+    layer.middle = take_rows(shelf, 1);
+    layer.norm_2 = take_normed(shelf);
+    if (keep == KEEP_EVERYTHING) layer.gelu_in = take_rows(shelf, 4);
+    layer.hidden = take_rows(shelf, 4);
+    return layer;
+}
+
+static void take_layers(LayerActivations *layers, const Shelf *shelf, Keep keep) {
+    layers[0] = take_layer(shelf, keep);
+    for (int64_t i = 1; i < shelf->shape.layers; i++) {
+        layers[i] = keep == KEEP_EVERYTHING ? take_layer(shelf, keep) : layers[0];
+        if (keep == KEEP_KEYS) layers[i].qkv = take_rows(shelf, 3);
+    }
+    LayerActivations *final = &layers[shelf->shape.layers];
+    final->in = take_rows(shelf, 1);
+    final->norm_1 = take_normed(shelf);
+}
+
+static ActivationGradients take_gradients(const Shelf *shelf) {
+    ActivationGradients d = {.stream = take_rows(shelf, 1)};
+    d.normed = take_rows(shelf, 1);
+    d.branch = d.normed; // a branch's gradient has been used up before its norm's is made
+    d.attended = take_rows(shelf, 1);
+    d.wide = take_rows(shelf, 4);
+    d.attention_scratch = take_floats(shelf, shelf->shape.heads);
+    return d;
+}
+
+static Tokens take_tokens(Arena *arena, Space space, int64_t count) {
+    Tokens tokens;
+    tokens.inputs = arena_take(arena, space, USE_ACTIVATIONS, count * (int64_t)sizeof(int32_t));
+    tokens.targets = arena_take(arena, space, USE_ACTIVATIONS, count * (int64_t)sizeof(int32_t));
+    tokens.losses = arena_take(arena, space, USE_ACTIVATIONS, count * (int64_t)sizeof(float));
+    return tokens;
+}
+
+static void take_logits(Activations *activations, const Shelf *shelf, DeviceTraits device) {
+    int64_t stride = round_up(shelf->shape.vocab, LOGIT_ALIGNMENT);
+    int64_t fitting = larger(1, device.logit_bytes / (stride * format_bytes(shelf->format)));
+    if (fitting > LOGIT_TOKEN_UNIT) fitting -= fitting % LOGIT_TOKEN_UNIT;
+    activations->logit_stride = stride;
+    activations->logit_tokens =
+        activations->keep == KEEP_KEYS ? 1 : smaller(fitting, shelf->tokens);
+    activations->logits = arena_take_array(shelf->arena, SPACE_DEVICE, USE_ACTIVATIONS,
+                                           shelf->format, activations->logit_tokens * stride);
+    activations->host_logits = arena_take_array(shelf->arena, SPACE_PINNED, USE_ACTIVATIONS,
+                                                shelf->format, shelf->shape.vocab);
+}
+
+void activations_layout(Activations *activations, Arena *arena, const Gpt *gpt,
+                        DeviceTraits device) {
+    Shelf shelf = {.arena = arena,
+                   .format = device.narrow_activations ? gpt->precision : FORMAT_FP32,
+                   .tokens = activations->rows * activations->positions,
+                   .shape = gpt->shape};
+    activations->host = take_tokens(arena, SPACE_PINNED, activations->passes * shelf.tokens);
+    activations->device = take_tokens(arena, SPACE_DEVICE, shelf.tokens);
+    take_layers(activations->layers, &shelf, activations->keep);
+    take_logits(activations, &shelf, device);
+    if (activations->keep == KEEP_EVERYTHING) activations->d = take_gradients(&shelf);
+}

@@ -1,0 +1,67 @@
+// What a pass over B rows of T positions (N = B * T tokens) computes, and keeps for later.
+#pragma once
+
+#include "model/gpt.h"
+
+// What must outlive its layer. The layers share one buffer for everything else.
+typedef enum {
+    KEEP_NOTHING,    // evaluation
+    KEEP_KEYS,       // sampling: each layer's qkv is the KV cache
+    KEEP_EVERYTHING, // training: the backward pass reads it all
+} Keep;
+
+typedef struct {
+    Array out;          // [N, C]
+    float *mean, *rstd; // [N]
+} Normed;
+
+// In the order in which they are made.
+typedef struct {
+    Array in; // [N, C] the residual stream as it enters
+    Normed norm_1;
+    Array qkv;          // [N, 3C]
+    Array attended;     // [N, C] every head's output
+    float *log_sum_exp; // [B, H, T]
+    Array middle;       // [N, C] the stream, with the attention added
+    Normed norm_2;
+    Array gelu_in; // [N, 4C]; only in training
+    Array hidden;  // [N, 4C]
+} LayerActivations;
+
+// The gradients of activations. Each is needed only for a moment, so all layers share these.
+typedef struct {
+    Array stream;             // [N, C]
+    Array branch;             // [N, C] of what a layer adds to the stream, before dropout
+    Array normed;             // [N, C] of a norm's output
+    Array attended;           // [N, C]
+    Array wide;               // [N, 4C] of gelu_in, or [N, 3C] of qkv
+    float *attention_scratch; // [B, H, T]
+} ActivationGradients;
+
+typedef struct {
+    int32_t *inputs, *targets; // a target is the token that follows its input
+    float *losses;
+} Tokens;
+
+typedef struct {
+    // The most that these buffers serve.
+    int64_t rows, positions, passes;
+    Keep keep;
+
+    // The host has every pass's tokens and losses, so it need not wait between the passes of a
+    // step.
+    Tokens host;       // [passes, N], pinned
+    Array host_logits; // [V], pinned: what the sampler reads
+    Tokens device;     // [N]
+
+    LayerActivations *layers; // [L + 1]; the last has only `in` and `norm_1`, for the final norm
+    Array logits;             // [logit_tokens, logit_stride]: never all N x V at once
+    int64_t logit_tokens, logit_stride;
+    ActivationGradients d;
+} Activations;
+
+Activations activations_create(const Gpt *gpt, Keep keep, int64_t rows, int64_t positions,
+                               int64_t passes);
+void activations_destroy(Activations *activations);
+void activations_layout(Activations *activations, Arena *arena, const Gpt *gpt,
+                        DeviceTraits device);

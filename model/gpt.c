@@ -1,0 +1,106 @@
+#include "model/gpt.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/heap.h"
+
+// A layer's modules, in the order of LayerTensor. Sizes are multiples of C; a norm has no inputs.
+static const struct {
+    const char *name;
+    int inputs, outputs;
+} layer_modules[LAYER_TENSOR_COUNT / 2] = {
+    {"ln_1", 0, 1}, {"attn.c_attn", 1, 3}, {"attn.c_proj", 1, 1},
+    {"ln_2", 0, 1}, {"mlp.c_fc", 1, 4},    {"mlp.c_proj", 4, 1},
+};
+
+// A tensor of no rows is a vector.
+static void add_tensor(Gpt *gpt, const char *module, const char *role, int64_t rows,
+                       int64_t columns) {
+    Tensor *tensor = &gpt->tensors[gpt->tensor_count++];
+    *tensor = (Tensor){.rank = rows > 0 ? 2 : 1, .rows = larger(rows, 1), .columns = columns};
+    snprintf(tensor->name, sizeof tensor->name, "%s.%s", module, role);
+}
+
+static void add_module(Gpt *gpt, const char *module, int64_t inputs, int64_t outputs) {
+    add_tensor(gpt, module, "weight", inputs, outputs);
+    add_tensor(gpt, module, "bias", 0, outputs);
+}
+
+Gpt gpt_create(GptShape shape, Format precision) {
+    Gpt gpt = {.shape = shape, .precision = precision};
+    gpt.tensors = heap_allocate(final_norm_tensor(shape) + 2, sizeof(Tensor));
+    add_tensor(&gpt, "wte", "weight", shape.vocab, shape.width);
+    add_tensor(&gpt, "wpe", "weight", shape.context, shape.width);
+    for (int64_t layer = 0; layer < shape.layers; layer++) {
+        for (int i = 0; i < LENGTH(layer_modules); i++) {
+            char module[48];
+            snprintf(module, sizeof module, "h.%" PRId64 ".%s", layer, layer_modules[i].name);
+            add_module(&gpt, module, layer_modules[i].inputs * shape.width,
+                       layer_modules[i].outputs * shape.width);
+        }
+    }
+    add_module(&gpt, "ln_f", 0, shape.width);
+    return gpt;
+}
+
+void gpt_destroy(Gpt *gpt) {
+    free(gpt->tensors);
+}
+
+void gpt_layout(Gpt *gpt, Arena *arena) {
+    for (Tensor *tensor = gpt->tensors; tensor < gpt->tensors + gpt->tensor_count; tensor++)
+        tensor->weights =
+            arena_take_array(arena, SPACE_DEVICE, USE_WEIGHTS, gpt->precision, tensor_size(tensor));
+}
+
+int64_t gpt_parameter_count(const Gpt *gpt) {
+    int64_t count = 0;
+    for (int i = 0; i < gpt->tensor_count; i++) count += tensor_size(&gpt->tensors[i]);
+    return count;
+}
+
+static bool has_tensor(const Gpt *gpt, const char *name) {
+    for (int i = 0; i < gpt->tensor_count; i++)
+        if (strcmp(gpt->tensors[i].name, name) == 0) return true;
+    return false;
+}
+
+bool gpt_check_source(const Gpt *gpt, const TensorSource *source, Error *error) {
+    for (int i = 0; i < gpt->tensor_count; i++)
+        if (source_find_weights(source, &gpt->tensors[i], error) < 0) return false;
+    for (int i = 0; i < source->count; i++)
+        if (!has_tensor(gpt, source->tensors[i].name))
+            return error_set(error, "%s: the tensor %s is no part of a GPT-2 of %" PRId64 " layers",
+                             source->origin, source->tensors[i].name, gpt->shape.layers);
+    return true;
+}
+
+enum { PIECE_ELEMENTS = 1 << 18 };
+
+// `values` and `rounded` each hold a piece.
+static bool load_tensor(const Tensor *tensor, const Backend *backend, const TensorSource *source,
+                        float *values, Array rounded, Error *error) {
+    int index = source_find_weights(source, tensor, error);
+    if (index < 0) return false;
+    for (int64_t first = 0; first < tensor_size(tensor); first += PIECE_ELEMENTS) {
+        int64_t count = smaller(PIECE_ELEMENTS, tensor_size(tensor) - first);
+        if (!source_read_floats(values, source, index, first, count, error)) return false;
+        for (int64_t i = 0; i < count; i++) array_store(rounded, i, values[i]);
+        backend->copy_now(array_from(tensor->weights, first).data, rounded.data,
+                          count * format_bytes(rounded.format));
+    }
+    return true;
+}
+
+bool gpt_load_weights(Gpt *gpt, const Backend *backend, const TensorSource *source, Error *error) {
+    float *values = heap_allocate(PIECE_ELEMENTS, sizeof(float));
+    Array rounded = {heap_allocate(PIECE_ELEMENTS, sizeof(float)), gpt->precision};
+    bool ok = gpt_check_source(gpt, source, error);
+    for (int i = 0; ok && i < gpt->tensor_count; i++)
+        ok = load_tensor(&gpt->tensors[i], backend, source, values, rounded, error);
+    free(values);
+    free(rounded.data);
+    return ok;
+}

@@ -1,0 +1,72 @@
+#include "model/init.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "core/heap.h"
+
+#define DEVIATION 0.02F
+
+typedef struct {
+    uint64_t seed;
+    int64_t layers;
+    SourceTensor tensors[];
+} Init;
+
+// Box and Muller's transform: each pair of uniform numbers gives a pair of normal ones.
+static void draw_four_normals(float normals[4], RandomKey key, int64_t call) {
+    RandomBits bits = random_bits(key, (uint64_t)call);
+    for (int i = 0; i < 4; i += 2) {
+        float radius = sqrtf(-2.0F * logf((float)random_uniform(bits.word[i])));
+        float angle = (float)(2 * M_PI * random_uniform(bits.word[i + 1]));
+        normals[i] = radius * cosf(angle);
+        normals[i + 1] = radius * sinf(angle);
+    }
+}
+
+static void draw_matrix(float *out, RandomKey key, float deviation, int64_t first, int64_t count) {
+    int64_t end = first + count;
+#pragma omp parallel for
+    for (int64_t call = first / 4; call < divide_up(end, 4); call++) {
+        float normals[4];
+        draw_four_normals(normals, key, call);
+        for (int64_t i = larger(first, call * 4); i < smaller(end, call * 4 + 4); i++)
+            out[i - first] = deviation * normals[i % 4];
+    }
+}
+
+static bool read_init(void *out, const TensorSource *source, int tensor, int64_t offset,
+                      int64_t bytes, Error *error) {
+    (void)error;
+    const Init *init = source->context;
+    const char *name = source->tensors[tensor].name;
+    float *values = out;
+    int64_t count = bytes / (int64_t)sizeof(float);
+    if (source->tensors[tensor].rank == 1) {
+        float value = strstr(name, ".bias") ? 0.0F : 1.0F;
+        for (int64_t i = 0; i < count; i++) values[i] = value;
+        return true;
+    }
+    float deviation =
+        strstr(name, "c_proj") ? DEVIATION / sqrtf(2.0F * (float)init->layers) : DEVIATION;
+    RandomKey key = {.seed = init->seed, .purpose = RANDOM_INIT, .tensor = (uint32_t)tensor};
+    draw_matrix(values, key, deviation, offset / (int64_t)sizeof(float), count);
+    return true;
+}
+
+TensorSource init_open(const Gpt *gpt, uint64_t seed) {
+    Init *init = heap_allocate(1, sizeof(Init) + gpt->tensor_count * sizeof(SourceTensor));
+    init->seed = seed;
+    init->layers = gpt->shape.layers;
+    for (int i = 0; i < gpt->tensor_count; i++)
+        init->tensors[i] = source_tensor_like(&gpt->tensors[i], ELEMENT_FP32);
+    return (TensorSource){.origin = "the random start",
+                          .tensors = init->tensors,
+                          .count = gpt->tensor_count,
+                          .read = read_init,
+                          .context = init};
+}
+
+void init_close(TensorSource *source) {
+    free(source->context);
+}

@@ -1,0 +1,122 @@
+#include "model/sampler.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "core/heap.h"
+
+// The lower id wins a tie.
+static bool is_likelier(Candidate a, Candidate b) {
+    return a.weight > b.weight || (a.weight == b.weight && a.token < b.token);
+}
+
+static void swap(Candidate *a, Candidate *b) {
+    Candidate kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
+static void sift_down(Candidate *heap, int64_t size, int64_t parent) {
+    for (int64_t child; (child = 2 * parent + 1) < size; parent = child) {
+        if (child + 1 < size && is_likelier(heap[child + 1], heap[child])) child++;
+        if (!is_likelier(heap[child], heap[parent])) return;
+        swap(&heap[child], &heap[parent]);
+    }
+}
+
+static double total_weight(const Candidate *candidates, int64_t count) {
+    double total = 0;
+    for (int64_t i = 0; i < count; i++) total += (double)candidates[i].weight;
+    return total;
+}
+
+// Moves the likeliest candidates to the end, until there are `most` or they weigh `enough`, and
+// returns how many. This is a heap sort that stops early: few of 50,257 tokens are ever wanted.
+static int64_t keep_likeliest(Candidate *candidates, int64_t count, int64_t most, double enough) {
+    for (int64_t parent = count / 2 - 1; parent >= 0; parent--)
+        sift_down(candidates, count, parent);
+    int64_t kept = 0;
+    double weight = 0;
+    do {
+        weight += (double)candidates[0].weight;
+        kept++;
+        swap(&candidates[0], &candidates[count - kept]);
+        sift_down(candidates, count - kept, 0);
+    } while (kept < smaller(most, count) && weight < enough);
+    return kept;
+}
+
+int32_t sampler_pick(Candidate *candidates, const SamplerSettings *settings, double uniform) {
+    int64_t count = settings->vocab;
+    Candidate best = candidates[0];
+    for (int64_t i = 0; i < count; i++) {
+        if (!isfinite(candidates[i].weight)) return -1;
+        if (is_likelier(candidates[i], best)) best = candidates[i];
+    }
+    if (settings->temperature == 0) return best.token;
+
+    for (int64_t i = 0; i < count; i++)
+        candidates[i].weight =
+            (float)exp((double)(candidates[i].weight - best.weight) / settings->temperature);
+    const Candidate *end = candidates + count;
+    if (settings->top_k > 0) {
+        int64_t kept = keep_likeliest(candidates, count, settings->top_k, INFINITY);
+        candidates += count - kept;
+        count = kept;
+    }
+    if (settings->top_p < 1)
+        count = keep_likeliest(candidates, count, count,
+                               settings->top_p * total_weight(candidates, count));
+
+    const Candidate *pick = end - count;
+    double remaining = uniform * total_weight(pick, count);
+    while (pick + 1 < end && (remaining -= (double)pick->weight) > 0) pick++;
+    return pick->token;
+}
+
+// A full window slides. Every token then has a new position, so the cache is of no more use.
+static void append(Sampler *sampler, int32_t token) {
+    if (sampler->length == sampler->pass.activations->positions) {
+        sampler->length--;
+        memmove(sampler->window, sampler->window + 1, sampler->length * sizeof(int32_t));
+        sampler->pass.cached = 0;
+    }
+    sampler->window[sampler->length++] = token;
+}
+
+Sampler sampler_create(const Gpt *gpt, const Backend *backend, const Activations *activations,
+                       SamplerSettings settings, const int32_t *prompt, int64_t prompt_length) {
+    Sampler sampler = {
+        .settings = settings,
+        .pass = {.gpt = gpt, .backend = backend, .activations = activations, .rows = 1},
+        .window = heap_allocate(activations->positions, sizeof(int32_t)),
+        .candidates = heap_allocate(settings.vocab, sizeof(Candidate))};
+    for (int64_t i = larger(0, prompt_length - activations->positions); i < prompt_length; i++)
+        append(&sampler, prompt[i]);
+    return sampler;
+}
+
+void sampler_destroy(Sampler *sampler) {
+    free(sampler->window);
+    free(sampler->candidates);
+}
+
+int32_t sampler_next(Sampler *sampler) {
+    Pass *pass = &sampler->pass;
+    pass->positions = sampler->length;
+    memcpy(pass_host_tokens(pass).inputs, sampler->window + pass->cached,
+           (pass->positions - pass->cached) * sizeof(int32_t));
+    pass_forward(pass);
+    pass_last_logits(pass);
+    pass->backend->synchronize();
+    pass->cached = pass->positions;
+
+    for (int32_t token = 0; token < sampler->settings.vocab; token++)
+        sampler->candidates[token] =
+            (Candidate){array_load(pass->activations->host_logits, token), token};
+    RandomBits bits = random_bits(sampler->settings.key, (uint64_t)sampler->drawn++);
+    int32_t token =
+        sampler_pick(sampler->candidates, &sampler->settings, random_uniform(bits.word[0]));
+    if (token >= 0) append(sampler, token);
+    return token;
+}

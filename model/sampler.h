@@ -1,0 +1,36 @@
+// Writing text: draw a token from the model's logits, feed it back, and repeat.
+#pragma once
+
+#include "model/pass.h"
+
+typedef struct {
+    double temperature; // divides the logits; 0 takes the likeliest token
+    int64_t top_k;      // keep this many of the likeliest tokens; 0 keeps all
+    double top_p;       // of those, keep the fewest whose probability adds up to this
+    int64_t vocab;      // draw only ids below this: a model may have more than its tokenizer
+    RandomKey key;
+} SamplerSettings;
+
+typedef struct {
+    float weight; // a logit, then a probability that is not normalized
+    int32_t token;
+} Candidate;
+
+typedef struct {
+    SamplerSettings settings;
+    Pass pass;
+    int32_t *window; // the last tokens, as many as the activations have positions
+    int64_t length, drawn;
+    Candidate *candidates; // [settings.vocab]
+} Sampler;
+
+// The activations must keep their keys. The prompt has at least one token.
+Sampler sampler_create(const Gpt *gpt, const Backend *backend, const Activations *activations,
+                       SamplerSettings settings, const int32_t *prompt, int64_t prompt_length);
+void sampler_destroy(Sampler *sampler);
+
+// The next token, or -1 if the logits are not finite.
+int32_t sampler_next(Sampler *sampler);
+
+// Picks among `settings->vocab` logits with `uniform`, in (0, 1). It reorders the candidates.
+int32_t sampler_pick(Candidate *candidates, const SamplerSettings *settings, double uniform);
