@@ -1,0 +1,50 @@
+// metrics.jsonl: a line of JSON for each step and for each validation, in the order of the steps.
+//
+//   {"step":1,"loss":5.54,"lr":1e-05,"grad_norm":3.2,"step_ms":21.4,"optimizer_ms":0.4}
+//   {"step":250,"val_loss":2.41}
+#pragma once
+
+#include "core/error.h"
+
+typedef struct {
+    int descriptor;
+    char *path;
+    int64_t bytes; // of whole lines
+} Metrics;
+
+// A value that is not finite is written as null.
+typedef struct {
+    int64_t step;
+    double loss, lr, grad_norm, step_ms, optimizer_ms;
+    bool skipped;
+} StepMetrics;
+
+// Opens the file to append to it, creating it if need be. Drops the lines after step `steps_done`
+// and a torn last line, so that a resumed run logs no step twice.
+bool metrics_open(Metrics *metrics, const char *path, int64_t steps_done, Error *error);
+
+// Each appends a whole line or nothing, and allocates nothing.
+bool metrics_write_step(Metrics *metrics, const StepMetrics *step, Error *error);
+bool metrics_write_validation(Metrics *metrics, int64_t step, double loss, Error *error);
+
+// Makes the lines durable. Call it before publishing a checkpoint, which must not be ahead of them.
+bool metrics_sync(const Metrics *metrics, Error *error);
+void metrics_close(Metrics *metrics);
+
+typedef struct {
+    double step, loss;
+} CurvePoint;
+
+typedef struct {
+    CurvePoint *points; // in the order of the steps
+    int64_t count;
+} Curve;
+
+typedef struct {
+    const char *name; // for a legend; the caller's to set and to keep
+    Curve training, validation;
+} RunCurves;
+
+// Reads the finite losses. The run may still be writing: a line that is not whole is passed over.
+bool metrics_read(RunCurves *curves, const char *path, Error *error);
+void metrics_free_curves(RunCurves *curves);

@@ -1,0 +1,30 @@
+// The progress of a run, on stderr. A terminal gets one line that is rewritten a few times a
+// second; a log gets a plain line now and then. Times are those of clock_ms.
+#pragma once
+
+#include "core/shared.h"
+
+typedef enum { PROGRESS_QUIET, PROGRESS_LOG, PROGRESS_TERMINAL } ProgressStyle;
+
+typedef struct {
+    // The caller sets these.
+    ProgressStyle style;
+    int64_t steps;      // in the whole schedule
+    int64_t first_step; // that this process runs
+    int64_t last_step;  // that this process runs
+    int64_t tokens_per_step;
+    double start_ms; // when the first step began
+
+    // These start at zero.
+    int64_t shown_step; // the latest step that was shown
+    double shown_ms;
+    double loss_sum; // of the finite losses since then
+    int64_t loss_count;
+} Progress;
+
+// The style that suits this process's stderr.
+ProgressStyle progress_style(bool quiet);
+
+// Call after every step. The loss shown is the mean since the previous line. The last step leaves
+// a line that stays.
+void progress_update(Progress *progress, int64_t step, double loss, double now_ms);

@@ -1,0 +1,89 @@
+// Everything that a command line can say. cli/flags.c has a row for each field. Settings are made
+// in three steps, none of which exits:
+//
+//   settings_parse     the command line, and the defaults that depend on nothing
+//   settings_inherit   under --resume, the saved value of each flag that was not given
+//   settings_resolve   the defaults that depend on the rest, and the checks across flags
+#pragma once
+
+#include "core/error.h"
+#include "core/shape.h"
+#include "cpu/cpu.h"
+#include "optim/schedule.h"
+#include "optim/settings.h"
+
+#define PROGRAM_VERSION "0.1.0"
+
+typedef enum { COMMAND_TRAIN, COMMAND_SAMPLE, COMMAND_EVAL, COMMAND_INFO, COMMAND_COUNT } Command;
+
+typedef enum { ROWS_SHUFFLED, ROWS_SEQUENTIAL, ROW_ORDER_COUNT } RowOrder;
+
+enum { ISA_AUTO = ISA_COUNT };
+
+typedef struct {
+    bool automatic;  // the best device there is; the other two fields then mean nothing
+    DeviceKind kind;
+    int index; // of a GPU
+} DeviceChoice;
+
+typedef struct {
+    char **items;
+    int count;
+} TextList;
+
+// Where a flag's value came from.
+typedef enum { ORIGIN_NONE, ORIGIN_DEFAULT, ORIGIN_SAVED, ORIGIN_GIVEN } Origin;
+
+enum { FLAG_CAPACITY = 128 };
+
+// The settings own their strings. A string with no value is NULL.
+typedef struct {
+    Command command;
+    bool help, version; // either ends the parsing: print it and exit
+    TextList operands;  // the words that are not flags: MODEL, for sample and eval
+
+    TextList data; // empty for the built-in text
+    char *val_data;
+    double val_fraction; // unused beside val_data
+    RowOrder order;
+    int tokenizer; // 0 is bytes
+
+    int model;      // the named shape that `shape` starts from
+    GptShape shape; // whole after settings_resolve
+    double dropout;
+    char *init;
+
+    int64_t batch, seq_len, accumulate, seed;
+    Schedule schedule; // holds --steps
+
+    int preset; // in `presets`; the axes in `optimizer` have the last word
+    OptimizerSettings optimizer;
+
+    DeviceChoice device;
+    int64_t threads; // 0 is every core that the process may use
+    int isa;         // an Isa, or ISA_AUTO
+
+    char *out, *resume;                           // neither is inherited
+    int64_t save_every, eval_every, sample_every; // 0: on no step before the last
+    int64_t keep, eval_batches;
+    int64_t stop_after; // 0 runs to the end
+    bool no_save, quiet, json;
+
+    char *prompt;
+    int64_t tokens, top_k; // top_k 0 is off
+    double temperature, top_p;
+
+    Origin origins[FLAG_CAPACITY]; // by row of the flag table
+} Settings;
+
+// argv[0] is the program. Call settings_free afterwards, whatever the result.
+bool settings_parse(Settings *settings, int argc, char *const *argv, Error *error);
+
+// `loaded` is the shape of the model that --init or MODEL names, or NULL if none was opened.
+bool settings_resolve(Settings *settings, const GptShape *loaded, int64_t tokenizer_vocab,
+                      Error *error);
+
+void settings_free(Settings *settings);
+
+// Whether the command line has the flag of this field, as in settings_given(s, &s->batch).
+bool settings_given(const Settings *settings, const void *field);
