@@ -1,0 +1,90 @@
+#include "optim/batches.h"
+
+#include <stdlib.h>
+
+#include "core/heap.h"
+
+enum { STAGING_ALIGNMENT = 128 }; // one of a GPU's memory transactions
+
+int64_t piece_offset(const Piece *piece, int array) {
+    int64_t offset = piece->offset;
+    for (int before = 0; before < array; before++)
+        if (plan_array_travels(piece->plan, before))
+            offset +=
+                round_up(plan_array_bytes(piece->plan, before, piece->count), STAGING_ALIGNMENT);
+    return offset;
+}
+
+static int64_t travelling_bytes(const TensorPlan *plan, int64_t count) {
+    return piece_offset(&(Piece){.plan = plan, .count = count}, ARRAY_COUNT);
+}
+
+// How many of a tensor's last `left` elements fit in `room` bytes: all, or a number of whole units.
+static int64_t elements_that_fit(const TensorPlan *plan, int64_t left, int64_t room) {
+    if (travelling_bytes(plan, left) <= room) return left;
+    int64_t unit = plan_chunk_unit(plan);
+    int64_t fit = 0;
+    int64_t too_many = divide_up(left, unit);
+    while (too_many - fit > 1) {
+        int64_t middle = (fit + too_many) / 2;
+        if (travelling_bytes(plan, middle * unit) <= room)
+            fit = middle;
+        else
+            too_many = middle;
+    }
+    return fit * unit;
+}
+
+static void open_batch(Batches *list) {
+    list->batches = heap_resize(list->batches, list->count + 1, sizeof(Batch));
+    list->batches[list->count++] = (Batch){.first_piece = list->piece_count};
+}
+
+static void add_piece(Batches *list, const TensorPlan *plan, int64_t first, int64_t count) {
+    Batch *batch = &list->batches[list->count - 1];
+    list->pieces = heap_resize(list->pieces, list->piece_count + 1, sizeof(Piece));
+    list->pieces[list->piece_count++] = (Piece){plan, first, count, batch->bytes};
+    batch->piece_count++;
+    batch->bytes += travelling_bytes(plan, count);
+    list->largest_bytes = larger(list->largest_bytes, batch->bytes);
+}
+
+static void add_tensor(Batches *list, const TensorPlan *plan, int64_t limit) {
+    int64_t size = tensor_size(plan->tensor);
+    if (list->count == 0) open_batch(list);
+    for (int64_t first = 0; first < size;) {
+        const Batch *batch = &list->batches[list->count - 1];
+        int64_t count = elements_that_fit(plan, size - first, limit - batch->bytes);
+        if (count == 0 && batch->bytes > 0) {
+            open_batch(list);
+            continue;
+        }
+        if (count == 0) count = smaller(size - first, plan_chunk_unit(plan));
+        add_piece(list, plan, first, count);
+        first += count;
+    }
+}
+
+static bool belongs(const TensorPlan *plan, Placement placement) {
+    return plan->placement == placement && !plan->tensor->frozen;
+}
+
+Batches batches_cut(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
+                    int plan_count) {
+    int64_t total = 0;
+    for (int i = 0; i < plan_count; i++)
+        if (belongs(&plans[i], placement))
+            total += travelling_bytes(&plans[i], tensor_size(plans[i].tensor));
+    int64_t limit = total > 0 ? placement_route(placement)->batch_bytes(settings, total) : 0;
+
+    Batches list = {0};
+    for (int i = 0; i < plan_count; i++)
+        if (belongs(&plans[i], placement)) add_tensor(&list, &plans[i], limit);
+    return list;
+}
+
+void batches_free(Batches *batches) {
+    free(batches->pieces);
+    free(batches->batches);
+    *batches = (Batches){0};
+}

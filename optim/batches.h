@@ -1,0 +1,33 @@
+// Cuts the tensors of one placement into batches of about equal size, so that staging does not grow
+// with the largest tensor. A batch's size is that of its travelling arrays: tensors of which
+// nothing travels make a single batch, of no bytes.
+#pragma once
+
+#include "optim/plan.h"
+
+// Consecutive elements of one tensor.
+typedef struct {
+    const TensorPlan *plan;
+    int64_t first, count;
+    int64_t offset; // of its travelling arrays in the batch, in bytes
+} Piece;
+
+typedef struct {
+    int first_piece, piece_count;
+    int64_t bytes;
+} Batch;
+
+typedef struct {
+    Piece *pieces; // in the order of the tensors and their elements
+    Batch *batches;
+    int piece_count, count;
+    int64_t largest_bytes;
+} Batches;
+
+// A batch exceeds the route's limit only if it is a single plan_chunk_unit that does.
+Batches batches_cut(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
+                    int plan_count);
+void batches_free(Batches *batches);
+
+// Where a travelling array of the piece starts in its batch. For ARRAY_COUNT, where the piece ends.
+int64_t piece_offset(const Piece *piece, int array);

@@ -1,0 +1,200 @@
+// The step: take the gradient's norm, then send each placement's tensors around its ring.
+//
+// The norm and the clipping factor stay on the device, where the kernels read them and leave the
+// state alone if the norm is not finite. The host learns of that afterwards, and so need not stop
+// in the middle of a step unless it is an updater itself.
+#include "optim/optimizer.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "core/heap.h"
+#include "optim/presets.h"
+#include "optim/ring.h"
+#include "optim/snapshot.h"
+
+struct Optimizer {
+    OptimizerSettings settings;
+    int count;
+    TensorPlan *plans;           // [count]
+    Ring rings[PLACEMENT_COUNT]; // the device's first, so that it works while the CPU does
+    int64_t updates;
+    float loss_scale;
+
+    double *sums;    // [count], on the device: each gradient's sum of squares
+    Clip *clip;      // on the device
+    Clip *host_clip; // its pinned copy
+
+    const Backend *device; // NULL until the start
+    Event *began, *clipped, *ended;
+    Snapshot *weights, *state;
+};
+
+Optimizer *optimizer_create(const OptimizerSettings *settings, const Tensor *tensors, int count) {
+    Optimizer *optimizer = heap_allocate(1, sizeof *optimizer);
+    optimizer->settings = *settings;
+    optimizer->count = count;
+    optimizer->loss_scale = 1;
+    optimizer->plans = heap_allocate(count, sizeof(TensorPlan));
+    for (int i = 0; i < count; i++) optimizer->plans[i] = plan_tensor(settings, &tensors[i], i);
+    for (Placement placement = 0; placement < PLACEMENT_COUNT; placement++)
+        optimizer->rings[placement] = ring_create(settings, placement, optimizer->plans, count);
+    return optimizer;
+}
+
+static int64_t sums_bytes(const Optimizer *optimizer) {
+    return optimizer->count * (int64_t)sizeof(double);
+}
+
+void optimizer_layout(Optimizer *optimizer, Arena *arena) {
+    for (int i = 0; i < optimizer->count; i++) plan_layout(&optimizer->plans[i], arena);
+    for (int i = 0; i < PLACEMENT_COUNT; i++) ring_layout(&optimizer->rings[i], arena);
+    optimizer->sums = arena_take(arena, SPACE_DEVICE, USE_STAGING, sums_bytes(optimizer));
+    optimizer->clip = arena_take(arena, SPACE_DEVICE, USE_STAGING, sizeof(Clip));
+    optimizer->host_clip = arena_take(arena, SPACE_PINNED, USE_STAGING, sizeof(Clip));
+}
+
+void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend *host) {
+    Placement placement = optimizer->settings.variant.state;
+    if (device->traits.kind == DEVICE_CPU && placement != PLACEMENT_DEVICE)
+        notice("on the CPU, --state %s runs its whole pipeline but saves no RAM",
+               placement_names[placement]);
+
+    optimizer->device = device;
+    optimizer->began = device->event_create();
+    optimizer->clipped = device->event_create();
+    optimizer->ended = device->event_create();
+    for (int i = 0; i < PLACEMENT_COUNT; i++) ring_start(&optimizer->rings[i], device, host);
+    optimizer->weights = snapshot_of_weights(optimizer->plans, optimizer->count, device);
+    optimizer->state = snapshot_of_state(optimizer->plans, optimizer->count, device);
+
+    for (int i = 0; i < optimizer->count; i++) plan_zero_state(&optimizer->plans[i], device);
+    device->zero(optimizer->sums, sums_bytes(optimizer)); // a frozen tensor's stays zero
+    device->synchronize();
+}
+
+void optimizer_destroy(Optimizer *optimizer) {
+    if (!optimizer) return;
+    if (optimizer->device) {
+        optimizer->device->event_destroy(optimizer->began);
+        optimizer->device->event_destroy(optimizer->clipped);
+        optimizer->device->event_destroy(optimizer->ended);
+    }
+    for (int i = 0; i < PLACEMENT_COUNT; i++) ring_destroy(&optimizer->rings[i]);
+    snapshot_destroy(optimizer->weights);
+    snapshot_destroy(optimizer->state);
+    free(optimizer->plans);
+    free(optimizer);
+}
+
+// ---- Gradients ----
+
+static Array gradient_buffer(void *context, int tensor) {
+    const TensorPlan *plan = &((Optimizer *)context)->plans[tensor];
+    return (Array){plan->homes[ARRAY_GRADIENT].data, plan->gradient_format};
+}
+
+// Summing now, and not in the step, finds the gradient still in the cache.
+static void gradients_finished(void *context, int first, int count) {
+    Optimizer *optimizer = context;
+    for (int i = first; i < first + count; i++) {
+        const Tensor *tensor = optimizer->plans[i].tensor;
+        if (tensor->frozen) continue;
+        optimizer->device->adamw->sum_squares(&optimizer->sums[i], gradient_buffer(optimizer, i),
+                                              tensor_size(tensor), 1 / optimizer->loss_scale);
+    }
+}
+
+GradientSink optimizer_gradient_sink(Optimizer *optimizer) {
+    return (GradientSink){gradient_buffer, gradients_finished, optimizer};
+}
+
+float optimizer_loss_scale(const Optimizer *optimizer) {
+    return optimizer->loss_scale;
+}
+
+// ---- The step ----
+
+static UpdateRule update_rule(const Optimizer *optimizer, int64_t step, double lr) {
+    const RuleSettings *rule = &optimizer->settings.rule;
+    double t = (double)(optimizer->updates + 1);
+    double c1 = rule->no_bias_correction ? 1 : 1 - pow(rule->beta1, t);
+    double c2 = rule->no_bias_correction ? 1 : 1 - pow(rule->beta2, t);
+    return (UpdateRule){
+        .lr = (float)lr,
+        .eps = (float)rule->eps,
+        .beta1 = (float)rule->beta1,
+        .one_minus_beta1 = (float)(1 - rule->beta1),
+        .beta2 = (float)rule->beta2,
+        .one_minus_beta2 = (float)(1 - rule->beta2),
+        .step_size = (float)(lr / c1),
+        .inverse_root_c2 = (float)(1 / sqrt(c2)),
+        .unscale = 1 / optimizer->loss_scale,
+        .l2 = rule->l2,
+        .maximize = rule->maximize,
+        .rounding = optimizer->settings.rounding,
+        .seed = optimizer->settings.seed,
+        .step = (uint32_t)step,
+        .clip = optimizer->clip,
+    };
+}
+
+static void update_placement(Optimizer *optimizer, Ring *ring, UpdateRule rule) {
+    if (ring->batches.count == 0) return;
+    if (ring->route->cpu_updates) {
+        // Once the norm is here, the passes are over: the gradients may leave and new weights come.
+        optimizer->device->host_wait(optimizer->clipped);
+        if (!isfinite(optimizer->host_clip->norm)) return; // there will be no weights to upload
+        rule.clip = optimizer->host_clip;
+    }
+    ring_update(ring, &rule);
+}
+
+StepOutcome optimizer_step(Optimizer *optimizer, int64_t step, double lr) {
+    const Backend *device = optimizer->device;
+    device->record(optimizer->began, STREAM_COMPUTE);
+    device->adamw->clip(optimizer->clip, optimizer->sums, optimizer->count,
+                        (float)optimizer->settings.rule.clip);
+    device->copy(optimizer->host_clip, optimizer->clip, sizeof(Clip), STREAM_COMPUTE);
+    device->record(optimizer->clipped, STREAM_COMPUTE);
+
+    UpdateRule rule = update_rule(optimizer, step, lr);
+    for (int i = 0; i < PLACEMENT_COUNT; i++)
+        update_placement(optimizer, &optimizer->rings[i], rule);
+    device->record(optimizer->ended, STREAM_COMPUTE);
+    device->synchronize();
+
+    StepOutcome outcome = {.norm = optimizer->host_clip->norm,
+                           .skipped = !isfinite(optimizer->host_clip->norm),
+                           .milliseconds = device->elapsed_ms(optimizer->began, optimizer->ended)};
+    if (outcome.skipped) return outcome;
+    optimizer->updates++;
+    for (int i = 0; i < optimizer->count; i++) plan_accept_next_margins(&optimizer->plans[i]);
+    return outcome;
+}
+
+// ---- Checkpoints ----
+
+int64_t optimizer_updates(const Optimizer *optimizer) {
+    return optimizer->updates;
+}
+
+const TensorSource *optimizer_weights(Optimizer *optimizer) {
+    return &optimizer->weights->source;
+}
+
+const TensorSource *optimizer_state(Optimizer *optimizer) {
+    return &optimizer->state->source;
+}
+
+bool optimizer_load_weights(Optimizer *optimizer, const TensorSource *source, Error *error) {
+    return snapshot_load_weights(optimizer->plans, optimizer->count, optimizer->device, source,
+                                 error);
+}
+
+bool optimizer_load_state(Optimizer *optimizer, const TensorSource *source, int64_t updates,
+                          Error *error) {
+    if (!snapshot_load_state(optimizer->state, source, error)) return false;
+    optimizer->updates = updates;
+    return true;
+}

@@ -1,0 +1,40 @@
+// A placement says where a tensor's state lives and who updates it. An array whose home is on the
+// other side from its updater travels through the ring of optim/ring.h, along the placement's
+// Route.
+//
+//            the state's home   updater   what travels
+//   device   device memory      device    nothing
+//   host     RAM                CPU       gradients down, weights up   optim/offload.c
+//   swap     pinned RAM         device    the state, up and down       optim/swap.c
+#pragma once
+
+#include "core/backend.h"
+#include "optim/settings.h"
+
+// Room for one batch where its updater can reach it, and the points that a batch passes there.
+typedef struct {
+    char *memory;
+    Event *fetched, *updated, *stored;
+} Slot;
+
+typedef struct {
+    Space home;       // of the masters and moments
+    bool cpu_updates; // otherwise the device does
+
+    // The rest is for a route on which something travels.
+    Space staging;
+    Stream fetch_stream, store_stream;
+    // The most that a batch should hold, when `total_bytes` travel in all.
+    int64_t (*batch_bytes)(const OptimizerSettings *settings, int64_t total_bytes);
+    // Holds the updater back until the slot has been fetched.
+    void (*await_fetch)(const Backend *device, const Slot *slot);
+    // Holds the store stream back until the updater is done with the slot.
+    void (*await_update)(const Backend *device, const Slot *slot);
+} Route;
+
+extern const Route offload_route, swap_route;
+
+const Route *placement_route(Placement placement);
+
+// The placement of one tensor's state.
+Placement placement_choose(const OptimizerSettings *settings, int64_t elements);

@@ -1,0 +1,144 @@
+#include "optim/plan.h"
+
+#include "optim/encoding.h"
+
+// Small tensors save too little to be worth quantizing, and a vector has no rows and columns.
+static Recipe choose_recipe(const OptimizerSettings *settings, const Tensor *tensor) {
+    Recipe recipe = {.master = settings->variant.master,
+                     .m = settings->variant.moment1,
+                     .v = settings->variant.moment2,
+                     .amsgrad = settings->rule.amsgrad};
+    if (tensor_size(tensor) <= settings->quantize_above) {
+        if (encoding_is_quantized(recipe.m)) recipe.m = ENCODING_FP32;
+        if (encoding_is_quantized(recipe.v)) recipe.v = ENCODING_FP32;
+    }
+    if (tensor->rank == 1) {
+        if (recipe.v == ENCODING_4BIT) recipe.v = ENCODING_4BIT_BLOCK;
+        if (recipe.v == ENCODING_FACTORED) recipe.v = ENCODING_FP32;
+    }
+    return recipe;
+}
+
+TensorPlan plan_tensor(const OptimizerSettings *settings, const Tensor *tensor, int number) {
+    bool decays = tensor->rank == 2 || settings->rule.decay_all;
+    TensorPlan plan = {.tensor = tensor,
+                       .number = number,
+                       .recipe = choose_recipe(settings, tensor),
+                       .decay = decays ? (float)settings->rule.weight_decay : 0.0F,
+                       .placement = placement_choose(settings, tensor_size(tensor)),
+                       .weights_format = settings->variant.precision,
+                       .gradient_format = settings->variant.grads};
+    const Route *route = placement_route(plan.placement);
+    bool same_format = master_format(plan.recipe.master) == settings->variant.precision;
+    plan.weights_are_master = tensor->frozen || (same_format && !route->cpu_updates);
+
+    for (int array = 0; array < STATE_ARRAY_COUNT; array++) plan.homes[array].space = route->home;
+    if (plan.weights_are_master) plan.homes[STATE_MASTER].space = SPACE_DEVICE;
+    plan.homes[ARRAY_GRADIENT].space = SPACE_DEVICE;
+    plan.homes[ARRAY_WEIGHTS].space = SPACE_DEVICE;
+    return plan;
+}
+
+Format plan_master_format(const TensorPlan *plan) {
+    return plan->tensor->frozen ? plan->weights_format : master_format(plan->recipe.master);
+}
+
+int64_t plan_array_bytes(const TensorPlan *plan, int array, int64_t count) {
+    if (plan->tensor->frozen) return 0;
+    if (array == ARRAY_GRADIENT) return count * format_bytes(plan->gradient_format);
+    if (array == ARRAY_WEIGHTS)
+        return plan->weights_are_master ? 0 : count * format_bytes(plan->weights_format);
+    return state_array_bytes(plan->recipe, (StateArray)array, count);
+}
+
+bool plan_array_travels(const TensorPlan *plan, int array) {
+    bool lives_on_device = plan->homes[array].space == SPACE_DEVICE;
+    bool updated_on_device = !placement_route(plan->placement)->cpu_updates;
+    return plan_array_bytes(plan, array, 1) > 0 && lives_on_device != updated_on_device;
+}
+
+int64_t plan_chunk_unit(const TensorPlan *plan) {
+    return plan->recipe.v == ENCODING_FACTORED ? BAND_ROWS * plan->tensor->columns : BLOCK_SIZE;
+}
+
+bool plan_has_margins(const TensorPlan *plan) {
+    return !plan->tensor->frozen && encoding_has_margins(plan->recipe.v);
+}
+
+// ---- Memory ----
+
+static int64_t float_bytes(int64_t count) {
+    return count * format_bytes(FORMAT_FP32);
+}
+
+static Home take_margin(Arena *arena, const TensorPlan *plan, int64_t count) {
+    Space space = placement_route(plan->placement)->cpu_updates ? SPACE_HOST : SPACE_DEVICE;
+    return (Home){space, arena_take(arena, space, USE_MOMENTS, float_bytes(count))};
+}
+
+static Use array_use(int array) {
+    if (array == ARRAY_GRADIENT) return USE_GRADIENTS;
+    return array == STATE_MASTER || array == STATE_RESIDUAL ? USE_MASTERS : USE_MOMENTS;
+}
+
+void plan_layout(TensorPlan *plan, Arena *arena) {
+    const Tensor *tensor = plan->tensor;
+    int weights = plan->weights_are_master ? (int)STATE_MASTER : (int)ARRAY_WEIGHTS;
+    for (int array = 0; array < ARRAY_COUNT; array++) {
+        Home *home = &plan->homes[array];
+        int64_t bytes = plan_array_bytes(plan, array, tensor_size(tensor));
+        home->data = array == weights ? tensor->weights.data
+                                      : arena_take(arena, home->space, array_use(array), bytes);
+    }
+    if (!plan_has_margins(plan)) return;
+    plan->row = take_margin(arena, plan, tensor->rows);
+    plan->column = take_margin(arena, plan, tensor->columns);
+    plan->next_row = take_margin(arena, plan, tensor->rows);
+    plan->next_column = take_margin(arena, plan, tensor->columns);
+    plan->row_mean = take_margin(arena, plan, 1);
+}
+
+static void home_zero(Home home, const Backend *device, int64_t bytes) {
+    if (!home.data) return;
+    if (home.space == SPACE_DEVICE)
+        device->zero(home.data, bytes);
+    else
+        memset(home.data, 0, (size_t)bytes);
+}
+
+void home_read(void *out, const Backend *device, Home home, int64_t offset, int64_t bytes) {
+    if (home.space == SPACE_DEVICE)
+        device->copy_now(out, home.data + offset, bytes);
+    else
+        memcpy(out, home.data + offset, (size_t)bytes);
+}
+
+void home_write(Home home, const Backend *device, int64_t offset, const void *in, int64_t bytes) {
+    if (home.space == SPACE_DEVICE)
+        device->copy_now(home.data + offset, in, bytes);
+    else
+        memcpy(home.data + offset, in, (size_t)bytes);
+}
+
+void plan_zero_state(const TensorPlan *plan, const Backend *device) {
+    int64_t size = tensor_size(plan->tensor);
+    for (int array = 0; array < STATE_ARRAY_COUNT; array++)
+        if (array != STATE_MASTER)
+            home_zero(plan->homes[array], device, plan_array_bytes(plan, array, size));
+    home_zero(plan->row, device, float_bytes(plan->tensor->rows));
+    home_zero(plan->column, device, float_bytes(plan->tensor->columns));
+}
+
+void plan_zero_next_margins(const TensorPlan *plan, const Backend *device) {
+    home_zero(plan->next_row, device, float_bytes(plan->tensor->rows));
+    home_zero(plan->next_column, device, float_bytes(plan->tensor->columns));
+}
+
+void plan_accept_next_margins(TensorPlan *plan) {
+    Home old_row = plan->row;
+    Home old_column = plan->column;
+    plan->row = plan->next_row;
+    plan->column = plan->next_column;
+    plan->next_row = old_row;
+    plan->next_column = old_column;
+}

@@ -1,0 +1,60 @@
+// The plan of one tensor: how its state is encoded, where each of its arrays lives, and who updates
+// it. Everything else in the optimizer follows the plan, and looks at no setting of the variant.
+#pragma once
+
+#include "core/arena.h"
+#include "core/tensor.h"
+#include "optim/kernels.h"
+#include "optim/placement.h"
+
+// The arrays that an update touches: each StateArray, and these.
+enum {
+    ARRAY_GRADIENT = STATE_ARRAY_COUNT,
+    ARRAY_WEIGHTS, // absent if the weights are the master
+    ARRAY_COUNT
+};
+
+// Where an array is between updates.
+typedef struct {
+    Space space;
+    char *data; // NULL for an absent array, and until the arena is committed
+} Home;
+
+typedef struct {
+    const Tensor *tensor;
+    int number; // the tensor's place in the list
+    Recipe recipe;
+    float decay;
+    Placement placement;
+    Format weights_format, gradient_format;
+    bool weights_are_master; // so of a frozen tensor too, which has no other array
+    Home homes[ARRAY_COUNT];
+    // With the updater, if the second moment has Margins. A step reads the first pair and makes the
+    // second, and they change places only if the step is applied.
+    Home row, column, next_row, next_column, row_mean;
+} TensorPlan;
+
+TensorPlan plan_tensor(const OptimizerSettings *settings, const Tensor *tensor, int number);
+void plan_layout(TensorPlan *plan, Arena *arena);
+
+// Zeroes the moments, the residual and the margins.
+void plan_zero_state(const TensorPlan *plan, const Backend *device);
+
+// The bytes of an array's first `count` elements, or 0 if the tensor has no such array.
+int64_t plan_array_bytes(const TensorPlan *plan, int array, int64_t count);
+
+// Whether the updater cannot reach the array at its home.
+bool plan_array_travels(const TensorPlan *plan, int array);
+
+// Chunks start at multiples of this many elements.
+int64_t plan_chunk_unit(const TensorPlan *plan);
+
+Format plan_master_format(const TensorPlan *plan);
+
+bool plan_has_margins(const TensorPlan *plan);
+void plan_zero_next_margins(const TensorPlan *plan, const Backend *device);
+void plan_accept_next_margins(TensorPlan *plan);
+
+// Copies between a home and any host memory, between steps.
+void home_read(void *out, const Backend *device, Home home, int64_t offset, int64_t bytes);
+void home_write(Home home, const Backend *device, int64_t offset, const void *in, int64_t bytes);

@@ -1,0 +1,176 @@
+#include "optim/ring.h"
+
+#include <stdlib.h>
+
+#include "core/heap.h"
+
+#define BIT(array) (1U << (array))
+#define ALL_STATE (BIT(STATE_ARRAY_COUNT) - 1)
+
+// One trip of the batches around the ring.
+typedef struct {
+    unsigned reads, writes; // a BIT for each array
+    bool margins_only;      // leave out the tensors that have none
+    void (*work)(const Ring *ring, const UpdateRule *rule, const Batch *batch, const Slot *slot);
+} Pass;
+
+Ring ring_create(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
+                 int plan_count) {
+    Ring ring = {.route = placement_route(placement),
+                 .batches = batches_cut(settings, placement, plans, plan_count)};
+    for (int i = 0; i < ring.batches.piece_count; i++)
+        if (plan_has_margins(ring.batches.pieces[i].plan)) ring.gathers = true;
+    ring.chunks = heap_allocate(ring.batches.piece_count, sizeof(Chunk));
+    if (ring.batches.largest_bytes > 0)
+        ring.slot_count = (int)smaller(RING_SLOTS, ring.batches.count);
+    return ring;
+}
+
+void ring_layout(Ring *ring, Arena *arena) {
+    for (int i = 0; i < ring->slot_count; i++)
+        ring->slots[i].memory =
+            arena_take(arena, ring->route->staging, USE_STAGING, ring->batches.largest_bytes);
+}
+
+void ring_start(Ring *ring, const Backend *device, const Backend *host) {
+    ring->device = device;
+    ring->kernels = ring->route->cpu_updates ? host->adamw : device->adamw;
+    for (int i = 0; i < ring->slot_count; i++) {
+        ring->slots[i].fetched = device->event_create();
+        ring->slots[i].updated = device->event_create();
+        ring->slots[i].stored = device->event_create();
+    }
+}
+
+void ring_destroy(Ring *ring) {
+    for (int i = 0; ring->device && i < ring->slot_count; i++) {
+        ring->device->event_destroy(ring->slots[i].fetched);
+        ring->device->event_destroy(ring->slots[i].updated);
+        ring->device->event_destroy(ring->slots[i].stored);
+    }
+    batches_free(&ring->batches);
+    free(ring->chunks);
+}
+
+// ---- Where a piece's arrays are ----
+
+static char *at_home(const Piece *piece, int array) {
+    char *data = piece->plan->homes[array].data;
+    return data ? data + plan_array_bytes(piece->plan, array, piece->first) : NULL;
+}
+
+static char *at_updater(const Piece *piece, int array, const Slot *slot) {
+    if (!plan_array_travels(piece->plan, array)) return at_home(piece, array);
+    return slot->memory + piece_offset(piece, array);
+}
+
+static Chunk describe(const Piece *piece, const Slot *slot) {
+    const TensorPlan *plan = piece->plan;
+    Chunk chunk = {
+        .tensor = plan->number,
+        .rows = plan->tensor->rows,
+        .columns = plan->tensor->columns,
+        .first = piece->first,
+        .count = piece->count,
+        .recipe = plan->recipe,
+        .decay = plan->decay,
+        .gradient = {at_updater(piece, ARRAY_GRADIENT, slot), plan->gradient_format},
+        .weights = {at_updater(piece, ARRAY_WEIGHTS, slot), plan->weights_format},
+        .old_margins = {(float *)plan->row.data, (float *)plan->column.data},
+        .new_margins = {(float *)plan->next_row.data, (float *)plan->next_column.data},
+        .row_mean = (float *)plan->row_mean.data,
+    };
+    for (int array = 0; array < STATE_ARRAY_COUNT; array++)
+        chunk.state[array] = at_updater(piece, array, slot);
+    return chunk;
+}
+
+// ---- The updater's work on a batch ----
+
+static void gather(const Ring *ring, const UpdateRule *rule, const Batch *batch, const Slot *slot) {
+    for (int i = 0; i < batch->piece_count; i++) {
+        const Piece *piece = &ring->batches.pieces[batch->first_piece + i];
+        if (!plan_has_margins(piece->plan)) continue;
+        Chunk chunk = describe(piece, slot);
+        if (piece->first == 0) plan_zero_next_margins(piece->plan, ring->device);
+        ring->kernels->gather(rule, &chunk);
+        if (piece->first + piece->count == tensor_size(piece->plan->tensor))
+            ring->kernels->conclude(rule, &chunk);
+    }
+}
+
+static void update(const Ring *ring, const UpdateRule *rule, const Batch *batch, const Slot *slot) {
+    for (int i = 0; i < batch->piece_count; i++)
+        ring->chunks[i] = describe(&ring->batches.pieces[batch->first_piece + i], slot);
+    ring->kernels->update(rule, ring->chunks, batch->piece_count);
+}
+
+// ---- The pipeline ----
+
+typedef enum { FETCH, STORE } Direction;
+
+static const Slot *slot_of(const Ring *ring, int batch) {
+    return &ring->slots[batch % RING_SLOTS];
+}
+
+static void copy_batch(const Ring *ring, const Pass *pass, int number, Direction direction) {
+    const Batch *batch = &ring->batches.batches[number];
+    unsigned arrays = direction == FETCH ? pass->reads : pass->writes;
+    for (int i = 0; i < batch->piece_count; i++) {
+        const Piece *piece = &ring->batches.pieces[batch->first_piece + i];
+        if (pass->margins_only && !plan_has_margins(piece->plan)) continue;
+        for (int array = 0; array < ARRAY_COUNT; array++) {
+            if (!(arrays & BIT(array)) || !plan_array_travels(piece->plan, array)) continue;
+            char *home = at_home(piece, array);
+            char *staged = at_updater(piece, array, slot_of(ring, number));
+            int64_t bytes = plan_array_bytes(piece->plan, array, piece->count);
+            if (direction == FETCH)
+                ring->device->copy(staged, home, bytes, ring->route->fetch_stream);
+            else
+                ring->device->copy(home, staged, bytes, ring->route->store_stream);
+        }
+    }
+}
+
+static void fetch(const Ring *ring, const Pass *pass, int batch) {
+    const Slot *slot = slot_of(ring, batch);
+    ring->device->stream_wait(ring->route->fetch_stream, slot->stored); // its last batch has left
+    copy_batch(ring, pass, batch, FETCH);
+    ring->device->record(slot->fetched, ring->route->fetch_stream);
+}
+
+static void store(const Ring *ring, const Pass *pass, int batch) {
+    const Slot *slot = slot_of(ring, batch);
+    ring->route->await_update(ring->device, slot);
+    copy_batch(ring, pass, batch, STORE);
+    ring->device->record(slot->stored, ring->route->store_stream);
+}
+
+static void run_pass(const Ring *ring, const Pass *pass, const UpdateRule *rule) {
+    int count = ring->batches.count;
+    bool travels = ring->slot_count > 0;
+    if (travels) fetch(ring, pass, 0);
+    for (int batch = 0; batch < count; batch++) {
+        const Slot *slot = slot_of(ring, batch);
+        if (travels && batch + 1 < count) fetch(ring, pass, batch + 1);
+        if (travels) ring->route->await_fetch(ring->device, slot);
+        pass->work(ring, rule, &ring->batches.batches[batch], slot);
+        if (travels) store(ring, pass, batch);
+    }
+}
+
+void ring_update(Ring *ring, const UpdateRule *rule) {
+    // Margins span a tensor, so they take a trip of their own before any element can be updated.
+    if (ring->gathers) {
+        Pass pass = {
+            .reads = BIT(ARRAY_GRADIENT) | BIT(STATE_V), .margins_only = true, .work = gather};
+        if (rule->l2) pass.reads |= BIT(STATE_MASTER) | BIT(STATE_RESIDUAL);
+        run_pass(ring, &pass, rule);
+    }
+    Pass pass = {.reads = ALL_STATE | BIT(ARRAY_GRADIENT),
+                 .writes = ALL_STATE | BIT(ARRAY_WEIGHTS),
+                 .work = update};
+    run_pass(ring, &pass, rule);
+    if (ring->slot_count > 0)
+        ring->device->stream_wait(STREAM_COMPUTE, slot_of(ring, ring->batches.count - 1)->stored);
+}

@@ -1,0 +1,31 @@
+// The one pipeline of every placement: fetch a batch into a slot, update it there, store it home.
+// There are three slots, so that while batch n is updated, n + 1 arrives and n - 1 leaves.
+//
+// The ring moves bytes and knows no encoding. An array that its updater can reach is used where it
+// lives, so resident state takes no slot, no copy and no event.
+#pragma once
+
+#include "optim/batches.h"
+
+enum { RING_SLOTS = 3 };
+
+typedef struct {
+    const Route *route;
+    Batches batches;
+    bool gathers;   // some tensor has margins
+    Chunk *chunks;  // room to describe a batch to the kernels
+    int slot_count; // 0 if nothing travels
+    Slot slots[RING_SLOTS];
+    const Backend *device;       // owns the streams
+    const AdamWKernels *kernels; // the updater's
+} Ring;
+
+// A ring for those of the tensors that have this placement. There may be none.
+Ring ring_create(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
+                 int plan_count);
+void ring_layout(Ring *ring, Arena *arena);
+void ring_start(Ring *ring, const Backend *device, const Backend *host);
+void ring_destroy(Ring *ring);
+
+// Queues the update of all its tensors. Later work on the compute stream follows the last store.
+void ring_update(Ring *ring, const UpdateRule *rule);

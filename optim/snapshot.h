@@ -1,0 +1,27 @@
+// The optimizer as lists of named tensors, for checkpoints. Each array is read and written at its
+// home, a piece at a time and in its packed form, so a snapshot needs next to no memory and is the
+// same under every placement.
+#pragma once
+
+#include "core/source.h"
+#include "optim/plan.h"
+
+typedef struct {
+    TensorSource source;
+    SourceTensor *tensors;
+    const Home **homes; // of each tensor
+    const Backend *device;
+} Snapshot;
+
+// Every tensor's master, or its weights if it is frozen.
+Snapshot *snapshot_of_weights(const TensorPlan *plans, int count, const Backend *device);
+
+// NAME.k, .m, .m.scale, .v, .v.scale, .vmax, .v.row and .v.col, as far as each tensor has them.
+Snapshot *snapshot_of_state(const TensorPlan *plans, int count, const Backend *device);
+
+void snapshot_destroy(Snapshot *snapshot);
+
+// Both check every name, type and shape before they change anything.
+bool snapshot_load_weights(const TensorPlan *plans, int count, const Backend *device,
+                           const TensorSource *source, Error *error);
+bool snapshot_load_state(const Snapshot *state, const TensorSource *source, Error *error);
