@@ -22,6 +22,7 @@ links() {
 # shellcheck disable=SC2086 # CC may hold arguments
 need "gcc libc6-dev" links ${CC:-cc}
 need binutils command -v ar
+need make command -v make
 
 case " $* " in *" setup-checks "*)
     for tool in git clang clang-format clang-tidy shellcheck valgrind; do

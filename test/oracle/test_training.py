@@ -1,0 +1,144 @@
+"""From the same weights, on the same batches, ten fp32 steps follow torch.optim.AdamW."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from oracle.reference import (
+    INSTRUCTION_SETS,
+    LONG,
+    ODD,
+    TINY,
+    check_near,
+    load_model,
+    mean_loss,
+    save_random_model,
+)
+from tools.program import read_steps, train, write_text
+
+LOSS_TOLERANCE = 2e-4
+NORM_TOLERANCE = 2e-4  # relative
+MOVEMENT_TOLERANCE = 2e-3  # relative, in the Frobenius norm
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Each field is a flag of `train`."""
+
+    seq_len: int
+    batch: int = 4
+    accumulate: int = 1
+    steps: int = 10
+    lr: float = 1e-3
+    min_lr: float = 1e-4
+    warmup: int = 3
+    beta1: float = 0.9
+    beta2: float = 0.999
+    eps: float = 1e-8
+    weight_decay: float = 0.1
+    clip: float = 0.0
+    decay_all: bool = False
+    amsgrad: bool = False
+
+    def rate(self, step):
+        if step <= self.warmup:
+            return self.lr * step / self.warmup
+        progress = (step - self.warmup) / (self.steps - self.warmup)
+        return self.min_lr + (self.lr - self.min_lr) * (1 + math.cos(math.pi * progress)) / 2
+
+
+def train_reference(model, recipe, text):
+    """Returns each step's loss and gradient norm. It takes a step's rows in one pass."""
+    groups = [
+        {"params": [p], "weight_decay": recipe.weight_decay * (recipe.decay_all or p.dim() == 2)}
+        for p in model.parameters()
+    ]
+    optimizer = torch.optim.AdamW(
+        groups, betas=(recipe.beta1, recipe.beta2), eps=recipe.eps, amsgrad=recipe.amsgrad
+    )
+    windows = torch.tensor(list(text)).unfold(0, recipe.seq_len + 1, recipe.seq_len)
+    batches = windows.split(recipe.batch * recipe.accumulate)[: recipe.steps]
+    history = []
+    for step, batch in enumerate(batches, start=1):
+        optimizer.zero_grad()
+        loss = mean_loss(model, batch)
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip or math.inf)
+        for group in optimizer.param_groups:
+            group["lr"] = recipe.rate(step)
+        optimizer.step()
+        history.append((loss.item(), norm.item()))
+    return history
+
+
+def movement_error(name, start, ours, theirs):
+    found, wanted = ours - start, theirs - start
+    if name.endswith("c_attn.bias"):
+        # Softmax ignores the keys' bias, so its gradient is rounding noise, which Adam magnifies.
+        found, wanted = found.view(3, -1)[::2], wanted.view(3, -1)[::2]
+    error = ((found - wanted).norm() / wanted.norm()).item()
+    return check_near(f"the relative error of {name}'s movement", error, 0, MOVEMENT_TOLERANCE)
+
+
+def compare_training(start, recipe, **flags):
+    """Trains both from the model in the folder `start`, and returns the largest differences."""
+    size = recipe.steps * recipe.batch * recipe.accumulate * recipe.seq_len + 1
+    text = write_text(Path("text.txt"), size)
+    train(data="text.txt", order="sequential", val_fraction=0, out="run", **asdict(recipe), **flags)
+    reference = load_model(start)
+    history = train_reference(reference, recipe, text)
+    if recipe.clip:
+        assert any(norm > recipe.clip for _, norm in history), "no step was clipped"
+
+    losses, norms = [], []
+    for ours, (loss, norm) in zip(read_steps(Path("run")), history, strict=True):
+        step = f"step {ours['step']}'s"
+        losses.append(check_near(f"{step} loss", ours["loss"], loss, LOSS_TOLERANCE))
+        norms.append(check_near(f"{step} norm ratio", ours["grad_norm"] / norm, 1, NORM_TOLERANCE))
+
+    before, after = load_model(start).state_dict(), load_model("run/latest").state_dict()
+    movements = [
+        movement_error(name, before[name], after[name], weights.detach())
+        for name, weights in reference.named_parameters()
+    ]
+    return f"loss {max(losses):.0e}, norm {max(norms):.0e}, movement {max(movements):.0e}"
+
+
+def from_their_weights(shape, recipe, isa="auto"):
+    save_random_model("start", shape)
+    return compare_training("start", recipe, init="start", isa=isa, sample_every=0)
+
+
+def from_our_weights(shape, recipe):
+    """A step at rate 0 saves the weights that the same seed starts from."""
+    flags = {"seed": 7, "sample_every": 0, **asdict(shape)}
+    train(lr=0, steps=1, out="start", **flags)
+    return compare_training("start/latest", recipe, **flags)
+
+
+def tests():
+    tiny, odd = Recipe(seq_len=TINY.context), Recipe(seq_len=ODD.context, batch=3)
+    on_each_isa = {
+        "tiny": (TINY, tiny),
+        "odd": (ODD, odd),
+        "odd_accumulated_clipped": (ODD, replace(odd, accumulate=3, clip=1.0)),
+        "long": (LONG, Recipe(seq_len=LONG.context, batch=2, clip=1.0)),
+    }
+    for name, (shape, recipe) in on_each_isa.items():
+        for isa in INSTRUCTION_SETS:
+            yield f"training_{name}_{isa}", partial(from_their_weights, shape, recipe, isa)
+
+    variations = {
+        "short_rows": replace(odd, seq_len=23),
+        "other_constants": replace(odd, beta1=0.8, beta2=0.95, eps=1e-4, weight_decay=2.0),
+        "decay_all": replace(odd, decay_all=True),
+        "amsgrad": replace(odd, amsgrad=True, beta2=0.5),
+    }
+    for name, recipe in variations.items():
+        yield f"training_{name}", partial(from_their_weights, ODD, recipe)
+
+    yield "training_tiny_from_our_init", partial(from_our_weights, TINY, replace(tiny, clip=1.0))
+    yield "training_odd_from_our_init", partial(from_our_weights, ODD, odd)

@@ -1,0 +1,61 @@
+"""Takes every preset through a run's whole life: train, stop, resume, sample and evaluate.
+
+The arguments are a checker to put in front of the program, such as `valgrind --error-exitcode=1`.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tools.program import PROGRAM, info, write_text
+
+# The matrices are large enough to be quantized, and no tile divides the width or the context.
+SMALL = "--data text.txt --layers 1 --heads 3 --width 60 --context 13 --batch 2 --eval-batches 1"
+
+
+def life(preset: str) -> list[str]:
+    steps = "--accumulate 2 --dropout 0.1 --steps 3 --stop-after 2 --sample-every 0"
+    return [
+        f"{SMALL} {steps} --optimizer {preset} --threads 2 --out run",
+        "--resume run --threads 2",
+        "sample run --prompt A --tokens 16 --top-k 20 --top-p 0.9",
+        "eval run --data text.txt",
+    ]
+
+
+# The paths that no preset's life takes.
+OTHER_COMMANDS = [
+    "info",
+    "--help",
+    f"{SMALL} --steps 3 --save-every 1 --keep 1 --sample-every 0 --isa portable --out run",
+    "--init run --batch 1 --steps 1 --eval-batches 1 --out tuned",
+]
+
+
+def passes(name: str, commands: list[str]) -> bool:
+    with tempfile.TemporaryDirectory(prefix="adamant-runs-") as folder:
+        write_text(Path(folder, "text.txt"), 300)
+        for arguments in commands:
+            command = [*sys.argv[1:], str(PROGRAM), *arguments.split()]
+            outcome = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+            if outcome.returncode != 0:
+                message = outcome.stderr.decode(errors="replace")
+                print(f"FAIL {name}: train {arguments}\n{message}", flush=True)
+                return False
+    print(f"ok   {name}", flush=True)
+    return True
+
+
+def main() -> int:
+    lives = {"other commands": OTHER_COMMANDS} | {name: life(name) for name in info()["optimizers"]}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = list(pool.map(passes, lives, lives.values()))
+    print(f"{results.count(True)} passed, {results.count(False)} failed")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
