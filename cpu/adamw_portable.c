@@ -1,3 +1,12 @@
-#include "cpu/targets.h"
+// The optimizer's kernels for any processor, vectorized as far as its baseline allows.
+#include "cpu/adamw.h"
 
-const AdamWKernels cpu_adamw_portable = {0};
+static void block_random(uint16_t *random, RandomKey key, int64_t first) {
+    for (int call = 0; call < BLOCK_SIZE / RANDOM_HALVES_PER_CALL; call++) {
+        RandomBits bits = random_bits(key, (uint64_t)(first / RANDOM_HALVES_PER_CALL + call));
+        for (int half = 0; half < RANDOM_HALVES_PER_CALL; half++)
+            random[call * RANDOM_HALVES_PER_CALL + half] = (uint16_t)random_half(bits, half);
+    }
+}
+
+const AdamWKernels cpu_adamw_portable = ADAMW_KERNELS;

@@ -15,6 +15,15 @@
 #include "core/backend.h"
 #include "optim/settings.h"
 
+// Unrolls a short loop completely, so that what depends on its counter becomes constant.
+#if defined(__CUDA_ARCH__) || defined(__clang__)
+#define UNROLLED _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define UNROLLED
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
 enum {
     BLOCK_SIZE = 128, // elements that share a scale
     BAND_ROWS = 128,  // a factored matrix is cut into chunks only at multiples of this many rows
@@ -93,6 +102,7 @@ struct AdamWKernels {
     // master and residual under l2.
     void (*gather)(const UpdateRule *rule, const Chunk *chunk);
     // Turns what was gathered into the tensor's new margins. It reads none of the chunk's arrays.
+    // In a step that is skipped, the new margins become a copy of the old.
     void (*conclude)(const UpdateRule *rule, const Chunk *chunk);
     // Load, update the moments, update the weights, store. The chunks do not overlap.
     void (*update)(const UpdateRule *rule, const Chunk *chunks, int count);

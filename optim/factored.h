@@ -1,0 +1,24 @@
+// A second moment in one number a row and one a column (Shazeer and Stern, "Adafactor: Adaptive
+// Learning Rates with Sublinear Memory Cost", 2018). R and C are moving averages of the row means
+// and the column means of g^2, and v is the matrix of rank one that has those means:
+//
+//   v[i, j] = (R[i] / mean(R)) * C[j]
+//
+// The division comes first, since R[i] * C[j] is a fourth power of g and soon leaves fp32's range.
+#pragma once
+
+#include "optim/moment.h"
+#include "optim/rule.h"
+
+// The next R[i] or C[j], from the sum of g^2 over its `count` elements.
+SHARED float factored_margin(Coefficients c, float old, float sum, int64_t count) {
+    return moment_flush(rule_second_moment(c, old, sum / (float)count));
+}
+
+SHARED float factored_row_share(float row, float row_mean) {
+    return row_mean > 0.0F ? row / row_mean : 0.0F;
+}
+
+SHARED float factored_second_moment(float row_share, float column) {
+    return row_share * column;
+}
