@@ -4,6 +4,8 @@
 
 #include "core/error.h"
 
+#define FILE_ASIDE_SUFFIX ".partial" // of what is not yet whole, or is being deleted
+
 // A zeroed File is closed.
 typedef struct {
     const char *path; // borrowed from whoever opened it

@@ -9,6 +9,10 @@
 #define JSON_MAX_BYTES (64 * MIB)
 enum { JSON_MAX_DEPTH = 64, JSON_MAX_VALUES = 1 << 21 };
 
+// The bytes that have a short escape, and the letter after the backslash for each.
+#define JSON_ESCAPED_BYTES "\"\\\b\f\n\r\t"
+#define JSON_ESCAPE_LETTERS "\"\\bfnrt"
+
 typedef enum { JSON_NULL, JSON_BOOL, JSON_NUMBER, JSON_STRING, JSON_ARRAY, JSON_OBJECT } JsonType;
 
 typedef struct Json Json;
@@ -25,6 +29,7 @@ struct Json {
 // After a failure there is nothing to free. A byte order mark is skipped.
 bool json_parse(Json *root, const char *text, int64_t bytes, const char *origin, Error *error);
 bool json_load(Json *root, const char *path, Error *error);
+bool json_load_in(Json *root, const char *folder, const char *name, Error *error);
 void json_free(Json *root); // a zeroed Json may be freed too
 
 // The member, or NULL, also if `object` is NULL or no object. The last of a repeated key wins.
@@ -40,6 +45,9 @@ bool json_get_integer(int64_t *out, const Json *parent, const char *key, int64_t
                       int64_t highest, Error *error);
 // The string belongs to the tree, and holds no NUL.
 bool json_get_string(const char **out, const Json *parent, const char *key, Error *error);
+
+// Always returns false: FILE: "KEY" is VALUE, but must be WANTED.
+bool json_refuse(const Json *value, const char *wanted, Error *error);
 
 // Start from {0} for one line, or {.indented = true}. Closing the outermost value adds a newline.
 typedef struct {
@@ -70,3 +78,4 @@ void json_writer_free(JsonWriter *writer);
 
 // Replaces the file with the text, atomically, and frees the writer whatever the outcome.
 bool json_save_and_free(JsonWriter *writer, const char *path, Error *error);
+bool json_save_in_and_free(JsonWriter *writer, const char *folder, const char *name, Error *error);

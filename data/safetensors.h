@@ -8,7 +8,8 @@
 #include "core/source.h"
 
 #define SAFETENSORS_MAX_HEADER_BYTES (16 * MIB)
-#define SAFETENSORS_MAX_ELEMENTS ((int64_t)1 << 48)
+#define SAFETENSORS_MAX_ELEMENTS ((int64_t)1 << 48) // in one tensor
+enum { SAFETENSORS_MAX_TENSORS = 1 << 16 };
 
 // The name to list a stored tensor under (the stored name or an end of it), or NULL to skip it.
 typedef const char *TensorRenamer(const char *stored_name);

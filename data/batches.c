@@ -1,0 +1,89 @@
+// Sequential rows lie end to end from position 0. A shuffled epoch also lays its rows end to end,
+// but from a random first position, and visits them in a random order.
+//
+// The order needs no table. A Feistel network permutes the numbers below a power of four, and
+// applying it again until the result is in range permutes the numbers below any count (Black and
+// Rogaway, "Ciphers with Arbitrary Finite Domains", 2002).
+#include "data/batches.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "core/philox.h"
+
+enum { FEISTEL_ROUNDS = 8 };
+
+Split split_whole(Corpus *corpus, const char *purpose) {
+    return (Split){.corpus = corpus, .tokens = corpus->tokens, .purpose = purpose};
+}
+
+void split_by_fraction(Split *training, Split *validation, Corpus *corpus,
+                       double validation_fraction) {
+    *training = split_whole(corpus, "training");
+    *validation = split_whole(corpus, "validation");
+    training->tokens = (int64_t)((double)corpus->tokens * (1 - validation_fraction));
+    validation->first = training->tokens;
+    validation->tokens -= training->tokens;
+}
+
+bool batches_check(const Batches *batches, Error *error) {
+    const Split *split = &batches->split;
+    if (split->tokens > batches->seq_len) return true;
+    bool is_part = split->tokens < split->corpus->tokens;
+    return error_set(error,
+                     "%s: too little text: %s has %" PRId64 " tokens, but one row needs %" PRId64
+                     "; add text%s or lower --seq-len",
+                     split->corpus->name, split->purpose, split->tokens, batches->seq_len + 1,
+                     is_part ? ", change --val-fraction" : "");
+}
+
+int64_t batches_rows_per_epoch(const Batches *batches) {
+    if (!batches->shuffled) return (batches->split.tokens - 1) / batches->seq_len;
+    // Leave room for the first position to be anywhere within one row.
+    return larger(batches->split.tokens / batches->seq_len - 1, 1);
+}
+
+// Rounds from 0 to FEISTEL_ROUNDS - 1 give the order, and the next gives the first position.
+static uint64_t epoch_random(uint64_t seed, int64_t epoch, uint32_t round, uint64_t input) {
+    RandomKey key = {
+        .seed = seed, .purpose = RANDOM_SHUFFLE, .step = (uint32_t)epoch, .tensor = round};
+    return random_bits(key, input).word[0];
+}
+
+static int64_t permute(int64_t index, int64_t count, uint64_t seed, int64_t epoch) {
+    int half_bits = 1;
+    while ((int64_t)1 << 2 * half_bits < count) half_bits++;
+    uint64_t half_mask = ((uint64_t)1 << half_bits) - 1;
+    uint64_t value = (uint64_t)index;
+    do {
+        for (uint32_t round = 0; round < FEISTEL_ROUNDS; round++) {
+            uint64_t low = value & half_mask;
+            uint64_t high = (value >> half_bits) + epoch_random(seed, epoch, round, low);
+            value = low << half_bits | (high & half_mask);
+        }
+    } while (value >= (uint64_t)count);
+    return (int64_t)value;
+}
+
+int64_t batches_position(const Batches *batches, int64_t row) {
+    int64_t rows = batches_rows_per_epoch(batches);
+    if (!batches->shuffled) return row % rows * batches->seq_len;
+    int64_t epoch = row / rows;
+    int64_t first_positions = batches->split.tokens - rows * batches->seq_len;
+    int64_t first =
+        (int64_t)epoch_random(batches->seed, epoch, FEISTEL_ROUNDS, 0) % first_positions;
+    return first + permute(row % rows, rows, batches->seed, epoch) * batches->seq_len;
+}
+
+bool batches_fill(int32_t *inputs, int32_t *targets, const Batches *batches, int64_t first_row,
+                  int64_t rows, Error *error) {
+    int64_t length = batches->seq_len;
+    for (int64_t row = 0; row < rows; row++, inputs += length, targets += length) {
+        int64_t position = batches->split.first + batches_position(batches, first_row + row);
+        if (!corpus_read(inputs, batches->split.corpus, position, 1, error) ||
+            !corpus_read(targets, batches->split.corpus, position + 1, length, error))
+            return false;
+        memcpy(inputs + 1, targets, (size_t)(length - 1) * sizeof *inputs);
+    }
+    return true;
+}

@@ -1,0 +1,72 @@
+#include "data/checkpoint.h"
+
+#include <stdlib.h>
+
+#include "data/file.h"
+#include "data/run_folder.h"
+#include "data/safetensors.h"
+#include "data/trainer_file.h"
+
+#define OPTIMIZER_FILE "optimizer.safetensors"
+
+// Also writes the file's CRC-32, as a member of the object that is open in `trainer`.
+static bool write_tensors(JsonWriter *trainer, const char *folder, const char *name,
+                          const TensorSource *source, Error *error) {
+    char *path = path_join(folder, name);
+    uint32_t crc = 0;
+    bool ok = safetensors_write(&crc, path, source, error);
+    json_write_integer(trainer, name, crc);
+    free(path);
+    return ok;
+}
+
+// Saving trainer.json syncs the folder, and with it the names of the files written before.
+static bool write_files(const char *folder, const void *context, Error *error) {
+    const CheckpointContents *contents = context;
+    JsonWriter trainer = {.indented = true};
+    json_begin_object(&trainer, NULL);
+    json_write_integer(&trainer, TRAINER_VERSION_KEY, TRAINER_FORMAT_VERSION);
+    json_write_integer(&trainer, "step", contents->step);
+    if (contents->write_members) contents->write_members(&trainer, contents->context);
+    json_begin_object(&trainer, TRAINER_CRC_KEY);
+    bool ok = write_tensors(&trainer, folder, MODEL_WEIGHTS_FILE, contents->weights, error) &&
+              write_tensors(&trainer, folder, OPTIMIZER_FILE, contents->optimizer, error);
+    json_end_object(&trainer);
+    json_end_object(&trainer);
+    ok = ok && tokenizer_save(contents->tokenizer, folder, error) &&
+         model_folder_write_config(folder, contents->shape, contents->dropout, contents->tokenizer,
+                                   error) &&
+         json_save_in_and_free(&trainer, folder, TRAINER_FILE, error);
+    json_writer_free(&trainer);
+    return ok;
+}
+
+bool checkpoint_save(const char *run, const CheckpointContents *contents, int64_t keep,
+                     Error *error) {
+    return run_folder_publish(run, contents->step, keep, write_files, contents, error);
+}
+
+static bool open_files(void *out, const char *folder, Error *error) {
+    Checkpoint *checkpoint = out;
+    char *optimizer = path_join(folder, OPTIMIZER_FILE);
+    bool ok =
+        model_folder_open_checkpoint(&checkpoint->model, folder, error) &&
+        trainer_file_verify(&checkpoint->trainer, folder, OPTIMIZER_FILE, error) &&
+        json_get_integer(&checkpoint->step, &checkpoint->trainer, "step", 0, INT64_MAX, error) &&
+        safetensors_open(&checkpoint->optimizer, optimizer, NULL, error);
+    free(optimizer);
+    if (!ok) checkpoint_close(checkpoint);
+    return ok;
+}
+
+bool checkpoint_open_newest(Checkpoint *checkpoint, const char *run, Error *error) {
+    *checkpoint = (Checkpoint){0};
+    return run_folder_open_newest(&checkpoint->found, checkpoint, run, open_files, error);
+}
+
+void checkpoint_close(Checkpoint *checkpoint) {
+    model_folder_close(&checkpoint->model);
+    safetensors_close(&checkpoint->optimizer);
+    json_free(&checkpoint->trainer);
+    *checkpoint = (Checkpoint){0};
+}

@@ -1,0 +1,25 @@
+// The checkpoints in a run's folder: their names, their order and their coming and going.
+//
+//   step-000250           a whole checkpoint
+//   step-000250.partial   one being written or deleted; never read
+//   step-000250.old       one being replaced; read only if its successor did not arrive
+//
+// A folder changes from one to another by a rename, so a crash leaves none in between.
+#pragma once
+
+#include "core/error.h"
+
+// Fills `folder`, which is new and empty, and syncs the files.
+typedef bool CheckpointWriter(const char *folder, const void *contents, Error *error);
+
+// Adds the checkpoint of `step`. See checkpoint_save.
+bool run_folder_publish(const char *run, int64_t step, int64_t keep, CheckpointWriter *write,
+                        const void *contents, Error *error);
+
+// Leaves nothing to close if it fails.
+typedef bool CheckpointOpener(void *out, const char *folder, Error *error);
+
+// Tries `open` on each checkpoint from the newest back. With none to try, it succeeds and `found`
+// is false.
+bool run_folder_open_newest(bool *found, void *out, const char *run, CheckpointOpener *open,
+                            Error *error);
