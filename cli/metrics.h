@@ -4,12 +4,14 @@
 //   {"step":250,"val_loss":2.41}
 #pragma once
 
-#include "core/error.h"
+#include "data/file.h"
+#include "data/json.h"
 
 typedef struct {
-    int descriptor;
     char *path;
+    File file;
     int64_t bytes; // of whole lines
+    JsonWriter line;
 } Metrics;
 
 // A value that is not finite is written as null.
@@ -23,13 +25,13 @@ typedef struct {
 // and a torn last line, so that a resumed run logs no step twice.
 bool metrics_open(Metrics *metrics, const char *path, int64_t steps_done, Error *error);
 
-// Each appends a whole line or nothing, and allocates nothing.
+// Each appends a whole line or nothing, from a buffer that is used again.
 bool metrics_write_step(Metrics *metrics, const StepMetrics *step, Error *error);
 bool metrics_write_validation(Metrics *metrics, int64_t step, double loss, Error *error);
 
 // Makes the lines durable. Call it before publishing a checkpoint, which must not be ahead of them.
 bool metrics_sync(const Metrics *metrics, Error *error);
-void metrics_close(Metrics *metrics);
+void metrics_close(Metrics *metrics); // also of a zeroed Metrics
 
 typedef struct {
     double step, loss;

@@ -16,8 +16,7 @@ typedef struct {
     double start_ms; // when the first step began
 
     // These start at zero.
-    int64_t shown_step; // the latest step that was shown
-    double shown_ms;
+    double shown_ms; // when the latest line was shown
     double loss_sum; // of the finite losses since then
     int64_t loss_count;
 } Progress;

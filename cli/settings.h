@@ -2,7 +2,7 @@
 // in three steps, none of which exits:
 //
 //   settings_parse     the command line, and the defaults that depend on nothing
-//   settings_inherit   under --resume, the saved value of each flag that was not given
+//   settings_inherit   under --resume, the saved values (cli/settings_json.h)
 //   settings_resolve   the defaults that depend on the rest, and the checks across flags
 #pragma once
 
@@ -21,7 +21,7 @@ typedef enum { ROWS_SHUFFLED, ROWS_SEQUENTIAL, ROW_ORDER_COUNT } RowOrder;
 enum { ISA_AUTO = ISA_COUNT };
 
 typedef struct {
-    bool automatic;  // the best device there is; the other two fields then mean nothing
+    bool automatic; // the best device there is; the other two fields then mean nothing
     DeviceKind kind;
     int index; // of a GPU
 } DeviceChoice;
@@ -63,8 +63,9 @@ typedef struct {
     int64_t threads; // 0 is every core that the process may use
     int isa;         // an Isa, or ISA_AUTO
 
-    char *out, *resume;                           // neither is inherited
-    int64_t save_every, eval_every, sample_every; // 0: on no step before the last
+    char *out, *resume;             // neither is inherited
+    int64_t save_every, eval_every; // 0: only at the last step
+    int64_t sample_every;           // 0: never; by default --steps, so once, at the end
     int64_t keep, eval_batches;
     int64_t stop_after; // 0 runs to the end
     bool no_save, quiet, json;

@@ -1,0 +1,145 @@
+// The defaults that depend on other flags, and the checks that involve more than one.
+#include "cli/settings.h"
+
+#include <inttypes.h>
+
+#include "cli/flag_value.h"
+#include "optim/presets.h"
+
+#define MOST_STEP_TOKENS 0x1p31      // times the most steps, still an int64_t
+#define MOST_STEP_ACTIVATIONS 0x1p40 // tokens times width; times every layer's bytes, likewise
+#define MOST_RANDOM_ELEMENTS 0x1p47  // RandomKey numbers 2^44 calls of eight elements
+
+bool settings_given(const Settings *settings, const void *field) {
+    const Flag *flag = flag_of_field(settings, field);
+    return flag && flag_origin(settings, flag) == ORIGIN_GIVEN;
+}
+
+void settings_free(Settings *settings) {
+    for (const Flag *flag = flags; flag < flags + flag_count; flag++) flag_clear(settings, flag);
+    text_list_free(&settings->operands);
+}
+
+// Whether the field still has no value. If so, the caller gives it its default.
+static bool takes_default(Settings *settings, const void *field) {
+    Origin *origin = &settings->origins[flag_of_field(settings, field) - flags];
+    if (*origin != ORIGIN_NONE) return false;
+    *origin = ORIGIN_DEFAULT;
+    return true;
+}
+
+// One number of the shape. `named` is what --model says of it, and `loaded` what the model's file
+// says; either is 0 if it says nothing.
+static bool resolve_dimension(Settings *settings, int64_t *field, int64_t named, int64_t loaded,
+                              Error *error) {
+    const Flag *flag = flag_of_field(settings, field);
+    if (takes_default(settings, field)) *field = named ? named : loaded;
+    if (named && *field != named && settings_given(settings, &settings->model) &&
+        flag_origin(settings, flag) == ORIGIN_SAVED)
+        return error_set(error,
+                         "--model %s has --%s %" PRId64 ", but the run has %" PRId64
+                         ", and a resumed run keeps its shape; leave out --model",
+                         named_shapes[settings->model].name, flag->name, named, *field);
+    if (loaded && *field != loaded)
+        return error_set(
+            error, "--%s %" PRId64 " contradicts the model, which has %" PRId64 "; leave out --%s",
+            flag->name, *field, loaded,
+            settings_given(settings, field) || !named ? flag->name : "model");
+    if ((double)*field > flag->range.most)
+        return error_set(error, "the model has --%s %" PRId64 ", and the limit is %.0f", flag->name,
+                         *field, flag->range.most);
+    return true;
+}
+
+static bool resolve_shape(Settings *settings, const GptShape *loaded, int64_t tokenizer_vocab,
+                          Error *error) {
+    GptShape *shape = &settings->shape;
+    if (!loaded && !settings->init && takes_default(settings, &settings->model))
+        settings->model = 0;
+    bool is_named = !loaded || settings_given(settings, &settings->model);
+    GptShape named = is_named ? named_shapes[settings->model].shape : (GptShape){0};
+    GptShape file = loaded ? *loaded : (GptShape){0};
+    if (!loaded && !named.vocab && takes_default(settings, &shape->vocab))
+        shape->vocab = tokenizer_vocab;
+    return resolve_dimension(settings, &shape->layers, named.layers, file.layers, error) &&
+           resolve_dimension(settings, &shape->heads, named.heads, file.heads, error) &&
+           resolve_dimension(settings, &shape->width, named.width, file.width, error) &&
+           resolve_dimension(settings, &shape->context, named.context, file.context, error) &&
+           resolve_dimension(settings, &shape->vocab, named.vocab, file.vocab, error);
+}
+
+// A trained model is usually large, and wants small steps.
+static void resolve_run(Settings *settings) {
+    bool fine_tunes = settings->init != NULL;
+    int64_t context = settings->shape.context;
+    if (takes_default(settings, &settings->batch))
+        settings->batch = fine_tunes || settings->command != COMMAND_TRAIN ? 4 : 12;
+    if (takes_default(settings, &settings->seq_len))
+        settings->seq_len = fine_tunes ? smaller(256, context) : context;
+
+    Schedule *schedule = &settings->schedule;
+    if (takes_default(settings, &schedule->lr)) schedule->lr = fine_tunes ? 1e-4 : 1e-3;
+    if (takes_default(settings, &schedule->min_lr)) schedule->min_lr = schedule->lr / 10;
+    if (takes_default(settings, &schedule->warmup)) schedule->warmup = schedule->steps / 20;
+    if (takes_default(settings, &settings->sample_every)) settings->sample_every = schedule->steps;
+}
+
+static void resolve_optimizer(Settings *settings) {
+    const Variant *preset = &presets[settings->preset].variant;
+    Variant *variant = &settings->optimizer.variant;
+    if (takes_default(settings, &variant->precision)) variant->precision = preset->precision;
+    if (takes_default(settings, &variant->master)) variant->master = preset->master;
+    if (takes_default(settings, &variant->moment1)) variant->moment1 = preset->moment1;
+    if (takes_default(settings, &variant->moment2)) variant->moment2 = preset->moment2;
+    if (takes_default(settings, &variant->state)) variant->state = preset->state;
+    variant->grads = variant->precision;
+    settings->optimizer.seed = (uint64_t)settings->seed;
+}
+
+static bool check_shape(const Settings *settings, int64_t tokenizer_vocab, Error *error) {
+    const GptShape *shape = &settings->shape;
+    if (shape->heads < 1 || shape->width % shape->heads != 0)
+        return error_set(error,
+                         "--width %" PRId64 " is not a multiple of --heads %" PRId64
+                         "; the heads share the width equally, so change one of them",
+                         shape->width, shape->heads);
+    if (shape->vocab < tokenizer_vocab)
+        return error_set(error,
+                         "--vocab %" PRId64 " is too small: the tokenizer needs at least %" PRId64,
+                         shape->vocab, tokenizer_vocab);
+    if (settings->seq_len > shape->context)
+        return error_set(error,
+                         "--seq-len %" PRId64 " is longer than the model's context of %" PRId64
+                         "; lower it, or give a new model a larger --context",
+                         settings->seq_len, shape->context);
+    return true;
+}
+
+static bool check_step_size(const Settings *settings, Error *error) {
+    double tokens = (double)(settings->batch * settings->accumulate * settings->seq_len);
+    double scores = tokens * (double)(settings->shape.heads * round_up(settings->seq_len, 8));
+    if (tokens <= MOST_STEP_TOKENS &&
+        tokens * (double)settings->shape.width <= MOST_STEP_ACTIVATIONS &&
+        (settings->dropout == 0 || scores <= MOST_RANDOM_ELEMENTS))
+        return true;
+    return error_set(error,
+                     "--batch %" PRId64 " x --accumulate %" PRId64 " x --seq-len %" PRId64
+                     " is %.0f tokens in one step, too many for this model; lower one of them",
+                     settings->batch, settings->accumulate, settings->seq_len, tokens);
+}
+
+static bool check_schedule(const Schedule *schedule, Error *error) {
+    if (schedule->kind == SCHEDULE_CONSTANT || schedule->min_lr <= schedule->lr) return true;
+    return error_set(error, "--min-lr %g is above --lr %g, so the rate would rise; lower --min-lr",
+                     schedule->min_lr, schedule->lr);
+}
+
+bool settings_resolve(Settings *settings, const GptShape *loaded, int64_t tokenizer_vocab,
+                      Error *error) {
+    if (!resolve_shape(settings, loaded, tokenizer_vocab, error)) return false;
+    resolve_run(settings);
+    resolve_optimizer(settings);
+    return check_shape(settings, tokenizer_vocab, error) && check_step_size(settings, error) &&
+           check_schedule(&settings->schedule, error) &&
+           optimizer_check_settings(&settings->optimizer, error);
+}
