@@ -36,6 +36,8 @@ triple = $(if $(filter $(FOREIGN),$1),$(if $(filter %_neon.c,$1),aarch64,x86_64)
 gcc_for = $(addsuffix -,$(call triple,$1))gcc
 gcc_flags = $(LANGUAGE) $(WARNINGS) -Werror $(CPPFLAGS) $(call target_flags,$1)
 clang_flags = $(addprefix --target=,$(call triple,$1)) $(call gcc_flags,$1)
+# By default the analyzer spends seconds on each function with nested loops.
+TIDY_FLAGS := -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=25000
 
 lint: lint-c lint-python lint-shell lint-layout
 
@@ -48,7 +50,7 @@ $(STAMPS)/%.passed: %.c .clang-tidy Makefile
 	@echo "  LINT  $<"
 	@$(call gcc_for,$<) $(call gcc_flags,$<) -O2 -MMD -MP -MT $@ -MF $(@:.passed=.d) -S $< -o /dev/null
 	@clang $(call clang_flags,$<) -fsyntax-only $<
-	@clang-tidy --quiet $< -- $(call clang_flags,$<) -fno-caret-diagnostics
+	@clang-tidy --quiet $< -- $(call clang_flags,$<) $(TIDY_FLAGS)
 	@touch $@
 
 lint-python:

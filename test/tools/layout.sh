@@ -3,7 +3,7 @@
 set -eu
 
 faults() {
-    # Only what git tracks or is about to: a user's own texts and models may lie beside the source.
+    # Only what git tracks: a user's own texts and models may lie beside the source.
     git ls-files 2>/dev/null | cut -d/ -f1 | sort -u |
         grep -vxE '\..*|Makefile|README\.md|train\.c|model|optim|cuda|cpu|data|cli|core|test|doc' |
         sed 's/$/: does not belong at the top level/'
@@ -11,6 +11,10 @@ faults() {
     may_include core 'core/'
     for part in model optim data; do may_include $part "core/|$part/"; done
     for part in cpu cuda; do may_include $part "core/|$part/|optim/"; done
+    # Of the optimizer, a back end gets only the arithmetic: the headers with no source file.
+    for source in optim/*.c; do
+        grep -rnsF "#include \"${source%.c}.h\"" cpu cuda | sed 's/$/ (not an arithmetic header)/'
+    done
     may_include cli 'core/|model/|optim/|data/|cpu/|cuda/|cli/'
 }
 
