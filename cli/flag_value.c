@@ -5,16 +5,16 @@
 #include <stdlib.h>
 
 #include "cli/suggest.h"
-#include "core/heap.h"
+#include "data/list.h"
 
 void text_list_add(TextList *list, const char *text) {
-    list->items = (char **)heap_resize((void *)list->items, list->count + 1, sizeof *list->items);
+    list->items = list_grow(list->items, list->count, sizeof *list->items);
     list->items[list->count++] = heap_format("%s", text);
 }
 
 void text_list_free(TextList *list) {
     for (int i = 0; i < list->count; i++) free(list->items[i]);
-    free((void *)list->items);
+    free(list->items);
     *list = (TextList){0};
 }
 

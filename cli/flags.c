@@ -1,5 +1,6 @@
 #include "cli/flags.h"
 
+#include "data/model_folder.h"
 #include "optim/presets.h"
 
 const CommandInfo commands[COMMAND_COUNT] = {
@@ -88,10 +89,8 @@ enum {
 // With the checks in cli/settings.c, these limits keep every size within int64_t and every counter
 // within its field of RandomKey.
 #define MOST_STEPS 2e9
-#define MOST_LAYERS 4096
 #define MOST_WIDTH 65536
 #define MOST_CONTEXT 1048576
-#define MOST_VOCAB 16777216
 #define MOST_ROWS 1048576
 #define MOST_PASSES 65536
 #define MOST_EXACT 9007199254740991.0 // 2^53 - 1: any reader of JSON gets it back exactly
@@ -140,7 +139,7 @@ const Flag flags[] = {
     {"model", GROUP_MODEL, TRAIN, CHOICE(model, model_choice),
      .derived = "tiny",
      .help = "a named shape"},
-    {"layers", GROUP_MODEL, TRAIN, INTEGER(shape.layers, 1, MOST_LAYERS),
+    {"layers", GROUP_MODEL, TRAIN, INTEGER(shape.layers, 1, MODEL_MAX_LAYERS),
      .derived = "from --model", .resume = RESUME_FIXES,
      .help = "transformer blocks"},
     {"heads", GROUP_MODEL, TRAIN, INTEGER(shape.heads, 1, MOST_WIDTH),
@@ -152,7 +151,7 @@ const Flag flags[] = {
     {"context", GROUP_MODEL, TRAIN, INTEGER(shape.context, 1, MOST_CONTEXT),
      .derived = "from --model", .resume = RESUME_FIXES,
      .help = "the most tokens that the model sees at once"},
-    {"vocab", GROUP_MODEL, TRAIN, INTEGER(shape.vocab, 1, MOST_VOCAB),
+    {"vocab", GROUP_MODEL, TRAIN, INTEGER(shape.vocab, 1, MODEL_MAX_DIMENSION),
      .derived = "50257 for the gpt2 shapes, else the tokenizer's", .resume = RESUME_FIXES,
      .help = "rows of the token table"},
     {"dropout", GROUP_MODEL, TRAIN, FRACTION(dropout), .initial = "0",
@@ -168,7 +167,7 @@ const Flag flags[] = {
     {"temperature", GROUP_SAMPLING, SAMPLE, REAL(temperature, 0, MOST_FLOAT),
      .initial = "0.8", .resume = RESUME_FORGETS,
      .help = "divides the logits; 0 always takes the likeliest token"},
-    {"top-k", GROUP_SAMPLING, SAMPLE, INTEGER(top_k, 0, MOST_VOCAB),
+    {"top-k", GROUP_SAMPLING, SAMPLE, INTEGER(top_k, 0, MODEL_MAX_DIMENSION),
      .initial = "0", .resume = RESUME_FORGETS,
      .help = "draw from the N likeliest tokens; 0 is all"},
     {"top-p", GROUP_SAMPLING, SAMPLE, REAL(top_p, 0, 1, .above_least = true),

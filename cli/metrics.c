@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/heap.h"
+#include "data/list.h"
 
 enum { WINDOW_BYTES = 16384 }; // far longer than any line of ours
 
@@ -132,10 +132,7 @@ static void add_point(Curve *curve, const Json *line, const char *key, int64_t s
     double loss = 0;
     Error ignored;
     if (!value || !json_get_double(&loss, value, NULL, &ignored) || !isfinite(loss)) return;
-    bool is_full = (curve->count & (curve->count - 1)) == 0; // the capacity is a power of two
-    if (is_full)
-        curve->points =
-            heap_resize(curve->points, larger(1, 2 * curve->count), sizeof *curve->points);
+    curve->points = list_grow(curve->points, curve->count, sizeof *curve->points);
     curve->points[curve->count++] = (CurvePoint){(double)step, loss};
 }
 

@@ -8,23 +8,20 @@ Terminal terminal_open(FILE *stream) {
     return (Terminal){.stream = stream, .filtered = isatty(fileno(stream)) == 1};
 }
 
-// The bytes in the character that starts with `lead`, or 0 if none does.
-static int character_length(uint8_t lead) {
-    if (lead < 0x80) return 1;
-    if (lead < 0xc2) return 0;
-    return lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : lead < 0xf5 ? 4 : 0;
+// The bytes that a character with this first byte claims to have.
+static int claimed_length(uint8_t first) {
+    return first < 0xc2 || first > 0xf4 ? 1 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
 }
 
-// Whether a whole character is well formed, and no control code.
-static bool is_printable(const uint8_t *bytes, int length) {
-    // Anything below these is a control code or has a shorter spelling.
-    static const uint32_t least[] = {[1] = 0x20, [2] = 0xa0, [3] = 0x800, [4] = 0x10000};
-    uint32_t code = length == 1 ? bytes[0] : bytes[0] & (0x7fU >> length);
-    for (int i = 1; i < length; i++) code = code << 6 | (bytes[i] & 0x3fU);
-    if (code == '\n' || code == '\t') return true;
-    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-    bool is_no_character = code == 0xfffe || code == 0xffff || code > 0x10ffff;
-    return code >= least[length] && code != 0x7f && !is_surrogate && !is_no_character;
+static bool is_printable(const char *character, int length) {
+    const uint8_t *bytes = (const uint8_t *)character;
+    if (utf8_length(character, length) != length) return false;
+    if (length == 1)
+        return bytes[0] == '\n' || bytes[0] == '\t' || (bytes[0] >= ' ' && bytes[0] != 0x7f);
+    bool is_c1_control = bytes[0] == 0xc2 && bytes[1] < 0xa0; // U+0080 to U+009F
+    bool is_noncharacter =
+        bytes[0] == 0xef && bytes[1] == 0xbf && bytes[2] >= 0xbe; // U+FFFE, U+FFFF
+    return !is_c1_control && !is_noncharacter;
 }
 
 static void replace_pending(Terminal *terminal) {
@@ -35,10 +32,10 @@ static void replace_pending(Terminal *terminal) {
 static void filter_byte(Terminal *terminal, uint8_t byte) {
     bool continues = (byte & 0xc0) == 0x80;
     if (!continues) replace_pending(terminal);
-    terminal->pending[terminal->pending_count++] = byte;
-    int length = character_length(terminal->pending[0]);
+    terminal->pending[terminal->pending_count++] = (char)byte;
+    int length = claimed_length((uint8_t)terminal->pending[0]);
     if (terminal->pending_count < length) return;
-    if (length > 0 && is_printable(terminal->pending, length)) {
+    if (is_printable(terminal->pending, length)) {
         fwrite(terminal->pending, 1, length, terminal->stream);
         terminal->pending_count = 0;
     }

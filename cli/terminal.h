@@ -5,12 +5,12 @@
 
 #include <stdio.h>
 
-#include "core/shared.h"
+#include "data/utf8.h"
 
 typedef struct {
     FILE *stream;
     bool filtered;
-    uint8_t pending[4]; // the start of a character whose other bytes have not come yet
+    char pending[UTF8_MAX_BYTES]; // the start of a character whose other bytes have not come yet
     int pending_count;
 } Terminal;
 
