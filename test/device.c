@@ -209,7 +209,7 @@ void device_end_case(void) {
 
 static void run_on_devices(void (*check)(const Backend *backend), Tier tier, bool replays) {
     static const int64_t budgets[] = {
-        [TIER_QUICK] = MIB / 2, [TIER_NORMAL] = 24 * MIB, [TIER_FULL] = GIB};
+        [TIER_QUICK] = 2 * MIB, [TIER_NORMAL] = 24 * MIB, [TIER_FULL] = GIB};
     const char *wanted = getenv("TEST_DEVICE");
     Device devices[MOST_DEVICES];
     int count = list_devices(devices);

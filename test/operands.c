@@ -25,10 +25,14 @@ Case case_choose(const Backend *backend, int number, bool is_exact) {
         Format weight, gradient;
         bool stochastic;
     } choices[CASE_FORMATS] = {
+        // Every pair, and the common ones twice. Only bf16 may take notice of `stochastic`.
         {FORMAT_FP32, FORMAT_FP32, false}, {FORMAT_BF16, FORMAT_BF16, true},
         {FORMAT_FP16, FORMAT_FP32, false}, {FORMAT_BF16, FORMAT_BF16, false},
         {FORMAT_FP32, FORMAT_BF16, true},  {FORMAT_BF16, FORMAT_FP32, true},
-        {FORMAT_FP16, FORMAT_FP16, true}, // only bf16 may take notice of `stochastic`
+        {FORMAT_FP16, FORMAT_FP16, true},  {FORMAT_FP32, FORMAT_FP32, true},
+        {FORMAT_BF16, FORMAT_BF16, true},  {FORMAT_FP16, FORMAT_BF16, true},
+        {FORMAT_FP32, FORMAT_FP16, false}, {FORMAT_BF16, FORMAT_FP16, false},
+        {FORMAT_FP32, FORMAT_BF16, false},
     };
     int choice = number % CASE_FORMATS;
     Case trial = {.weight = choices[choice].weight,

@@ -25,7 +25,7 @@
 // What it costs to draw, copy and compare one element, and to set up one case, in multiply-adds.
 enum { ELEMENT_WORK = 64, CASE_WORK = 1 << 16 };
 
-enum { CASE_FORMATS = 7 };
+enum { CASE_FORMATS = 13 };
 
 typedef struct {
     Format weight, activation, gradient;

@@ -18,7 +18,7 @@ static void check_shapes(const Backend *backend, void (*check)(const Backend *, 
     int number = 0;
     for (const Shape *s = shapes; s < shapes + LENGTH(shapes); s++) {
         int64_t work = CASE_WORK + s->rows * s->positions * s->width * 6 * ELEMENT_WORK;
-        for (int left = device_case_count(work, 2 * 3 * 5 * CASE_FORMATS); left > 0; left--) {
+        for (int left = device_case_count(work, 3 * 5 * CASE_FORMATS); left > 0; left--) {
             check(backend, *s, number++);
             device_end_case();
         }
@@ -83,7 +83,7 @@ static void embed_backward_case(const Backend *backend, Shape s, int number) {
     int64_t context = s.positions + device_random() % 3;
     const int32_t *ids = draw_ids(tokens, vocab);
     Buffer *d_out = operand_random("d_out", &trial, trial.activation, tokens, s.width);
-    if (number % 13 == 12) operand_spoil(d_out);
+    if (number % 7 == 6) operand_spoil(d_out);
     Destination d_tokens =
         destination_create("d_token_table", &trial, true, number % 11 == 5, vocab, s.width);
     Destination d_positions = destination_create("d_position_table", &trial, number % 2,

@@ -115,7 +115,7 @@ static void check_shapes(const Backend *backend, void (*check)(const Backend *, 
         int64_t queries = (int64_t)s->rows * s->heads * s->positions;
         int64_t work = CASE_WORK + queries * s->positions * 4 * (s->head_size + ELEMENT_WORK / 2) +
                        queries * s->head_size * 4 * ELEMENT_WORK;
-        for (int left = device_case_count(work, 2 * 3 * 5 * CASE_FORMATS); left > 0; left--) {
+        for (int left = device_case_count(work, 3 * 5 * CASE_FORMATS); left > 0; left--) {
             check(backend, *s, number++);
             device_end_case();
         }

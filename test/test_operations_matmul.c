@@ -140,7 +140,7 @@ static void check_case(const Backend *backend, Shape s, int number) {
     Operands x =
         operands_create(&trial, use, s, layout, stride_kinds[number % LENGTH(stride_kinds)]);
     if (number % 4 == 1) reach_tails(&x);
-    if (number % 13 == 12) operand_spoil(number % 2 ? x.a : x.b);
+    if (number % 7 == 6) operand_spoil(number % 2 ? x.a : x.b);
     Matmul op = {.out = x.out->array,
                  .a = x.a->array,
                  .b = x.b->array,
