@@ -1,0 +1,21 @@
+// How the tuned kernels share out their work. Threads split the outputs and never a sum, so the
+// result does not depend on how many there are.
+#pragma once
+
+#include "cpu/workspace.h"
+
+// The team for an operation that touches this many elements: waking it takes microseconds.
+SHARED int threads_for(int64_t elements) {
+    return elements < 8192 ? 1 : cpu_thread_count();
+}
+
+typedef struct {
+    int64_t first, count;
+} Range;
+
+// Part number `part` of `total` items that are cut evenly, at multiples of `unit`.
+SHARED Range range_part(int64_t total, int64_t unit, int64_t part, int64_t parts) {
+    int64_t units = divide_up(total, unit);
+    int64_t first = units * part / parts * unit;
+    return (Range){first, smaller(total, units * (part + 1) / parts * unit) - first};
+}
