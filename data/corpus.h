@@ -32,7 +32,8 @@ bool corpus_open(Corpus *corpus, const char *const *paths, int path_count,
                  const Tokenizer *tokenizer, Error *error);
 void corpus_close(Corpus *corpus); // a zeroed one may be closed too
 
-// Reads `count` tokens from position `first`. It allocates nothing.
+// Reads `count` tokens from position `first`. It allocates nothing, and is for one thread at a
+// time.
 bool corpus_read(int32_t *out, Corpus *corpus, int64_t first, int64_t count, Error *error);
 
 // The fingerprint is an array with each file's absolute path, size and CRC-32.
