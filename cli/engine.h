@@ -1,0 +1,28 @@
+// A model on a device, with the memory to run it and, in training, its optimizer.
+#pragma once
+
+#include "cli/machine.h"
+#include "model/pass.h"
+#include "optim/optimizer.h"
+
+typedef struct {
+    Gpt gpt;
+    Activations activations;
+    Optimizer *optimizer; // NULL unless the activations keep everything
+    Arena arena;
+    Machine machine;
+} Engine;
+
+// Opens the devices and allocates everything, for the settings' shape, batch and seq-len. The
+// weights are still to be loaded.
+void engine_open(Engine *engine, const Settings *settings, Keep keep);
+void engine_close(Engine *engine);
+
+// A pass that does not train, over this many rows and positions.
+Pass engine_pass(const Engine *engine, int64_t rows, int64_t positions);
+
+// The sum of the first `count` losses on the host, once the device has delivered them.
+double engine_loss_sum(const Engine *engine, int64_t count);
+
+int64_t engine_device_bytes(const Engine *engine);
+int64_t engine_host_bytes(const Engine *engine);

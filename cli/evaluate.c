@@ -1,0 +1,53 @@
+#include "cli/evaluate.h"
+
+#include <inttypes.h>
+
+bool evaluate_check(const Split *split, Error *error) {
+    if (split->tokens >= 2) return true;
+    return error_set(error, "%s: too little text for %s: it gets %" PRId64 " token%s and needs 2",
+                     split->corpus->name, split->purpose, split->tokens,
+                     split->tokens == 1 ? "" : "s");
+}
+
+static void read_row(const Pass *pass, int64_t row, const Split *split, int64_t position) {
+    Tokens host = pass_host_tokens(pass);
+    int64_t length = pass->positions;
+    int64_t first = split->first + position;
+    Error error;
+    if (!corpus_read(host.inputs + row * length, split->corpus, first, length, &error) ||
+        !corpus_read(host.targets + row * length, split->corpus, first + 1, length, &error))
+        fail("%s", error.message);
+}
+
+// Until the end, total->loss is a sum.
+static void score(Evaluation *total, const Engine *engine, const Pass *pass) {
+    pass_forward(pass);
+    pass_loss(pass);
+    pass->backend->synchronize();
+    total->loss += engine_loss_sum(engine, pass->rows * pass->positions);
+    total->tokens += pass->rows * pass->positions;
+}
+
+Evaluation evaluate(const Engine *engine, const Split *split, int64_t most_batches) {
+    int64_t batch = engine->activations.rows;
+    int64_t length = engine->activations.positions;
+    int64_t windows = (split->tokens - 1) / length;
+    bool reads_all = most_batches == 0 || most_batches > windows / batch;
+    int64_t rows = reads_all ? windows : most_batches * batch;
+    double spacing = reads_all ? 1 : (double)windows / (double)rows;
+
+    Evaluation total = {0};
+    for (int64_t first = 0; first < rows; first += batch) {
+        Pass pass = engine_pass(engine, smaller(batch, rows - first), length);
+        for (int64_t row = 0; row < pass.rows; row++)
+            read_row(&pass, row, split, (int64_t)((double)(first + row) * spacing) * length);
+        score(&total, engine, &pass);
+    }
+    Pass last = engine_pass(engine, 1, (split->tokens - 1) % length);
+    if (reads_all && last.positions > 0) {
+        read_row(&last, 0, split, windows * length);
+        score(&total, engine, &last);
+    }
+    total.loss /= (double)total.tokens;
+    return total;
+}

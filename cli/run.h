@@ -1,0 +1,32 @@
+// A training run, ready for its next step: settings, text, model, optimizer and folder.
+#pragma once
+
+#include "cli/engine.h"
+#include "cli/metrics.h"
+#include "data/batches.h"
+
+typedef struct {
+    Settings *settings;
+    char *folder;
+    Tokenizer tokenizer;
+    Corpus corpus, validation_corpus; // the second only under --val-data
+    Batches batches;
+    Split validation; // its corpus is NULL if validation is off
+    Engine engine;
+    Metrics metrics;
+
+    int64_t step; // steps done, over the whole life of the run
+    int64_t rows; // rows of text consumed by them
+
+    // For the summary. A loss is NaN until there is one.
+    double loss, val_loss;
+    double tokens_trained, training_ms; // by this process
+} Run;
+
+// Starts a new run, or finds where the one under --resume stopped. Nothing is written until all of
+// it has been checked. Returns false, with nothing to close, if no step is left to do.
+bool run_open(Run *run, Settings *settings);
+void run_close(Run *run);
+
+// The last step that this process runs.
+int64_t run_last_step(const Settings *settings);

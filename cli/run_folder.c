@@ -1,0 +1,189 @@
+#include "cli/run_folder.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "cli/plot.h"
+#include "cli/settings_json.h"
+#include "core/heap.h"
+
+#define RUNS_FOLDER "runs"
+#define SETTINGS_FILE "settings.json"
+#define METRICS_FILE "metrics.jsonl"
+
+static bool holds_run(const char *folder) {
+    return file_exists_in(folder, SETTINGS_FILE) || file_exists_in(folder, METRICS_FILE) ||
+           file_exists_in(folder, "latest");
+}
+
+// Whether a resumed run moves to a folder of its own.
+static bool branches_off(const Settings *settings) {
+    if (!settings->resume || !settings->out) return false;
+    struct stat from;
+    struct stat to;
+    return stat(settings->resume, &from) != 0 || stat(settings->out, &to) != 0 ||
+           from.st_dev != to.st_dev || from.st_ino != to.st_ino;
+}
+
+void run_folder_check(const Settings *settings) {
+    const char *resume = settings->resume;
+    if (resume && !file_exists(resume)) fail("--resume %s: there is no such folder", resume);
+    if (resume && file_exists_in(resume, "trainer.json"))
+        fail("--resume %s: this is one checkpoint; give the run's folder that holds it, or use "
+             "--init to start a new run from its weights",
+             resume);
+    if (resume && !holds_run(resume))
+        fail("--resume %s: this is not a run's folder, as it has no " SETTINGS_FILE, resume);
+    if (settings->out && holds_run(settings->out) && (!resume || branches_off(settings)))
+        fail("--out %s already holds a run; go on with --resume %s, or choose another folder",
+             settings->out, settings->out);
+}
+
+// Every checkpoint has a copy of the settings, which serves if settings.json is gone.
+void run_folder_inherit_settings(Settings *settings) {
+    bool has_own = file_exists_in(settings->resume, SETTINGS_FILE);
+    char *path = path_join(settings->resume, has_own ? SETTINGS_FILE : "latest/trainer.json");
+    Json root;
+    const Json *saved = &root;
+    Error error;
+    if (!json_load(&root, path, &error) ||
+        (!has_own && !json_get(&saved, &root, "settings", JSON_OBJECT, &error)))
+        fail("%s", error.message);
+    bool is_usage;
+    if (!settings_inherit(settings, &is_usage, saved, &error)) {
+        if (is_usage) fail_usage("%s", error.message);
+        fail("%s", error.message);
+    }
+    json_free(&root);
+    free(path);
+}
+
+static void write_settings(JsonWriter *writer, const char *key, const Settings *settings) {
+    json_begin_object(writer, key);
+    settings_write(writer, settings);
+    json_end_object(writer);
+}
+
+static void write_trainer_members(JsonWriter *writer, const void *context) {
+    const Run *run = context;
+    json_write_integer(writer, "rows", run->rows);
+    json_write_integer(writer, "updates", optimizer_updates(run->engine.optimizer));
+    json_write_float(writer, "loss_scale", optimizer_loss_scale(run->engine.optimizer));
+    write_settings(writer, "settings", run->settings);
+    corpus_write_fingerprint(writer, "data", &run->corpus);
+}
+
+bool run_folder_restore(Run *run, const Checkpoint *checkpoint, Error *error) {
+    const Json *trainer = &checkpoint->trainer;
+    const Json *fingerprint;
+    int64_t updates;
+    if (!json_get_integer(&run->rows, trainer, "rows", 0, INT64_MAX / 2, error) ||
+        !json_get_integer(&updates, trainer, "updates", 0, checkpoint->step, error) ||
+        !json_get(&fingerprint, trainer, "data", JSON_ARRAY, error))
+        return false;
+    if (!corpus_matches_fingerprint(&run->corpus, fingerprint, error))
+        warning("%s; going on with the text as it is now", error->message);
+    return optimizer_load_state(run->engine.optimizer, &checkpoint->optimizer, updates, error);
+}
+
+// Making the folder is the claim on it, so two runs that start together get different ones.
+static bool claim_free_folder(char **folder, Error *error) {
+    if (!folder_create(RUNS_FOLDER, error)) return false;
+    for (int number = 1;; number++) {
+        *folder = heap_format(RUNS_FOLDER "/%03d", number);
+        if (mkdir(*folder, 0777) == 0) return true;
+        if (errno != EEXIST)
+            return error_set(error, "cannot create %s: %s; choose a folder with --out", *folder,
+                             strerror(errno));
+        free(*folder);
+    }
+}
+
+// A run that branches off keeps the curve that led to it.
+static bool copy_metrics(const char *path, const char *old_folder, Error *error) {
+    char *old_path = path_join(old_folder, METRICS_FILE);
+    char *text = NULL;
+    int64_t bytes;
+    bool ok = !file_exists(old_path) || (file_read_all(&text, &bytes, old_path, 4 * GIB, error) &&
+                                         file_replace(path, text, bytes, error));
+    free(text);
+    free(old_path);
+    return ok;
+}
+
+static bool save_json(JsonWriter *writer, const Run *run, const char *name, Error *error) {
+    char *path = path_join(run->folder, name);
+    bool ok = json_save_and_free(writer, path, error);
+    free(path);
+    return ok;
+}
+
+static bool save_checkpoint(Run *run, Error *error) {
+    if (run->settings->no_save) return true;
+    CheckpointContents contents = {.step = run->step,
+                                   .shape = run->settings->shape,
+                                   .dropout = run->settings->dropout,
+                                   .tokenizer = &run->tokenizer,
+                                   .weights = optimizer_weights(run->engine.optimizer),
+                                   .optimizer = optimizer_state(run->engine.optimizer),
+                                   .write_members = write_trainer_members,
+                                   .context = run};
+    return checkpoint_save(run->folder, &contents, run->settings->keep, error);
+}
+
+bool run_folder_open(Run *run, Error *error) {
+    const Settings *settings = run->settings;
+    const char *named = settings->out ? settings->out : settings->resume;
+    bool is_branch = branches_off(settings) && run->step > 0;
+    if (named) run->folder = heap_format("%s", named);
+    if (named ? !folder_create(named, error) : !claim_free_folder(&run->folder, error))
+        return false;
+
+    JsonWriter writer = {.indented = true};
+    write_settings(&writer, NULL, settings);
+    char *metrics_path = path_join(run->folder, METRICS_FILE);
+    bool ok = save_json(&writer, run, SETTINGS_FILE, error) &&
+              (!is_branch || copy_metrics(metrics_path, settings->resume, error)) &&
+              metrics_open(&run->metrics, metrics_path, run->step, error) &&
+              (!is_branch || save_checkpoint(run, error));
+    free(metrics_path);
+    return ok;
+}
+
+static bool save_summary(const Run *run, Error *error) {
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    JsonWriter writer = {.indented = true};
+    json_begin_object(&writer, NULL);
+    json_write_integer(&writer, "step", run->step);
+    json_write_double(&writer, "loss", run->loss);
+    json_write_double(&writer, "val_loss", run->val_loss);
+    json_write_double(&writer, "tokens_per_second", 1e3 * run->tokens_trained / run->training_ms);
+    json_write_integer(&writer, "parameters", gpt_parameter_count(&run->engine.gpt));
+    json_write_integer(&writer, "peak_device_bytes", engine_device_bytes(&run->engine));
+    json_write_integer(&writer, "peak_host_bytes", engine_host_bytes(&run->engine));
+    json_write_integer(&writer, "peak_resident_bytes", usage.ru_maxrss * KIB);
+    json_write_string(&writer, "device", run->engine.machine.device->name);
+    write_settings(&writer, "settings", run->settings);
+    json_end_object(&writer);
+    return save_json(&writer, run, "summary.json", error);
+}
+
+static bool save_plot(const Run *run, Error *error) {
+    RunCurves curves;
+    if (!metrics_read(&curves, run->metrics.path, error)) return false;
+    curves.name = run->folder;
+    char *path = path_join(run->folder, "loss.svg");
+    bool ok = plot_write_losses(path, &curves, 1, error);
+    free(path);
+    metrics_free_curves(&curves);
+    return ok;
+}
+
+// The checkpoint comes last: a run whose last one exists has nothing left to write.
+bool run_folder_save(Run *run, Error *error) {
+    return metrics_sync(&run->metrics, error) && save_summary(run, error) &&
+           save_plot(run, error) && save_checkpoint(run, error);
+}

@@ -1,0 +1,21 @@
+// What a run keeps in its folder: settings.json, metrics.jsonl, summary.json, loss.svg and the
+// checkpoints. doc/files.md describes them.
+#pragma once
+
+#include "cli/run.h"
+#include "data/checkpoint.h"
+
+// Ends the program if --resume names no run, or --out names another.
+void run_folder_check(const Settings *settings);
+
+// Gives the flags that the command line left out their values from the run under --resume.
+void run_folder_inherit_settings(Settings *settings);
+
+// Takes the counters and the optimizer's state from a checkpoint.
+bool run_folder_restore(Run *run, const Checkpoint *checkpoint, Error *error);
+
+// Chooses and makes the folder, saves the settings, and opens the metrics after the steps done.
+bool run_folder_open(Run *run, Error *error);
+
+// Writes the summary and the plot, then a checkpoint unless --no-save is given.
+bool run_folder_save(Run *run, Error *error);

@@ -1,0 +1,159 @@
+// Adamant trains a GPT. This file is the training loop; a step is
+//
+//   for each pass:  read rows of text, run the model forward, score it, run it backward
+//   then:           clip the gradient, and let AdamW move the weights
+//
+// model/ has the passes, optim/ the update, and cli/run.c what comes before the first step.
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cli/commands.h"
+#include "cli/evaluate.h"
+#include "cli/generate.h"
+#include "cli/help.h"
+#include "cli/progress.h"
+#include "cli/run_folder.h"
+#include "core/clock.h"
+
+static int64_t tokens_per_step(const Settings *settings) {
+    return settings->batch * settings->accumulate * settings->seq_len;
+}
+
+// Leaves the gradient of the step's mean loss with the optimizer. The device may still be working
+// when this returns.
+static void compute_gradient(Run *run, int64_t step) {
+    const Settings *settings = run->settings;
+    Optimizer *optimizer = run->engine.optimizer;
+    Training training = {.seed = (uint64_t)settings->seed,
+                         .step = step,
+                         .passes = settings->accumulate,
+                         .dropout = (float)settings->dropout,
+                         .gradient_scale =
+                             optimizer_loss_scale(optimizer) / (float)tokens_per_step(settings),
+                         .sink = optimizer_gradient_sink(optimizer)};
+    Pass pass = engine_pass(&run->engine, settings->batch, settings->seq_len);
+    pass.training = &training;
+
+    for (pass.number = 0; pass.number < training.passes; pass.number++) {
+        Tokens tokens = pass_host_tokens(&pass);
+        Error error;
+        if (!batches_fill(tokens.inputs, tokens.targets, &run->batches, run->rows, pass.rows,
+                          &error))
+            fail("%s", error.message);
+        run->rows += pass.rows;
+
+        pass_forward(&pass);
+        pass_loss(&pass);
+        pass_backward(&pass);
+    }
+}
+
+static void take_step(Run *run) {
+    double start_ms = clock_ms();
+    int64_t step = ++run->step;
+    int64_t tokens = tokens_per_step(run->settings);
+    double lr = schedule_rate(&run->settings->schedule, step);
+
+    compute_gradient(run, step);
+    StepOutcome outcome = optimizer_step(run->engine.optimizer, step, lr); // waits for the device
+    run->loss = engine_loss_sum(&run->engine, tokens) / (double)tokens;
+
+    StepMetrics metrics = {.step = step,
+                           .loss = run->loss,
+                           .lr = lr,
+                           .grad_norm = (double)outcome.norm,
+                           .step_ms = clock_ms() - start_ms,
+                           .optimizer_ms = outcome.milliseconds,
+                           .skipped = outcome.skipped};
+    run->tokens_trained += (double)tokens;
+    run->training_ms += metrics.step_ms;
+    Error error;
+    if (!metrics_write_step(&run->metrics, &metrics, &error)) fail("%s", error.message);
+    if (outcome.skipped) warning("step %" PRId64 " was skipped: its gradient is not finite", step);
+}
+
+static void validate(Run *run) {
+    run->val_loss = evaluate(&run->engine, &run->validation, run->settings->eval_batches).loss;
+    Error error;
+    if (!metrics_write_validation(&run->metrics, run->step, run->val_loss, &error))
+        fail("%s", error.message);
+    notice("step %" PRId64 ": validation loss %.4f", run->step, run->val_loss);
+}
+
+static void save(Run *run) {
+    Error error;
+    if (!run_folder_save(run, &error)) fail("%s", error.message);
+}
+
+// A sample that cannot be shown is no reason to stop training.
+static void show_sample(const Run *run) {
+    Error error;
+    notice("step %" PRId64 ": a sample", run->step);
+    if (!generate_text(&run->engine, &run->tokenizer, run->settings, run->step, &error))
+        warning("%s", error.message);
+}
+
+// Whether something done every `interval` steps, and after the schedule's last, is due.
+static bool is_due(const Run *run, int64_t interval) {
+    return run->step == run->settings->schedule.steps || (interval && run->step % interval == 0);
+}
+
+static void say_what_next(const Run *run) {
+    if (run->settings->no_save) return;
+    if (run->step < run->settings->schedule.steps)
+        notice("stopped after step %" PRId64 "; go on with: train --resume %s", run->step,
+               run->folder);
+    else
+        notice("saved in %s, with its curve in loss.svg; write more with: train sample %s",
+               run->folder, run->folder);
+}
+
+static void train(Settings *settings) {
+    Run run;
+    if (!run_open(&run, settings)) return;
+    int64_t last_step = run_last_step(settings);
+    Progress progress = {.style = progress_style(settings->quiet),
+                         .steps = settings->schedule.steps,
+                         .first_step = run.step + 1,
+                         .last_step = last_step,
+                         .tokens_per_step = tokens_per_step(settings),
+                         .start_ms = clock_ms()};
+
+    while (run.step < last_step) {
+        take_step(&run);
+        progress_update(&progress, run.step, run.loss, clock_ms());
+        if (run.validation.corpus && is_due(&run, settings->eval_every)) validate(&run);
+        if (is_due(&run, settings->save_every) || run.step == last_step) save(&run);
+        if (settings->sample_every && is_due(&run, settings->sample_every)) show_sample(&run);
+    }
+    say_what_next(&run);
+    run_close(&run);
+}
+
+static void run_command(Settings *settings) {
+    switch (settings->command) {
+    case COMMAND_SAMPLE: command_sample(settings); break;
+    case COMMAND_EVAL: command_eval(settings); break;
+    case COMMAND_INFO: command_info(settings); break;
+    default: train(settings); break;
+    }
+}
+
+int main(int argc, char **argv) {
+    static Settings settings;
+    Error error;
+    if (!settings_parse(&settings, argc, argv, &error)) fail_usage("%s", error.message);
+    notice_set_quiet(settings.quiet);
+
+    if (settings.help)
+        help_print(stdout, settings.command);
+    else if (settings.version)
+        puts("Adamant " PROGRAM_VERSION);
+    else
+        run_command(&settings);
+
+    settings_free(&settings);
+    if (fflush(stdout) != 0) fail("cannot write to stdout: %s", strerror(errno));
+    return EXIT_SUCCESS;
+}
