@@ -123,9 +123,12 @@ static void expect_product(const Operands *x, const Matmul *op) {
         z[i] = reference_add(z[i], x->bias->values[i % op->n]);
     if (x->addend) expected_add(z, x->addend);
     if (op->epilogue == EPILOGUE_GELU && x->gelu_in) expect_near(x->gelu_in, z);
-    for (int64_t i = 0; op->epilogue != EPILOGUE_NONE && i < count; i++)
-        z[i] = op->epilogue == EPILOGUE_GELU ? reference_gelu(z[i])
-                                             : reference_gelu_backward(z[i], x->gelu_in->values[i]);
+    for (int64_t i = 0; i < count; i++) {
+        if (op->epilogue == EPILOGUE_GELU)
+            z[i] = reference_gelu(z[i]);
+        else if (x->gelu_in)
+            z[i] = reference_gelu_backward(z[i], x->gelu_in->values[i]);
+    }
     if (x->use->is_gradient)
         expect_gradient(x->out, z, &x->trial);
     else
@@ -161,7 +164,7 @@ static void check_case(const Backend *backend, Shape s, int number) {
               (int)op.b_stride);
     backend->matmul(&op);
     if (device_is_replaying())
-        buffer_download(x.out);
+        buffer_download(x.out); // marks it as an output
     else
         expect_product(&x, &op);
     device_end_case();

@@ -2,13 +2,15 @@
 // is first given a backlog, so that work which did not wait would run too early.
 #include "test/device.h"
 
-enum { COUNT = 1 << 16, BYTES = COUNT * sizeof(float), BACKLOG = 32, SLOTS = 2, CHUNKS = 12 };
+enum { COUNT = 1 << 16, BYTES = COUNT * sizeof(float), SLOTS = 2, CHUNKS = 12 };
+
+enum { BACKLOG_COPIES = 8, BACKLOG_BYTES = 4 * MIB };
 
 typedef struct {
     const Backend *backend;
-    float *from, *to;    // [CHUNKS, COUNT], pinned; `from` counts up from 1, and `to` is zero
-    float *slots[SLOTS]; // [COUNT], on the device, NaN
-    void *spare[STREAM_COUNT][2]; // [COUNT], on the device, for backlogs
+    float *from, *to;          // [CHUNKS, COUNT], pinned; `from` counts up from 1, and `to` is zero
+    float *slots[SLOTS];       // [COUNT], on the device, NaN
+    char *spare[STREAM_COUNT]; // [2, BACKLOG_BYTES], on the device
     Event *events[STREAM_COUNT][SLOTS];
 } Rig;
 
@@ -21,7 +23,8 @@ static Rig rig_create(const Backend *backend) {
     memset(rig.to, 0, CHUNKS * BYTES);
     for (int slot = 0; slot < SLOTS; slot++) rig.slots[slot] = device_bytes("slot", NULL, BYTES);
     for (Stream stream = 0; stream < STREAM_COUNT; stream++) {
-        for (int i = 0; i < 2; i++) rig.spare[stream][i] = device_bytes("spare", NULL, BYTES);
+        rig.spare[stream] = backend->allocate(SPACE_DEVICE, 2 * BACKLOG_BYTES);
+        CHECK(rig.spare[stream]);
         for (int slot = 0; slot < SLOTS; slot++) rig.events[stream][slot] = backend->event_create();
     }
     return rig;
@@ -29,23 +32,26 @@ static Rig rig_create(const Backend *backend) {
 
 static void rig_destroy(const Rig *rig) {
     rig->backend->synchronize();
-    for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+    for (Stream stream = 0; stream < STREAM_COUNT; stream++) {
+        rig->backend->release(SPACE_DEVICE, rig->spare[stream], 2 * BACKLOG_BYTES);
         for (int slot = 0; slot < SLOTS; slot++)
             rig->backend->event_destroy(rig->events[stream][slot]);
+    }
     rig->backend->release(SPACE_PINNED, rig->from, CHUNKS * BYTES);
     rig->backend->release(SPACE_PINNED, rig->to, CHUNKS * BYTES);
     device_end_case();
 }
 
 static void add_backlog(const Rig *rig, Stream stream) {
-    for (int i = 0; i < BACKLOG; i++)
-        rig->backend->copy(rig->spare[stream][0], rig->spare[stream][1], BYTES, stream);
+    for (int i = 0; i < BACKLOG_COPIES; i++)
+        rig->backend->copy(rig->spare[stream], rig->spare[stream] + BACKLOG_BYTES, BACKLOG_BYTES,
+                           stream);
 }
 
-static void check_arrived(const float *found, const float *sent, int count, float factor) {
+static void check_arrived(const float *found, const float *sent, int count, float added) {
     for (int i = 0; i < count; i++)
-        CHECK_THAT(found[i] == sent[i] * factor, "element %d is %g, not %g", i, (double)found[i],
-                   (double)(sent[i] * factor));
+        CHECK_THAT(found[i] == sent[i] + added, "element %d is %g, not %g", i, (double)found[i],
+                   (double)(sent[i] + added));
 }
 
 static void check_one_stream_waits_for_another(const Backend *backend) {
@@ -63,7 +69,7 @@ static void check_one_stream_waits_for_another(const Backend *backend) {
             backend->copy(rig.to, rig.slots[0], BYTES, second);
             backend->record(read, second);
             backend->host_wait(read);
-            check_arrived(rig.to, rig.from, COUNT, 1);
+            check_arrived(rig.to, rig.from, COUNT, 0);
             rig_destroy(&rig);
         }
 }
@@ -72,10 +78,13 @@ QUICK_TEST(streams_wait_for_events) {
     device_for_each(check_one_stream_waits_for_another);
 }
 
-// Chunks pass through a ring of slots: up, doubled by an operation, and down. The first waits are
+// Chunks pass through a ring of slots: up, through an addition, and down. The first waits are
 // on events that were never recorded.
 static void check_pipeline(const Backend *backend) {
     Rig rig = rig_create(backend);
+    float *quarters = device_scratch(COUNT, sizeof(float));
+    for (int i = 0; i < COUNT; i++) quarters[i] = 0.25F;
+    Array addend = {device_bytes("addend", quarters, BYTES), FORMAT_FP32};
     for (int chunk = 0; chunk < CHUNKS; chunk++) {
         int slot = chunk % SLOTS;
         Array array = {rig.slots[slot], FORMAT_FP32};
@@ -89,7 +98,7 @@ static void check_pipeline(const Backend *backend) {
                                     .in = array,
                                     .count = COUNT,
                                     .mask = {.threshold = 0, .scale = 1},
-                                    .addend = array});
+                                    .addend = addend});
         backend->record(rig.events[STREAM_COMPUTE][slot], STREAM_COMPUTE);
 
         backend->stream_wait(STREAM_DOWNLOAD, rig.events[STREAM_COMPUTE][slot]);
@@ -97,7 +106,7 @@ static void check_pipeline(const Backend *backend) {
         backend->record(rig.events[STREAM_DOWNLOAD][slot], STREAM_DOWNLOAD);
     }
     backend->synchronize();
-    check_arrived(rig.to, rig.from, CHUNKS * COUNT, 2);
+    check_arrived(rig.to, rig.from, CHUNKS * COUNT, 0.25F);
     rig_destroy(&rig);
 }
 
@@ -133,7 +142,7 @@ static void check_zero_and_elapsed(const Backend *backend) {
     backend->record(marks[1], STREAM_COMPUTE);
     backend->host_wait(marks[1]);
     CHECK(rig.to[0] == 1 && rig.to[COUNT - 1] == COUNT);
-    check_arrived(rig.to + 1, rig.from + 1, COUNT - 2, 0);
+    for (int i = 1; i < COUNT - 1; i++) CHECK(rig.to[i] == 0);
     CHECK(backend->elapsed_ms(marks[0], marks[1]) >= 0);
     rig_destroy(&rig);
 }
