@@ -33,15 +33,15 @@ bool json_refuse(const Json *value, const char *wanted, Error *error) {
 
 // The value, or NULL and the reason.
 static const Json *find_typed(const Json *parent, const char *key, JsonType type, Error *error) {
-    if (key && parent->type != JSON_OBJECT) {
-        json_refuse(parent, type_names[JSON_OBJECT], error);
+    JsonType wanted = key ? JSON_OBJECT : type;
+    if (parent->type != wanted) {
+        json_refuse(parent, type_names[wanted], error);
         return NULL;
     }
-    const Json *value = key ? json_find(parent, key) : parent;
-    if (value && value->type == type) return value;
-    if (value)
-        json_refuse(value, type_names[type], error);
-    else if (parent->key)
+    if (!key) return parent;
+    const Json *member = json_find(parent, key);
+    if (member) return find_typed(member, NULL, type, error);
+    if (parent->key)
         error_set(error, "%s: \"%s\" is missing from \"%.100s\"", parent->origin, key, parent->key);
     else
         error_set(error, "%s: \"%s\" is missing", parent->origin, key);
