@@ -35,7 +35,7 @@ INLINED void philox_lanes(uint16_t *random, RandomBits counter, uint64_t seed) {
     _mm512_storeu_si512((__m512i *)random + 1, _mm512_unpackhi_epi64(low, high));
 }
 
-static void block_random(uint16_t *random, RandomKey key, int64_t first) {
+static void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
     UNROLLED
     for (int at = 0; at < BLOCK_SIZE; at += LANES * RANDOM_HALVES_PER_CALL) {
         uint64_t call = (uint64_t)(first + at) / RANDOM_HALVES_PER_CALL;

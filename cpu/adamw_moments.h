@@ -1,116 +1,197 @@
-// Decodes and encodes a block of either moment. The switches turn the recipe's encoding into a
-// constant, so that each encoding gets a vectorized loop of its own.
+// Loads and stores a block of either moment, with the scales that it needs. The switches turn the
+// recipe's encoding into a constant, so that each encoding gets a vectorized loop of its own.
 #pragma once
 
 #include "cpu/adamw_block.h"
 
-INLINED float *block_scale(const Chunk *chunk, StateArray scales, int64_t at) {
-    return (float *)chunk->state[scales] + at / BLOCK_SIZE;
-}
+// ---- Codes ----
 
-INLINED void block_load_m_as(float *m, Encoding encoding, const Chunk *chunk, int64_t at,
-                             int count) {
-    BLOCK_OF(uint32_t) codes[BLOCK_SIZE];
-    block_load_codes(codes, chunk->state[STATE_M], encoding_bits(encoding), at, count);
-    float scale = encoding_is_quantized(encoding) ? *block_scale(chunk, STATE_M_SCALE, at) : 1.0F;
-    EACH(i, count) m[i] = first_moment_decode(encoding, codes[i], scale);
-}
-
-INLINED void block_load_m(float *m, const Chunk *chunk, int64_t at, int count) {
-    switch (chunk->recipe.m) {
-    case ENCODING_FP32: block_load_m_as(m, ENCODING_FP32, chunk, at, count); break;
-    case ENCODING_BF16: block_load_m_as(m, ENCODING_BF16, chunk, at, count); break;
-    case ENCODING_8BIT: block_load_m_as(m, ENCODING_8BIT, chunk, at, count); break;
-    case ENCODING_4BIT: block_load_m_as(m, ENCODING_4BIT, chunk, at, count); break;
-    default: block_fill(m, 0.0F, count);
+INLINED void block_load_codes(uint32_t *codes, const Block *block, StateArray array, int bits) {
+    Codes spare, widened;
+    const uint8_t *in = block_source(&spare, block, block->chunk->state[array], bits);
+    if (bits == 4) {
+        VECTORIZED
+        for (int i = 0; i < BLOCK_SIZE / 2; i++) {
+            widened.bytes[2 * i] = in[i] & 0xf;
+            widened.bytes[2 * i + 1] = in[i] >> 4;
+        }
     }
+    VECTORIZED
+    for (int i = 0; i < BLOCK_SIZE; i++)
+        codes[i] = bits == 4 ? widened.bytes[i] : moment_code(in, bits, i);
 }
 
-INLINED void block_store_m_as(Encoding encoding, const UpdateRule *rule, const Chunk *chunk,
-                              int64_t at, const float *m, int count) {
-    bool stochastic = first_moment_is_stochastic(encoding, rule->rounding);
+INLINED void block_store_codes(const Block *block, StateArray array, int bits,
+                               const uint32_t *codes) {
+    Codes spare;
+    void *out = block_target(&spare, block, block->chunk->state[array], bits);
+    VECTORIZED
+    for (int i = 0; i < (bits == 4 ? BLOCK_SIZE / 2 : BLOCK_SIZE); i++) {
+        if (bits == 32) ((float *)out)[i] = float_from_bits(codes[i]);
+        if (bits == 16) ((uint16_t *)out)[i] = (uint16_t)codes[i];
+        if (bits == 8) ((uint8_t *)out)[i] = (uint8_t)codes[i];
+        if (bits == 4) ((uint8_t *)out)[i] = (uint8_t)(codes[2 * i] | codes[2 * i + 1] << 4);
+    }
+    block_finish(block->chunk->state[array], block, &spare, bits);
+}
+
+// ---- Scales ----
+
+static float *block_scale(const Block *block, StateArray scales) {
+    return (float *)block->chunk->state[scales] + block->at / BLOCK_SIZE;
+}
+
+// Magnitudes order as their bits do, and an integer maximum vectorizes.
+static float block_largest_magnitude(const float *values) {
+    int32_t largest = 0;
+    for (int i = 0; i < BLOCK_SIZE; i++) {
+        int32_t bits = (int32_t)float_to_bits(fabsf(values[i]));
+        largest = bits > largest ? bits : largest;
+    }
+    return float_from_bits((uint32_t)largest);
+}
+
+// The first of the values with the largest magnitude.
+static float block_largest_element(const float *values) {
+    float largest = block_largest_magnitude(values);
+    int first = BLOCK_SIZE - 1;
+    for (int i = 0; i < BLOCK_SIZE; i++) {
+        int candidate = fabsf(values[i]) == largest ? i : BLOCK_SIZE;
+        first = candidate < first ? candidate : first;
+    }
+    return values[first];
+}
+
+// What a matrix's margins give each element, a row at a time: v itself if it is factored, and
+// otherwise the scale of its code.
+static void block_spread_margins(float *restrict out, const Block *block, Margins margins) {
+    const Chunk *chunk = block->chunk;
+    int64_t row = (chunk->first + block->at) / chunk->columns;
+    int64_t column = (chunk->first + block->at) % chunk->columns;
+    for (int64_t done = 0; done < block->count; row++, column = 0) {
+        int64_t run = smaller(block->count - done, chunk->columns - column);
+        const float *columns = margins.column + column;
+        if (chunk->recipe.v == ENCODING_FACTORED) {
+            float share = factored_row_share(margins.row[row], *chunk->row_mean);
+            for (int64_t i = 0; i < run; i++)
+                out[done + i] = factored_second_moment(share, columns[i]);
+        } else {
+            for (int64_t i = 0; i < run; i++)
+                out[done + i] = four_bit_scale_v(margins.row[row], columns[i]);
+        }
+        done += run;
+    }
+    block_clear_padding(out, block);
+}
+
+// ---- The first moment ----
+
+INLINED void block_load_m_as(float *m, Encoding encoding, const Block *block) {
+    ALIGNED uint32_t codes[BLOCK_SIZE];
+    if (encoding != ENCODING_NONE) block_load_codes(codes, block, STATE_M, encoding_bits(encoding));
+    float scale = encoding_is_quantized(encoding) ? *block_scale(block, STATE_M_SCALE) : 1.0F;
+    VECTORIZED
+    for (int i = 0; i < BLOCK_SIZE; i++)
+        m[i] = encoding == ENCODING_NONE ? 0.0F : first_moment_decode(encoding, codes[i], scale);
+}
+
+static void block_load_m(float *m, const Block *block) {
+    switch (block->chunk->recipe.m) {
+    case ENCODING_FP32: block_load_m_as(m, ENCODING_FP32, block); break;
+    case ENCODING_BF16: block_load_m_as(m, ENCODING_BF16, block); break;
+    case ENCODING_8BIT: block_load_m_as(m, ENCODING_8BIT, block); break;
+    case ENCODING_4BIT: block_load_m_as(m, ENCODING_4BIT, block); break;
+    default: block_load_m_as(m, ENCODING_NONE, block);
+    }
+    block_clear_padding(m, block);
+}
+
+INLINED void block_store_m_as(const Block *block, Encoding encoding, const float *m) {
+    bool stochastic = first_moment_is_stochastic(encoding, block->rule->rounding);
     float scale = 1.0F;
     if (encoding_is_quantized(encoding)) {
-        scale = stochastic ? block_largest_element(m, count) : block_largest_magnitude(m, count);
-        *block_scale(chunk, STATE_M_SCALE, at) = scale;
+        scale = stochastic ? block_largest_element(m) : block_largest_magnitude(m);
+        *block_scale(block, STATE_M_SCALE) = scale;
     }
-    BLOCK_OF(uint32_t) codes[BLOCK_SIZE];
+    ALIGNED uint32_t codes[BLOCK_SIZE];
     if (stochastic) {
-        BLOCK_OF(uint16_t) random[BLOCK_SIZE];
-        block_random(random, rounding_key(rule, chunk, RANDOM_ROUND_M), chunk->first + at);
-        EACH(i, count) codes[i] = first_moment_encode(encoding, m[i], scale, true, random[i]);
+        ALIGNED uint16_t random[BLOCK_SIZE];
+        block_random(random, block, RANDOM_ROUND_M);
+        for (int i = 0; i < BLOCK_SIZE; i++)
+            codes[i] = first_moment_encode(encoding, m[i], scale, true, random[i]);
     } else {
-        EACH(i, count) codes[i] = first_moment_encode(encoding, m[i], scale, false, 0);
+        for (int i = 0; i < BLOCK_SIZE; i++)
+            codes[i] = first_moment_encode(encoding, m[i], scale, false, 0);
     }
-    block_store_codes(chunk->state[STATE_M], encoding_bits(encoding), at, codes, count);
+    block_store_codes(block, STATE_M, encoding_bits(encoding), codes);
 }
 
 // `m` has been flushed.
-INLINED void block_store_m(const UpdateRule *rule, const Chunk *chunk, int64_t at, const float *m,
-                           int count) {
-    switch (chunk->recipe.m) {
-    case ENCODING_FP32: block_store_m_as(ENCODING_FP32, rule, chunk, at, m, count); break;
-    case ENCODING_BF16: block_store_m_as(ENCODING_BF16, rule, chunk, at, m, count); break;
-    case ENCODING_8BIT: block_store_m_as(ENCODING_8BIT, rule, chunk, at, m, count); break;
-    case ENCODING_4BIT: block_store_m_as(ENCODING_4BIT, rule, chunk, at, m, count); break;
+static void block_store_m(const Block *block, const float *m) {
+    switch (block->chunk->recipe.m) {
+    case ENCODING_FP32: block_store_m_as(block, ENCODING_FP32, m); break;
+    case ENCODING_BF16: block_store_m_as(block, ENCODING_BF16, m); break;
+    case ENCODING_8BIT: block_store_m_as(block, ENCODING_8BIT, m); break;
+    case ENCODING_4BIT: block_store_m_as(block, ENCODING_4BIT, m); break;
     default: break;
     }
 }
 
-INLINED void block_load_v_as(float *v, Encoding encoding, const Chunk *chunk, StateArray array,
-                             int64_t at, int count) {
-    BLOCK_OF(uint32_t) codes[BLOCK_SIZE];
-    block_load_codes(codes, chunk->state[array], encoding_bits(encoding), at, count);
-    BLOCK_OF(float) scales[BLOCK_SIZE];
+// ---- The second moment, or its running maximum. A factored one has only margins. ----
+
+INLINED void block_load_v_as(float *v, Encoding encoding, const Block *block, StateArray array) {
+    ALIGNED uint32_t codes[BLOCK_SIZE];
+    block_load_codes(codes, block, array, encoding_bits(encoding));
+    ALIGNED float scales[BLOCK_SIZE];
     bool spread = encoding_has_margins(encoding);
-    if (spread) block_spread_margins(scales, chunk, chunk->old_margins, at, count);
-    float scale =
-        encoding_has_block_scales(encoding) ? *block_scale(chunk, STATE_V_SCALE, at) : 1.0F;
-    EACH(i, count) v[i] = second_moment_decode(encoding, codes[i], spread ? scales[i] : scale);
+    if (spread) block_spread_margins(scales, block, block->chunk->old_margins);
+    float scale = encoding_has_block_scales(encoding) ? *block_scale(block, STATE_V_SCALE) : 1.0F;
+    VECTORIZED
+    for (int i = 0; i < BLOCK_SIZE; i++)
+        v[i] = second_moment_decode(encoding, codes[i], spread ? scales[i] : scale);
 }
 
-// `array` is STATE_V or STATE_VMAX, and is not factored.
-INLINED void block_load_v(float *v, const Chunk *chunk, StateArray array, int64_t at, int count) {
-    switch (chunk->recipe.v) {
-    case ENCODING_FP32: block_load_v_as(v, ENCODING_FP32, chunk, array, at, count); break;
-    case ENCODING_BF16: block_load_v_as(v, ENCODING_BF16, chunk, array, at, count); break;
-    case ENCODING_8BIT: block_load_v_as(v, ENCODING_8BIT, chunk, array, at, count); break;
-    case ENCODING_4BIT: block_load_v_as(v, ENCODING_4BIT, chunk, array, at, count); break;
-    default: block_load_v_as(v, ENCODING_4BIT_BLOCK, chunk, array, at, count);
+static void block_load_v(float *v, const Block *block, StateArray array) {
+    switch (block->chunk->recipe.v) {
+    case ENCODING_FP32: block_load_v_as(v, ENCODING_FP32, block, array); break;
+    case ENCODING_BF16: block_load_v_as(v, ENCODING_BF16, block, array); break;
+    case ENCODING_8BIT: block_load_v_as(v, ENCODING_8BIT, block, array); break;
+    case ENCODING_4BIT: block_load_v_as(v, ENCODING_4BIT, block, array); break;
+    default: block_load_v_as(v, ENCODING_4BIT_BLOCK, block, array);
     }
+    block_clear_padding(v, block);
 }
 
-INLINED void block_store_v_as(Encoding encoding, const UpdateRule *rule, const Chunk *chunk,
-                              StateArray array, int64_t at, const float *v, int count) {
-    BLOCK_OF(float) scales[BLOCK_SIZE];
+INLINED void block_store_v_as(const Block *block, StateArray array, Encoding encoding,
+                              const float *v) {
+    ALIGNED float scales[BLOCK_SIZE];
     bool spread = encoding_has_margins(encoding);
-    if (spread) block_spread_margins(scales, chunk, chunk->new_margins, at, count);
+    if (spread) block_spread_margins(scales, block, block->chunk->new_margins);
     float scale = 1.0F;
     if (encoding_has_block_scales(encoding)) {
-        scale = block_largest_magnitude(v, count);
-        *block_scale(chunk, STATE_V_SCALE, at) = scale;
+        scale = block_largest_magnitude(v);
+        *block_scale(block, STATE_V_SCALE) = scale;
     }
-    BLOCK_OF(uint32_t) codes[BLOCK_SIZE];
-    if (second_moment_is_stochastic(encoding, rule->rounding)) {
-        RandomPurpose purpose = array == STATE_V ? RANDOM_ROUND_V : RANDOM_ROUND_VMAX;
-        BLOCK_OF(uint16_t) random[BLOCK_SIZE];
-        block_random(random, rounding_key(rule, chunk, purpose), chunk->first + at);
-        EACH(i, count) codes[i] = second_moment_encode(encoding, v[i], scale, true, random[i]);
+    ALIGNED uint32_t codes[BLOCK_SIZE];
+    if (second_moment_is_stochastic(encoding, block->rule->rounding)) {
+        ALIGNED uint16_t random[BLOCK_SIZE];
+        block_random(random, block, array == STATE_V ? RANDOM_ROUND_V : RANDOM_ROUND_VMAX);
+        for (int i = 0; i < BLOCK_SIZE; i++)
+            codes[i] = second_moment_encode(encoding, v[i], scale, true, random[i]);
     } else {
-        EACH(i, count)
-        codes[i] = second_moment_encode(encoding, v[i], spread ? scales[i] : scale, false, 0);
+        for (int i = 0; i < BLOCK_SIZE; i++)
+            codes[i] = second_moment_encode(encoding, v[i], spread ? scales[i] : scale, false, 0);
     }
-    block_store_codes(chunk->state[array], encoding_bits(encoding), at, codes, count);
+    block_store_codes(block, array, encoding_bits(encoding), codes);
 }
 
 // `v` has been flushed.
-INLINED void block_store_v(const UpdateRule *rule, const Chunk *chunk, StateArray array, int64_t at,
-                           const float *v, int count) {
-    switch (chunk->recipe.v) {
-    case ENCODING_FP32: block_store_v_as(ENCODING_FP32, rule, chunk, array, at, v, count); break;
-    case ENCODING_BF16: block_store_v_as(ENCODING_BF16, rule, chunk, array, at, v, count); break;
-    case ENCODING_8BIT: block_store_v_as(ENCODING_8BIT, rule, chunk, array, at, v, count); break;
-    case ENCODING_4BIT: block_store_v_as(ENCODING_4BIT, rule, chunk, array, at, v, count); break;
-    default: block_store_v_as(ENCODING_4BIT_BLOCK, rule, chunk, array, at, v, count);
+static void block_store_v(const Block *block, StateArray array, const float *v) {
+    switch (block->chunk->recipe.v) {
+    case ENCODING_FP32: block_store_v_as(block, array, ENCODING_FP32, v); break;
+    case ENCODING_BF16: block_store_v_as(block, array, ENCODING_BF16, v); break;
+    case ENCODING_8BIT: block_store_v_as(block, array, ENCODING_8BIT, v); break;
+    case ENCODING_4BIT: block_store_v_as(block, array, ENCODING_4BIT, v); break;
+    default: block_store_v_as(block, array, ENCODING_4BIT_BLOCK, v);
     }
 }

@@ -5,67 +5,80 @@
 #include "cpu/adamw_moments.h"
 #include "cpu/workspace.h"
 
-// Less work than this many elements is not worth waking the other threads.
-enum { ADAMW_PARALLEL_ELEMENTS = 16384 };
+enum {
+    PARALLEL_ELEMENTS = 16384, // less work is not worth waking the other threads
+    PREFETCH_ELEMENTS = 4 * BLOCK_SIZE,
+    CACHE_LINE_BITS = 512,
+};
+
+static inline int adamw_threads(int64_t elements) {
+    return elements < PARALLEL_ELEMENTS ? 1 : cpu_thread_count();
+}
+
+// Asks for a later block of an array, so that memory is busy while this one is computed.
+INLINED void block_prefetch(const Block *block, const void *array, int bits) {
+    int64_t at = block->at + PREFETCH_ELEMENTS;
+    if (!array || at + BLOCK_SIZE > block->chunk->count) return;
+    for (int bit = 0; bit < BLOCK_SIZE * bits; bit += CACHE_LINE_BITS)
+        __builtin_prefetch((const char *)array + (uint64_t)(at * bits + bit) / 8);
+}
 
 // Updates and stores v, and leaves in `v` what the step divides by.
-INLINED void update_second_moment(float *v, const UpdateRule *rule, Coefficients c,
-                                  const Chunk *chunk, int64_t at, const float *g, int count) {
-    if (chunk->recipe.v == ENCODING_FACTORED) {
-        block_spread_margins(v, chunk, chunk->new_margins, at, count);
+INLINED void update_second_moment(float *v, const Block *block, Coefficients c, const float *g) {
+    if (block->chunk->recipe.v == ENCODING_FACTORED) {
+        block_spread_margins(v, block, block->chunk->new_margins);
         return;
     }
-    BLOCK_OF(float) flushed[BLOCK_SIZE];
-    block_load_v(v, chunk, STATE_V, at, count);
-    EACH(i, count) {
+    ALIGNED float flushed[BLOCK_SIZE];
+    block_load_v(v, block, STATE_V);
+    for (int i = 0; i < BLOCK_SIZE; i++) {
         v[i] = rule_second_moment(c, v[i], g[i] * g[i]);
         flushed[i] = moment_flush(v[i]);
     }
-    block_store_v(rule, chunk, STATE_V, at, flushed, count);
-    if (!chunk->recipe.amsgrad) return;
+    block_store_v(block, STATE_V, flushed);
+    if (!block->chunk->recipe.amsgrad) return;
 
-    BLOCK_OF(float) maximum[BLOCK_SIZE];
-    block_load_v(maximum, chunk, STATE_VMAX, at, count);
-    EACH(i, count) {
+    ALIGNED float maximum[BLOCK_SIZE];
+    block_load_v(maximum, block, STATE_VMAX);
+    for (int i = 0; i < BLOCK_SIZE; i++) {
         v[i] = moment_larger(maximum[i], v[i]);
         flushed[i] = moment_flush(v[i]);
     }
-    block_store_v(rule, chunk, STATE_VMAX, at, flushed, count);
+    block_store_v(block, STATE_VMAX, flushed);
 }
 
-INLINED void update_block(const UpdateRule *rule, Coefficients c, const Chunk *chunk, int64_t at,
-                          int count) {
-    BLOCK_OF(float) g[BLOCK_SIZE], w[BLOCK_SIZE], m[BLOCK_SIZE], v[BLOCK_SIZE];
-    block_load(g, chunk->gradient, at, count);
-    block_load_master(w, chunk, at, count);
-    block_load_m(m, chunk, at, count);
-    EACH(i, count) g[i] = rule_gradient(c, g[i], w[i]);
-    update_second_moment(v, rule, c, chunk, at, g, count);
-    EACH(i, count) {
+INLINED void update_block(const Block *block, Coefficients c) {
+    const Chunk *chunk = block->chunk;
+    ALIGNED float g[BLOCK_SIZE], w[BLOCK_SIZE], m[BLOCK_SIZE], v[BLOCK_SIZE];
+    block_prefetch(block, chunk->gradient.data, 8 * (int)format_bytes(chunk->gradient.format));
+    block_load(g, block, chunk->gradient);
+    block_load_master(w, block);
+    block_prefetch(block, chunk->state[STATE_MASTER], 8 * (int)format_bytes(master_format(chunk->recipe.master)));
+    block_load_m(m, block);
+    for (int i = 0; i < BLOCK_SIZE; i++) g[i] = rule_gradient(c, g[i], w[i]);
+    block_prefetch(block, chunk->state[STATE_V], encoding_bits(chunk->recipe.v));
+    update_second_moment(v, block, c, g);
+    block_prefetch(block, chunk->state[STATE_M], encoding_bits(chunk->recipe.m));
+    for (int i = 0; i < BLOCK_SIZE; i++) {
         float new_m = rule_first_moment(c, m[i], g[i]);
         w[i] = rule_weight(c, w[i], new_m, v[i]);
         m[i] = moment_flush(new_m);
     }
-    block_store_m(rule, chunk, at, m, count);
-    block_store_master(rule, chunk, at, w, count);
+    block_prefetch(block, chunk->weights.data, 8 * (int)format_bytes(chunk->weights.format));
+    block_store_m(block, m);
+    block_store_master(block, w);
 }
 
-// Called by every thread of the team. Whole blocks get loops of a known length.
-static void update_chunk(const UpdateRule *rule, const Chunk *chunk) {
-    Coefficients c = rule_coefficients(rule, chunk);
-#pragma omp for schedule(static) nowait
-    for (int64_t at = 0; at < chunk->count; at += BLOCK_SIZE) {
-        if (at + BLOCK_SIZE <= chunk->count)
-            update_block(rule, c, chunk, at, BLOCK_SIZE);
-        else
-            update_block(rule, c, chunk, at, (int)(chunk->count - at));
-    }
-}
-
+// One team takes every chunk. A thread that has done its share of one goes straight on to the next.
 static void adamw_update(const UpdateRule *rule, const Chunk *chunks, int count) {
     if (rule_skips_step(rule)) return;
     int64_t elements = 0;
     for (int i = 0; i < count; i++) elements += chunks[i].count;
-#pragma omp parallel num_threads(cpu_thread_count()) if (elements >= ADAMW_PARALLEL_ELEMENTS)
-    for (int i = 0; i < count; i++) update_chunk(rule, &chunks[i]);
+#pragma omp parallel num_threads(adamw_threads(elements))
+    for (const Chunk *chunk = chunks; chunk < chunks + count; chunk++) {
+        Coefficients c = rule_coefficients(rule, chunk);
+#pragma omp for schedule(static) nowait
+        for (int64_t at = 0; at < chunk->count; at += BLOCK_SIZE)
+            update_block(&(Block){rule, chunk, at, (int)smaller(BLOCK_SIZE, chunk->count - at)}, c);
+    }
 }

@@ -102,7 +102,6 @@ struct AdamWKernels {
     // master and residual under l2.
     void (*gather)(const UpdateRule *rule, const Chunk *chunk);
     // Turns what was gathered into the tensor's new margins. It reads none of the chunk's arrays.
-    // In a step that is skipped, the new margins become a copy of the old.
     void (*conclude)(const UpdateRule *rule, const Chunk *chunk);
     // Load, update the moments, update the weights, store. The chunks do not overlap.
     void (*update)(const UpdateRule *rule, const Chunk *chunks, int count);
