@@ -94,7 +94,8 @@ static void gather_tile(Tile *tile, const UpdateRule *rule, const Chunk *chunk) 
 
 static void gather_merge(float *margin, const float *part, int64_t count, Encoding v) {
     for (int64_t i = 0; i < count; i++)
-        margin[i] = v == ENCODING_FACTORED ? margin[i] + part[i] : moment_larger(margin[i], part[i]);
+        margin[i] =
+            v == ENCODING_FACTORED ? margin[i] + part[i] : moment_larger(margin[i], part[i]);
 }
 
 // Threads work on tiles side by side, and merge them in order.

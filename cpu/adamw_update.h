@@ -53,7 +53,8 @@ INLINED void update_block(const Block *block, Coefficients c) {
     block_prefetch(block, chunk->gradient.data, 8 * (int)format_bytes(chunk->gradient.format));
     block_load(g, block, chunk->gradient);
     block_load_master(w, block);
-    block_prefetch(block, chunk->state[STATE_MASTER], 8 * (int)format_bytes(master_format(chunk->recipe.master)));
+    block_prefetch(block, chunk->state[STATE_MASTER],
+                   8 * (int)format_bytes(master_format(chunk->recipe.master)));
     block_load_m(m, block);
     for (int i = 0; i < BLOCK_SIZE; i++) g[i] = rule_gradient(c, g[i], w[i]);
     block_prefetch(block, chunk->state[STATE_V], encoding_bits(chunk->recipe.v));

@@ -55,7 +55,7 @@ SHARED float four_bit_decode_v(uint32_t code) {
 }
 
 SHARED uint32_t four_bit_encode_v(float fraction) {
-    return rounding_to_code(fraction * 16.0F - 1.0F, 15.0F);
+    return rounding_to_code(fraction * 16.0F - 1.0F, 15);
 }
 
 SHARED float four_bit_scale_v(float row_maximum, float column_maximum) {

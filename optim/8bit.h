@@ -42,6 +42,5 @@ SHARED float eight_bit_decode_v(uint32_t code) {
 
 // Halfway between j^2 and (j + 1)^2 lies (j + 1/2)^2 + 1/4, hence the quarter.
 SHARED uint32_t eight_bit_encode_v(float fraction) {
-    float square = fraction * 65536.0F - 0.25F;
-    return rounding_to_code(sqrtf(square > 0.0F ? square : 0.0F) - 1.0F, 255.0F);
+    return rounding_to_code(sqrtf(fabsf(fraction * 65536.0F - 0.25F)) - 1.0F, 255);
 }

@@ -33,9 +33,10 @@ SHARED float rounding_threshold_at_zero(float threshold) {
 }
 
 // The nearest of the codes 0 to `last`. A tie goes to the lower one.
-SHARED uint32_t rounding_to_code(float position, float last) {
-    float lowered = (position < last ? position : last) - 0.5F;
-    lowered = lowered > 0.0F ? lowered : 0.0F;
-    int32_t whole = (int32_t)lowered;
-    return (uint32_t)(whole + ((float)whole < lowered));
+SHARED uint32_t rounding_to_code(float position, int32_t last) {
+    float lowered = position - 0.5F;
+    int32_t code = (int32_t)lowered;
+    code += (float)code < lowered;
+    code = code > 0 ? code : 0;
+    return (uint32_t)(code < last ? code : last);
 }
