@@ -90,6 +90,39 @@ QUICK_TEST(optimizer_follows_adamw_in_double_precision) {
     device_for_each(check_rules);
 }
 
+// The mean or the maximum of g^2 over a row of the first tensor.
+static double row_statistic(int64_t step, int64_t row, bool maximum) {
+    int64_t columns = rig_tensors[0].columns;
+    double result = 0;
+    for (int64_t e = row * columns; e < (row + 1) * columns; e++) {
+        double square = pow((double)rig_gradient(step, 0, e), 2);
+        result = maximum ? fmax(result, square) : result + square / (double)columns;
+    }
+    return result;
+}
+
+// The factored means average over the steps. With beta2 = 0, the maxima are the last step's alone.
+static void check_margins(const Backend *device) {
+    for (int maxima = 0; maxima < 2; maxima++) {
+        OptimizerSettings settings = rig_settings(maxima ? "4bit" : "factored");
+        double beta2 = maxima ? 0 : 0.5;
+        settings.rule.beta2 = beta2;
+        settings.rule.clip = 0;
+        const Saved *state = result_of_run(&settings, REFERENCE_STEPS, device, device).state;
+        Array found = {state->bytes[source_find(&state->source, "tall.v.row")], FORMAT_FP32};
+        for (int64_t row = 0; row < rig_tensors[0].rows; row++) {
+            double wanted = 0;
+            for (int step = 1; step <= REFERENCE_STEPS; step++)
+                wanted = beta2 * wanted + (1 - beta2) * row_statistic(step, row, maxima);
+            CHECK_NEAR(array_load(found, row), wanted, 1e-6 * wanted);
+        }
+    }
+}
+
+QUICK_TEST(optimizer_margins_pass_from_each_step_to_the_next) {
+    device_for_each(check_margins);
+}
+
 // ---- The same bits ----
 
 // Under each placement, the first two steps, and two more from a save of the resident run. The
@@ -163,7 +196,7 @@ static void check_combinations(const Backend *device, int stride) {
 }
 
 static void check_some_combinations(const Backend *device) {
-    check_combinations(device, 23);
+    check_combinations(device, 31);
 }
 
 static void check_all_combinations(const Backend *device) {

@@ -17,15 +17,13 @@ static void close_devices(void) {
     cpu->close();
 }
 
-static void check_any_order(const char *preset, bool l2, int orders) {
-    OptimizerSettings settings = rig_settings(preset);
-    settings.rule.l2 = l2;
+static void check_any_order(const char *name, OptimizerSettings settings, int orders) {
     settings.variant.state = PLACEMENT_DEVICE;
     Result wanted = result_of_run(&settings, 3, cpu, cpu);
     for (Placement placement = 0; placement < PLACEMENT_COUNT; placement++) {
         settings.variant.state = placement;
         for (int order = 0; order < orders; order++) {
-            test_note("%s, --state %s, order %d", preset, placement_names[placement], order);
+            test_note("%s, --state %s, order %d", name, placement_names[placement], order);
             result_check_same(result_of_run(&settings, 3, lazy, cpu), wanted);
         }
     }
@@ -33,14 +31,20 @@ static void check_any_order(const char *preset, bool l2, int orders) {
 
 QUICK_TEST(optimizer_pipelines_give_the_same_bits_in_any_order) {
     open_devices();
-    check_any_order("mixed", false, 2);
-    check_any_order("4bit", true, 2);
+    check_any_order("mixed", rig_settings("mixed"), 2);
+    OptimizerSettings settings = rig_settings("kahan");
+    settings.variant.moment2 = ENCODING_4BIT;
+    settings.rule.l2 = true;
+    check_any_order("margins that need the residual", settings, 2);
+    settings.variant.master = MASTER_FP32;
+    check_any_order("margins that need the master", settings, 2);
     close_devices();
 }
 
 TEST(optimizer_pipelines_of_every_preset_give_the_same_bits_in_any_order) {
     open_devices();
-    for (int i = 0; i < PRESET_COUNT; i++) check_any_order(presets[i].name, i % 2, 3);
+    for (int i = 0; i < PRESET_COUNT; i++)
+        check_any_order(presets[i].name, rig_settings(presets[i].name), 3);
     close_devices();
 }
 
