@@ -191,7 +191,12 @@ static void check_dropout(const Backend *backend) {
     Fixture *whole = fixture_open(backend, KEEP_EVERYTHING, ROWS, POSITIONS);
     Fixture *halves = fixture_open(backend, KEEP_EVERYTHING, ROWS / 2, POSITIONS);
     double loss = run_passes(whole, 0.25F);
-    CHECK(fabs(loss - reference_loss(whole)) > 0.1);
+    run_passes(halves, 0);
+    double change = 0; // token by token, since the changes cancel in the sum
+    for (int i = 0; i < TOKENS; i++)
+        change +=
+            fabs((double)(whole->activations.host.losses[i] - halves->activations.host.losses[i]));
+    CHECK(change / TOKENS > 0.1);
     CHECK_NEAR(run_passes(halves, 0.25F), loss, 1e-4);
     for (int t = 0; t < TENSORS; t++) {
         test_note("%s: %s", backend->name, whole->gpt.tensors[t].name);
