@@ -60,7 +60,7 @@ int32_t sampler_pick(Candidate *candidates, const SamplerSettings *settings, dou
             (float)exp((double)(candidates[i].weight - best.weight) / settings->temperature);
     const Candidate *end = candidates + count;
     if (settings->top_k > 0) {
-        int64_t kept = keep_likeliest(candidates, count, settings->top_k, INFINITY);
+        int64_t kept = keep_likeliest(candidates, count, settings->top_k, HUGE_VAL);
         candidates += count - kept;
         count = kept;
     }
