@@ -1,4 +1,4 @@
-// The optimizer's kernels for AVX2. Only Philox is written by hand, as in adamw_avx512.c.
+// The optimizer's kernels for AVX2. It writes the same two loops by hand as adamw_avx512.c.
 #include <immintrin.h>
 
 #include "cpu/adamw.h"
@@ -47,6 +47,18 @@ static void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
     }
     for (int group = 0; group < GROUPS; group++)
         calls_store((__m256i *)random + 2 * group, x[group]);
+}
+
+// A code's low three bits pick from each half of the book, and its top bit picks the half.
+static void adamw_look_up(float *out, const uint32_t *codes, const float *book, float scale) {
+    __m256 low = _mm256_loadu_ps(book) * scale;
+    __m256 high = _mm256_loadu_ps(book + 8) * scale;
+    for (int i = 0; i < BLOCK_SIZE; i += 8) {
+        __m256i code = _mm256_loadu_si256((const __m256i *)(codes + i));
+        __m256 is_high = _mm256_castsi256_ps(_mm256_slli_epi32(code, 28));
+        _mm256_storeu_ps(out + i, _mm256_blendv_ps(_mm256_permutevar8x32_ps(low, code),
+                                                   _mm256_permutevar8x32_ps(high, code), is_high));
+    }
 }
 
 const AdamWKernels cpu_adamw_avx2 = ADAMW_KERNELS;

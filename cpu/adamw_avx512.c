@@ -1,5 +1,5 @@
-// The optimizer's kernels for AVX-512. Only Philox is written by hand: compilers shuffle its words
-// between lanes in every round, where a word can simply stay in the low half of a 64-bit lane.
+// The optimizer's kernels for AVX-512. Two loops that compilers vectorize badly are written by
+// hand: Philox, whose words can stay in the low halves of 64-bit lanes, and a 4-bit look-up.
 #include <immintrin.h>
 
 #include "cpu/adamw.h"
@@ -50,6 +50,12 @@ static void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
     }
     calls_store((__m512i *)random, front);
     calls_store((__m512i *)random + 2, back);
+}
+
+static void adamw_look_up(float *out, const uint32_t *codes, const float *book, float scale) {
+    __m512 scaled = _mm512_loadu_ps(book) * scale;
+    for (int i = 0; i < BLOCK_SIZE; i += 16)
+        _mm512_storeu_ps(out + i, _mm512_permutexvar_ps(_mm512_loadu_si512(codes + i), scaled));
 }
 
 const AdamWKernels cpu_adamw_avx512 = ADAMW_KERNELS;

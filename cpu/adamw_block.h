@@ -27,14 +27,20 @@ typedef union {
     uint8_t bytes[BLOCK_SIZE];
 } Codes;
 
+// ---- What the file of each target defines ----
+
 // The 16 random bits of each element of the block that starts at element `first` of its tensor.
-// The file of each target defines it.
 static void adamw_random(uint16_t *random, RandomKey key, int64_t first);
+
+// out[i] = book[codes[i]] * scale, for a block of codes below 16.
+static void adamw_look_up(float *out, const uint32_t *codes, const float *book, float scale);
 
 static void block_random(uint16_t *random, const Block *block, RandomPurpose purpose) {
     RandomKey key = rounding_key(block->rule, block->chunk, purpose);
     adamw_random(random, key, block->chunk->first + block->at);
 }
+
+// ---- Codes ----
 
 // Copies codes that are fewer than a block, or that start in the middle of a byte.
 static void block_copy_ragged(uint8_t *restrict out, const Block *block, const uint8_t *array,
@@ -71,6 +77,35 @@ INLINED void block_finish(void *array, const Block *block, Codes *spare, int bit
 
 INLINED void block_clear_padding(float *values, const Block *block) {
     for (int i = block->count; i < BLOCK_SIZE; i++) values[i] = 0.0F;
+}
+
+INLINED void block_load_codes(uint32_t *codes, const Block *block, StateArray array, int bits) {
+    Codes spare, widened;
+    const uint8_t *in = block_source(&spare, block, block->chunk->state[array], bits);
+    if (bits == 4) {
+        VECTORIZED
+        for (int i = 0; i < BLOCK_SIZE / 2; i++) {
+            widened.bytes[2 * i] = in[i] & 0xf;
+            widened.bytes[2 * i + 1] = in[i] >> 4;
+        }
+    }
+    VECTORIZED
+    for (int i = 0; i < BLOCK_SIZE; i++)
+        codes[i] = bits == 4 ? widened.bytes[i] : moment_code(in, bits, i);
+}
+
+INLINED void block_store_codes(const Block *block, StateArray array, int bits,
+                               const uint32_t *codes) {
+    Codes spare;
+    void *out = block_target(&spare, block, block->chunk->state[array], bits);
+    VECTORIZED
+    for (int i = 0; i < (bits == 4 ? BLOCK_SIZE / 2 : BLOCK_SIZE); i++) {
+        if (bits == 32) ((float *)out)[i] = float_from_bits(codes[i]);
+        if (bits == 16) ((uint16_t *)out)[i] = (uint16_t)codes[i];
+        if (bits == 8) ((uint8_t *)out)[i] = (uint8_t)codes[i];
+        if (bits == 4) ((uint8_t *)out)[i] = (uint8_t)(codes[2 * i] | codes[2 * i + 1] << 4);
+    }
+    block_finish(block->chunk->state[array], block, &spare, bits);
 }
 
 // ---- Arrays of numbers ----
@@ -123,27 +158,33 @@ static void block_load_master(float *w, const Block *block) {
         w[i] = master_decode(MASTER_KAHAN, (StoredMaster){w[i], residual[i]});
 }
 
-// Rounds `w` in place.
-INLINED void block_round_master(float *restrict w, float *restrict residual, Master master,
-                                const Block *block) {
-    bool stochastic = master_is_stochastic(master, block->rule->rounding);
+INLINED void block_store_bf16_master(const Block *block, Master master, bool stochastic,
+                                     const float *w) {
     ALIGNED uint16_t random[BLOCK_SIZE];
     if (stochastic) block_random(random, block, RANDOM_ROUND_MASTER);
+    ALIGNED uint32_t values[BLOCK_SIZE], residuals[BLOCK_SIZE];
     for (int i = 0; i < BLOCK_SIZE; i++) {
         StoredMaster stored = master_encode(master, w[i], stochastic, stochastic ? random[i] : 0);
-        w[i] = stored.value;
-        if (master == MASTER_KAHAN) residual[i] = stored.residual;
+        values[i] = float_to_bits(stored.value) >> 16;
+        residuals[i] = float_to_bits(stored.residual) >> 16;
     }
+    block_store_codes(block, STATE_MASTER, 16, values);
+    if (master == MASTER_KAHAN) block_store_codes(block, STATE_RESIDUAL, 16, residuals);
 }
 
+// Stores the master, and the weights from the master as it was stored. `w` is overwritten.
 static void block_store_master(const Block *block, float *w) {
     const Chunk *chunk = block->chunk;
-    ALIGNED float residual[BLOCK_SIZE];
-    if (chunk->recipe.master == MASTER_BF16) block_round_master(w, residual, MASTER_BF16, block);
-    if (chunk->recipe.master == MASTER_KAHAN) {
-        block_round_master(w, residual, MASTER_KAHAN, block);
-        block_store(block_master_array(block, STATE_RESIDUAL), block, residual);
-    }
-    block_store(block_master_array(block, STATE_MASTER), block, w);
-    if (chunk->weights.data) block_store(chunk->weights, block, w);
+    Master master = chunk->recipe.master;
+    if (master == MASTER_FP32)
+        block_store(block_master_array(block, STATE_MASTER), block, w);
+    else if (!master_is_stochastic(master, block->rule->rounding))
+        block_store_bf16_master(block, master, false, w);
+    else if (master == MASTER_BF16)
+        block_store_bf16_master(block, MASTER_BF16, true, w);
+    else
+        block_store_bf16_master(block, MASTER_KAHAN, true, w);
+    if (!chunk->weights.data) return;
+    if (master != MASTER_FP32) block_load(w, block, block_master_array(block, STATE_MASTER));
+    block_store(chunk->weights, block, w);
 }

@@ -4,37 +4,6 @@
 
 #include "cpu/adamw_block.h"
 
-// ---- Codes ----
-
-INLINED void block_load_codes(uint32_t *codes, const Block *block, StateArray array, int bits) {
-    Codes spare, widened;
-    const uint8_t *in = block_source(&spare, block, block->chunk->state[array], bits);
-    if (bits == 4) {
-        VECTORIZED
-        for (int i = 0; i < BLOCK_SIZE / 2; i++) {
-            widened.bytes[2 * i] = in[i] & 0xf;
-            widened.bytes[2 * i + 1] = in[i] >> 4;
-        }
-    }
-    VECTORIZED
-    for (int i = 0; i < BLOCK_SIZE; i++)
-        codes[i] = bits == 4 ? widened.bytes[i] : moment_code(in, bits, i);
-}
-
-INLINED void block_store_codes(const Block *block, StateArray array, int bits,
-                               const uint32_t *codes) {
-    Codes spare;
-    void *out = block_target(&spare, block, block->chunk->state[array], bits);
-    VECTORIZED
-    for (int i = 0; i < (bits == 4 ? BLOCK_SIZE / 2 : BLOCK_SIZE); i++) {
-        if (bits == 32) ((float *)out)[i] = float_from_bits(codes[i]);
-        if (bits == 16) ((uint16_t *)out)[i] = (uint16_t)codes[i];
-        if (bits == 8) ((uint8_t *)out)[i] = (uint8_t)codes[i];
-        if (bits == 4) ((uint8_t *)out)[i] = (uint8_t)(codes[2 * i] | codes[2 * i + 1] << 4);
-    }
-    block_finish(block->chunk->state[array], block, &spare, bits);
-}
-
 // ---- Scales ----
 
 static float *block_scale(const Block *block, StateArray scales) {
@@ -95,12 +64,23 @@ INLINED void block_load_m_as(float *m, Encoding encoding, const Block *block) {
         m[i] = encoding == ENCODING_NONE ? 0.0F : first_moment_decode(encoding, codes[i], scale);
 }
 
+// A book of 16 entries fits in a register, where looking up is faster than decoding.
+static void block_load_m_4bit(float *m, const Block *block) {
+    ALIGNED uint32_t codes[BLOCK_SIZE];
+    block_load_codes(codes, block, STATE_M, 4);
+    ALIGNED float book[16];
+    UNROLLED
+    for (int code = 0; code < 16; code++)
+        book[code] = first_moment_decode(ENCODING_4BIT, code, 1.0F);
+    adamw_look_up(m, codes, book, *block_scale(block, STATE_M_SCALE));
+}
+
 static void block_load_m(float *m, const Block *block) {
     switch (block->chunk->recipe.m) {
     case ENCODING_FP32: block_load_m_as(m, ENCODING_FP32, block); break;
     case ENCODING_BF16: block_load_m_as(m, ENCODING_BF16, block); break;
     case ENCODING_8BIT: block_load_m_as(m, ENCODING_8BIT, block); break;
-    case ENCODING_4BIT: block_load_m_as(m, ENCODING_4BIT, block); break;
+    case ENCODING_4BIT: block_load_m_4bit(m, block); break;
     default: block_load_m_as(m, ENCODING_NONE, block);
     }
     block_clear_padding(m, block);

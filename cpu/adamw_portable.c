@@ -9,4 +9,8 @@ static void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
     }
 }
 
+static void adamw_look_up(float *out, const uint32_t *codes, const float *book, float scale) {
+    for (int i = 0; i < BLOCK_SIZE; i++) out[i] = book[codes[i]] * scale;
+}
+
 const AdamWKernels cpu_adamw_portable = ADAMW_KERNELS;

@@ -5,31 +5,35 @@
 #include "cpu/adamw_update.h"
 #include "optim/sums.h"
 
+// How many elements of a reduction take as long as one of the update.
+enum { LIGHT_WORK = 4 };
+
 // ---- The norm ----
 
-static float norm_of_span(Array gradient, int64_t count, float unscale) {
+static float norm_of_span(const Chunk *tensor, int64_t first, float unscale) {
+    int64_t end = smaller(first + SUM_SPAN, tensor->count);
     ALIGNED float g[BLOCK_SIZE], strands[SUM_STRANDS] = {0};
-    for (int64_t at = 0; at < count; at += BLOCK_SIZE) {
-        block_load(g, &(Block){.at = at, .count = (int)smaller(BLOCK_SIZE, count - at)}, gradient);
+    for (int64_t at = first; at < end; at += BLOCK_SIZE) {
+        Block block = {NULL, tensor, at, (int)smaller(BLOCK_SIZE, end - at)};
+        block_prefetch_array(&block, tensor->gradient);
+        block_load(g, &block, tensor->gradient);
         for (int i = 0; i < BLOCK_SIZE; i++) strands[i] += sum_term(g[i], unscale);
     }
     return sum_fold(strands);
 }
 
 // A static schedule gives a strand to the same thread in every round, so rounds need no barrier.
-// An element is a fraction of the work that it is in the update.
 static void adamw_sum_squares(double *sum, Array gradient, int64_t count, float unscale) {
+    Chunk tensor = {.count = count, .gradient = gradient};
     double strands[SUM_STRANDS] = {0};
     int64_t spans = divide_up(count, SUM_SPAN);
     int64_t used = smaller(spans, SUM_STRANDS);
-#pragma omp parallel num_threads(adamw_threads(count / 4))
+#pragma omp parallel num_threads(adamw_threads(count / LIGHT_WORK))
     for (int64_t round = 0; round < spans; round += SUM_STRANDS) {
 #pragma omp for schedule(static) nowait
         for (int64_t strand = 0; strand < used; strand++) {
-            int64_t at = (round + strand) * SUM_SPAN;
-            if (at >= count) continue;
-            int64_t length = smaller(SUM_SPAN, count - at);
-            strands[strand] += (double)norm_of_span(array_from(gradient, at), length, unscale);
+            int64_t first = (round + strand) * SUM_SPAN;
+            if (first < count) strands[strand] += (double)norm_of_span(&tensor, first, unscale);
         }
     }
     *sum = sum_fold_doubles(strands);
@@ -52,7 +56,7 @@ INLINED void gather_block(float *restrict strands, float *restrict columns, cons
                           Coefficients c) {
     const Chunk *chunk = block->chunk;
     ALIGNED float g[BLOCK_SIZE], w[BLOCK_SIZE], v[BLOCK_SIZE];
-    block_prefetch(block, chunk->gradient.data, 8 * (int)format_bytes(chunk->gradient.format));
+    block_prefetch_array(block, chunk->gradient);
     block_load(g, block, chunk->gradient);
     if (c.l2 != 0.0F) {
         block_load_master(w, block);
@@ -107,7 +111,8 @@ static void adamw_gather(const UpdateRule *rule, const Chunk *chunk) {
     int64_t end_row = divide_up(chunk->first + chunk->count, chunk->columns);
     int64_t spans = divide_up(chunk->columns, SUM_SPAN);
     int64_t tiles = divide_up(end_row - first_row, BAND_ROWS) * spans;
-#pragma omp parallel for ordered schedule(static, 1) num_threads(adamw_threads(chunk->count / 4))
+#pragma omp parallel for ordered schedule(static, 1)                                               \
+    num_threads(adamw_threads(chunk->count / LIGHT_WORK))
     for (int64_t number = 0; number < tiles; number++) {
         Tile tile;
         tile.first_row = first_row + number / spans * BAND_ROWS;

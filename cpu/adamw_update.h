@@ -7,7 +7,7 @@
 
 enum {
     PARALLEL_ELEMENTS = 16384, // less work is not worth waking the other threads
-    PREFETCH_ELEMENTS = 4 * BLOCK_SIZE,
+    PREFETCH_ELEMENTS = 8 * BLOCK_SIZE,
     CACHE_LINE_BITS = 512,
 };
 
@@ -21,6 +21,10 @@ INLINED void block_prefetch(const Block *block, const void *array, int bits) {
     if (!array || at + BLOCK_SIZE > block->chunk->count) return;
     for (int bit = 0; bit < BLOCK_SIZE * bits; bit += CACHE_LINE_BITS)
         __builtin_prefetch((const char *)array + (uint64_t)(at * bits + bit) / 8);
+}
+
+INLINED void block_prefetch_array(const Block *block, Array array) {
+    block_prefetch(block, array.data, 8 * (int)format_bytes(array.format));
 }
 
 // Updates and stores v, and leaves in `v` what the step divides by.
@@ -47,14 +51,14 @@ INLINED void update_second_moment(float *v, const Block *block, Coefficients c, 
     block_store_v(block, STATE_VMAX, flushed);
 }
 
+// The prefetches are spread out, since a core can wait for only a few cache lines at a time.
 INLINED void update_block(const Block *block, Coefficients c) {
     const Chunk *chunk = block->chunk;
     ALIGNED float g[BLOCK_SIZE], w[BLOCK_SIZE], m[BLOCK_SIZE], v[BLOCK_SIZE];
-    block_prefetch(block, chunk->gradient.data, 8 * (int)format_bytes(chunk->gradient.format));
+    block_prefetch_array(block, chunk->gradient);
     block_load(g, block, chunk->gradient);
     block_load_master(w, block);
-    block_prefetch(block, chunk->state[STATE_MASTER],
-                   8 * (int)format_bytes(master_format(chunk->recipe.master)));
+    block_prefetch_array(block, block_master_array(block, STATE_MASTER));
     block_load_m(m, block);
     for (int i = 0; i < BLOCK_SIZE; i++) g[i] = rule_gradient(c, g[i], w[i]);
     block_prefetch(block, chunk->state[STATE_V], encoding_bits(chunk->recipe.v));
@@ -65,7 +69,7 @@ INLINED void update_block(const Block *block, Coefficients c) {
         w[i] = rule_weight(c, w[i], new_m, v[i]);
         m[i] = moment_flush(new_m);
     }
-    block_prefetch(block, chunk->weights.data, 8 * (int)format_bytes(chunk->weights.format));
+    block_prefetch_array(block, chunk->weights);
     block_store_m(block, m);
     block_store_master(block, w);
 }
