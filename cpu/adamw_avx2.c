@@ -33,7 +33,7 @@ INLINED void calls_store(__m256i *out, Calls x) {
 }
 
 // The groups go through the rounds side by side, which hides the latency of the multiplications.
-static void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
+INLINED void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
     RandomBits counter = random_counter(key, (uint64_t)first / RANDOM_HALVES_PER_CALL);
     __m256i key0 = _mm256_set1_epi32((int)key.seed);
     __m256i key1 = _mm256_set1_epi32((int)(key.seed >> 32));

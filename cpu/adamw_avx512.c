@@ -31,7 +31,7 @@ INLINED void calls_store(__m512i *out, Calls x) {
 }
 
 // The block's two halves go side by side, which hides the latency of the multiplications.
-static void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
+INLINED void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
     RandomBits counter = random_counter(key, (uint64_t)first / RANDOM_HALVES_PER_CALL);
     Calls front;
     for (int i = 0; i < 4; i++) front.word[i] = _mm512_set1_epi32((int)counter.word[i]);

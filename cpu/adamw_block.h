@@ -30,7 +30,7 @@ typedef union {
 // ---- What the file of each target defines ----
 
 // The 16 random bits of each element of the block that starts at element `first` of its tensor.
-static void adamw_random(uint16_t *random, RandomKey key, int64_t first);
+INLINED void adamw_random(uint16_t *random, RandomKey key, int64_t first);
 
 // out[i] = book[codes[i]] * scale, for a block of codes below 16.
 static void adamw_look_up(float *out, const uint32_t *codes, const float *book, float scale);

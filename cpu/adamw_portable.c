@@ -1,7 +1,7 @@
 // The optimizer's kernels for any processor, vectorized as far as its baseline allows.
 #include "cpu/adamw.h"
 
-static void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
+INLINED void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
     for (int call = 0; call < BLOCK_SIZE / RANDOM_HALVES_PER_CALL; call++) {
         RandomBits bits = random_bits(key, (uint64_t)(first / RANDOM_HALVES_PER_CALL + call));
         for (int half = 0; half < RANDOM_HALVES_PER_CALL; half++)

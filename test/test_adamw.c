@@ -156,27 +156,72 @@ TEST(adamw_bits_do_not_depend_on_device_threads_or_chunks) {
     CHECK(runs > 1);
 }
 
-// ---- The norm ----
+// ---- Sums ----
 
-static double first_sum;
+// Strand `strand` of optim/sums.h's tree, once it has been folded down to `width` strands.
+static double tree(const double *terms, int64_t count, int strand, int width, bool fp32) {
+    double sum = 0;
+    if (width < 128)
+        sum = tree(terms, count, strand, 2 * width, fp32) +
+              tree(terms, count, strand + width, 2 * width, fp32);
+    else
+        for (int64_t i = strand; i < count; i += 128)
+            sum = fp32 ? (double)(float)(sum + terms[i]) : sum + terms[i];
+    return fp32 ? (double)(float)sum : sum;
+}
+
+static double span_sum(const double *terms, int64_t count, int64_t first) {
+    return tree(terms + first, smaller(4096, count - first), 0, 1, true);
+}
+
+// With beta2 = 0 the margins are the means themselves.
+static void check_margin_order(const Backend *backend) {
+    enum { ROWS = 131, COLUMNS = 4096 + 200 };
+    Trial trial = trial_of(ROWS, COLUMNS, MASTER_FP32, ENCODING_NONE, ENCODING_FACTORED);
+    trial.rule.beta2 = 0;
+    Rig rig = rig_create(trial);
+    draw_gradient(&rig, 1);
+    rig_step(&rig, backend, 0);
+    double *squares = device_scratch(COLUMNS, sizeof(double));
+    float(*bands)[COLUMNS] = device_scratch(2, sizeof *bands);
+    for (int row = 0; row < ROWS; row++) {
+        for (int c = 0; c < COLUMNS; c++) {
+            float g = array_load(rig.gradient, row * COLUMNS + c);
+            squares[c] = (double)(g * g);
+            bands[row / 128][c] += g * g;
+        }
+        float sum = (float)(span_sum(squares, COLUMNS, 0) + span_sum(squares, COLUMNS, 4096));
+        CHECK(rig.row[row] == sum / COLUMNS);
+    }
+    for (int c = 0; c < COLUMNS; c++) CHECK(rig.column[c] == (bands[0][c] + bands[1][c]) / ROWS);
+    rig_free(&rig);
+}
+
+TEST(adamw_sums_margins_in_the_stated_order) {
+    device_for_each(check_margin_order);
+}
 
 // More spans than strands, with a short span and a short block at the end.
 static void check_long_sum(const Backend *backend) {
-    enum { COUNT = 131 * 4096 + 300 };
+    enum { SPANS = 132, COUNT = (SPANS - 1) * 4096 + 300 };
     Buffer *gradient = buffer_create("gradient", FORMAT_BF16, 1, COUNT, COUNT);
     for (int i = 0; i < COUNT; i++) gradient->values[i] = (double)uniform();
     buffer_upload(gradient);
     double wanted = 0, found;
-    for (int i = 0; i < COUNT; i++) wanted += gradient->values[i] * gradient->values[i] / 16;
+    double *terms = device_scratch(COUNT, sizeof(double)), spans[SPANS];
+    for (int i = 0; i < COUNT; i++) {
+        terms[i] = gradient->values[i] * gradient->values[i] / 16;
+        wanted += terms[i];
+    }
+    for (int span = 0; span < SPANS; span++) spans[span] = span_sum(terms, COUNT, span * 4096);
     double *sum = device_bytes("sum", NULL, sizeof *sum);
     backend->adamw->sum_squares(sum, gradient->array, COUNT, 0.25F);
     backend->copy_now(&found, sum, sizeof found);
     CHECK_NEAR(found, wanted, 1e-7 * wanted);
-    if (first_sum == 0) first_sum = found;
-    CHECK(found == first_sum);
+    CHECK(found == tree(spans, SPANS, 0, 1, false));
 }
 
-TEST(adamw_sums_a_long_gradient) {
+TEST(adamw_sums_a_long_gradient_in_the_stated_order) {
     device_for_each_schedule(check_long_sum, TIER_NORMAL);
 }
 
