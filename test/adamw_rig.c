@@ -148,8 +148,11 @@ void rig_step(Rig *rig, const Backend *backend, int64_t chunk_elements) {
     backend->copy_now(&rig->clip, clip, sizeof *clip);
     bool applied = isfinite(rig->clip.norm);
     rig->updates += applied;
-    // A skipped step leaves the old margins in force.
-    for (int part = 0; part < (applied ? PART_COUNT : PART_ROW); part++)
+    if (!applied) {
+        device[PART_ROW] = whole.old_margins.row;
+        device[PART_COLUMN] = whole.old_margins.column;
+    }
+    for (int part = 0; part < PART_COUNT; part++)
         if (device[part])
             backend->copy_now(rig_part(rig, part).host, device[part], rig_part(rig, part).bytes);
     device_end_case();
