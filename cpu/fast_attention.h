@@ -102,15 +102,17 @@ typedef struct {
     float largest, sum;
 } Softmax;
 
-// Turns one query's scores into weights, with zeros up to `padded`, and brings `out` to their
-// scale.
-static void attention_weigh(float *scores, float *out, Softmax *softmax, const Head *head,
-                            int64_t query, Range keys, int64_t padded) {
+// Masks one query's scores up to `padded`. If they hold a new largest, rescales what came before.
+SHARED void attention_find_largest(float *scores, float *out, Softmax *softmax, const Head *head,
+                                   int64_t query, Range keys, int64_t padded) {
     int64_t visible = keys_visible(keys, query);
-    int64_t whole = round_up(padded, LANES);
-    for (int64_t i = visible / LANES * LANES; i < whole; i += LANES)
-        vector_store(scores + i, vector_first(vector_load(scores + i), visible - i, -INFINITY));
-    float largest = row_largest(scores, whole);
+    Vector so_far = vector_of(-INFINITY);
+    for (int64_t i = 0; i < padded; i += LANES) {
+        Vector masked = vector_first(vector_load(scores + i), visible - i, -INFINITY);
+        vector_store(scores + i, masked);
+        so_far = vector_max(so_far, masked);
+    }
+    float largest = vector_largest(so_far);
     if (keys.first == 0) {
         *softmax = (Softmax){largest, 0};
     } else if (largest > softmax->largest) {
@@ -118,14 +120,30 @@ static void attention_weigh(float *scores, float *out, Softmax *softmax, const H
         *softmax = (Softmax){largest, softmax->sum * shrink};
         row_scale(out, head->size, shrink);
     }
-    softmax->sum += row_exp(scores, scores, whole, softmax->largest, head->scale);
+}
 
+static void attention_drop(float *weights, const Head *head, int64_t query, Range keys) {
     RandomSpan span;
     const uint16_t *random = head_draw(&span, head, query, keys);
-    for (int64_t i = 0; random && i < visible; i += LANES) {
+    for (int64_t i = 0; random && i < keys_visible(keys, query); i += LANES) {
         Vector factor = vector_dropout_factor(&head->in->dropout, random + i);
-        vector_store(scores + i, vector_load(scores + i) * factor);
+        vector_store(weights + i, vector_load(weights + i) * factor);
     }
+}
+
+// Turns a strip's scores into weights. Each stage takes all its rows, whose latencies then overlap.
+static void attention_weigh(float *scores, float *out, Softmax *softmax, const Head *head,
+                            Range queries, Range keys) {
+    int64_t padded = round_up(keys_visible(keys, queries.first + queries.count - 1), LANES);
+    for (int64_t i = 0; i < queries.count; i++)
+        attention_find_largest(scores + i * SCORE_STRIDE, out + i * head->width, &softmax[i], head,
+                               queries.first + i, keys, padded);
+    for (int64_t i = 0; i < queries.count; i++) {
+        float *row = scores + i * SCORE_STRIDE;
+        softmax[i].sum += row_exp(row, row, padded, softmax[i].largest, head->scale);
+    }
+    for (int64_t i = 0; head->in->dropout.threshold && i < queries.count; i++)
+        attention_drop(scores + i * SCORE_STRIDE, head, queries.first + i, keys);
 }
 
 // Adds a block of keys to a block of queries.
@@ -141,9 +159,8 @@ static void attention_visit(float *out, Softmax *softmax, const Head *head, Rang
         int64_t visible = keys_visible(keys, query + rows - 1);
         const float *q = head->q + query * head->stride;
         head_score(scores, head, (Strided){q, head->stride, 1}, k_transposed, rows, visible);
-        for (int64_t i = 0; i < rows; i++)
-            attention_weigh(scores + i * SCORE_STRIDE, out + (at + i) * head->width,
-                            &softmax[at + i], head, query + i, keys, visible);
+        attention_weigh(scores, out + at * head->width, softmax + at, head, (Range){query, rows},
+                        keys);
         head_combine(out + at * head->width, head->width, keys.first > 0, head,
                      (Strided){scores, SCORE_STRIDE, 1}, v, rows, visible);
     }
@@ -160,7 +177,7 @@ static void attention_visit_alone(float *out, Softmax *softmax, const Head *head
     int64_t visible = keys_visible(keys, query.first);
     matvec_multiply(scores, head->q + query.first * head->stride, k, head->stride, true, visible,
                     head->size);
-    attention_weigh(scores, out, softmax, head, query.first, keys, visible);
+    attention_weigh(scores, out, softmax, head, query, keys);
     memset(sums, 0, round_up(head->size, LANES) * sizeof(float));
     matvec_multiply(sums, scores, v, head->stride, false, visible, head->size);
     if (keys.first > 0) span_add(sums, array_of_floats(out), head->size);

@@ -28,30 +28,25 @@ SHARED Vector vector_exp(Vector x) {
     return vector_if_less(x, vector_of(EXP_FLOOR), vector_of(0), series * power);
 }
 
-// GELU is z * gate. As (1 + tanh(u)) / 2 = sigmoid(2u), the gate takes one exp and one division.
-typedef struct {
-    Vector gate;
-    Vector slope; // of the sigmoid: gate * (1 - gate)
-} GeluGate;
-
-SHARED GeluGate gelu_gate(Vector z) {
+// GELU is z * sigmoid(2u), as (1 + tanh(u)) / 2 = sigmoid(2u). It comes in two halves, of which the
+// first is decay = exp(-|2u|): as one chain, it is too long for a processor to overlap with the
+// next.
+SHARED Vector gelu_decay(Vector z) {
     Vector cubic = vector_of(2 * GELU_SCALE * GELU_CUBIC);
     Vector twice_u = z * vector_fma(z * z, cubic, vector_of(2 * GELU_SCALE));
-    Vector decay = vector_exp((Vector)((Words)twice_u | 0x80000000U)); // exp(-|2u|)
-    Vector upper = 1.0F / (1.0F + decay);
-    Vector lower = decay * upper;
-    return (GeluGate){vector_if_less(z, vector_of(0), lower, upper), lower * upper};
+    return vector_exp((Vector)((Words)twice_u | 0x80000000U));
 }
 
-SHARED Vector vector_gelu(Vector z) {
-    return z * gelu_gate(z).gate;
+SHARED Vector vector_gelu(Vector z, Vector decay) {
+    return vector_if_less(z, vector_of(0), z * decay, z) / (1.0F + decay);
 }
 
-SHARED Vector vector_gelu_derivative(Vector z) {
-    GeluGate sigmoid = gelu_gate(z);
+SHARED Vector vector_gelu_derivative(Vector z, Vector decay) {
+    Vector upper = 1.0F / (1.0F + decay); // sigmoid(|2u|)
+    Vector lower = decay * upper;         // sigmoid(-|2u|)
     Vector cubic = vector_of(6 * GELU_SCALE * GELU_CUBIC);
     Vector d_twice_u = vector_fma(z * z, cubic, vector_of(2 * GELU_SCALE));
-    return vector_fma(z * d_twice_u, sigmoid.slope, sigmoid.gate);
+    return vector_fma(z * d_twice_u, lower * upper, vector_if_less(z, vector_of(0), lower, upper));
 }
 
 // The most elements of a row that are drawn for, or rounded, at once.

@@ -38,24 +38,32 @@ typedef struct {
     Range steps, columns;
 } MatmulBlock;
 
-// Starts with the largest tasks, and cuts their longer side until the threads have even shares.
+// Tries each way to cut the rows, with as many cuts of the columns as keep every thread busy, and
+// takes the one in which a thread finishes first.
 static MatmulPlan matmul_plan(const Matmul *op, int threads) {
-    // Only a packed a gains from serving several blocks of columns.
-    int64_t widest = op->layout == MATMUL_AT_B ? TASK_COLUMNS : BLOCK_COLUMNS;
-    MatmulPlan plan = {op, divide_up(op->m, TASK_ROWS), divide_up(op->n, widest)};
-    for (;;) {
-        int64_t tasks = plan.row_parts * plan.column_parts;
-        if (round_up(tasks, threads) - tasks <= tasks / 16) return plan;
-        bool can_cut_rows = plan.row_parts < divide_up(op->m, TILE_ROWS);
-        bool can_cut_columns = plan.column_parts < divide_up(op->n, TILE_COLUMNS);
-        bool tall = op->m * plan.column_parts >= op->n * plan.row_parts;
-        if (can_cut_rows && (tall || !can_cut_columns))
-            plan.row_parts++;
-        else if (can_cut_columns)
-            plan.column_parts++;
-        else
-            return plan;
+    bool packs_a = op->layout == MATMUL_AT_B; // only then does a task gain from several blocks
+    int64_t fewest_column_parts = divide_up(op->n, packs_a ? TASK_COLUMNS : BLOCK_COLUMNS);
+    int64_t fewest_row_parts = divide_up(op->m, TASK_ROWS);
+    int64_t strips = divide_up(op->m, TILE_ROWS);
+    int64_t panels = divide_up(op->n, TILE_COLUMNS);
+    // Fetching its part of b costs a task about as much as more rows would, and a as more columns.
+    int64_t b_cost = 12;
+    int64_t a_cost = packs_a ? 24 : 4;
+
+    MatmulPlan best = {op, fewest_row_parts, fewest_column_parts};
+    int64_t best_cost = INT64_MAX;
+    for (int64_t row_parts = fewest_row_parts;
+         row_parts <= strips && row_parts < fewest_row_parts + threads; row_parts++) {
+        int64_t tasks_each = divide_up(row_parts * fewest_column_parts, threads);
+        int64_t column_parts = smaller(panels, tasks_each * threads / row_parts);
+        int64_t rows = divide_up(strips, row_parts) * TILE_ROWS;
+        int64_t columns = divide_up(panels * tasks_each, column_parts) * TILE_COLUMNS;
+        int64_t cost = (rows + b_cost) * (columns + tasks_each * a_cost);
+        if (cost >= best_cost) continue;
+        best = (MatmulPlan){op, row_parts, column_parts};
+        best_cost = cost;
     }
+    return best;
 }
 
 static MatmulBlock matmul_first_block(const MatmulPlan *plan, int64_t task) {
@@ -115,19 +123,24 @@ SHARED float *matmul_sums(MatmulScratch *scratch, const MatmulBlock *block, int6
     return scratch->sums + columns_before * TASK_ROWS + (row - block->rows.first) * BLOCK_COLUMNS;
 }
 
+SHARED void strip_copy(float *to, const float *from, int64_t stride, int64_t steps, int64_t rows) {
+    for (int64_t step = 0; step < steps; step++)
+        memcpy(to + step * TILE_ROWS, from + step * stride, rows * sizeof(float));
+}
+
 // Read in place, a transposed a would put each step in a cache line of its own, in a few sets.
 static void matmul_pack_a(float *packed, Region a) {
-    const int64_t group = 8; // steps that are copied together, to fill whole lines of each strip
-    for (int64_t first = 0; first < a.rows; first += group) {
+    enum { GROUP = 8 }; // steps that are copied together, to fill whole lines of each strip
+    for (int64_t first = 0; first < a.rows; first += GROUP) {
+        int64_t steps = smaller(GROUP, a.rows - first);
         for (int64_t row = 0; row < a.columns; row += TILE_ROWS) {
-            for (int64_t step = first; step < smaller(first + group, a.rows); step++) {
-                float *to = packed + row * a.rows + step * TILE_ROWS;
-                const float *from = (const float *)a.corner.data + step * a.stride + row;
-                if (row + TILE_ROWS <= a.columns)
-                    memcpy(to, from, TILE_ROWS * sizeof(float));
-                else
-                    memcpy(to, from, (a.columns - row) * sizeof(float));
-            }
+            float *to = packed + row * a.rows + first * TILE_ROWS;
+            const float *from = (const float *)a.corner.data + first * a.stride + row;
+            int64_t rows = smaller(TILE_ROWS, a.columns - row);
+            if (steps == GROUP && rows == TILE_ROWS)
+                strip_copy(to, from, a.stride, GROUP, TILE_ROWS); // constants, so plain moves
+            else
+                strip_copy(to, from, a.stride, steps, rows);
         }
     }
 }

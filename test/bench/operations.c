@@ -1,6 +1,6 @@
 // Times the CPU's operations one at a time, on the shapes of the tiny and gpt2 models.
 //
-//   make bench-operations BENCH="[ISA [THREADS [CASE]]]"
+//   make bench-operations BENCH="[ISA [THREADS [CASE [bf16]]]]"
 //
 // Each figure is the best of several runs. Weights and their gradients rotate through as much
 // memory as the model's do, so they are as far from the processor as in a real step.
@@ -28,12 +28,14 @@ static const Case cases[] = {
 enum { WEIGHT_FLOATS = 64 << 20, ACTIVATION_FLOATS = 16 << 20, LOSS_TOKENS = 256 };
 
 static const Backend *cpu;
+static Format format = FORMAT_FP32; // of weights and gradients
 static float *weights, *gradients, *activations[4];
 
-static float *filled(int64_t count) {
+static float *filled(int64_t count, Format stored) {
     float *values = cpu->allocate(SPACE_DEVICE, count * (int64_t)sizeof(float));
     if (!values) fail("out of memory: the benchmark needs 1 GiB");
-    for (int64_t i = 0; i < count; i++) values[i] = (float)(i * 7919 % 1009 - 504) / 4096;
+    for (int64_t i = 0; i < count; i++)
+        array_store((Array){values, stored}, i, (float)(i * 7919 % 1009 - 504) / 4096);
     return values;
 }
 
@@ -103,13 +105,14 @@ static void time_linear(const Case *shape, Linear layer) {
         while (timer_again(&timer)) {
             int64_t first = timer.runs % larger(1, pool / size) * size;
             if (passes[pass].layout == MATMUL_AT_B)
-                passes[pass].out = floats(gradients + first);
+                passes[pass].out = array_from((Array){gradients, format}, first);
             else
-                passes[pass].b = floats(weights + first);
+                passes[pass].b = array_from((Array){weights, format}, first);
+            passes[pass].rounding.stochastic = format == FORMAT_BF16;
             cpu->matmul(&passes[pass]);
         }
         if (layer.tokens == 1)
-            report(layer.name, names[pass], timer, 4 * size, "GB/s");
+            report(layer.name, names[pass], timer, format_bytes(format) * size, "GB/s");
         else
             report(layer.name, names[pass], timer, 2 * layer.tokens * size, "GFLOP/s");
     }
@@ -162,10 +165,14 @@ int main(int argc, char **argv) {
     Isa isa = argc > 1 ? isa_named(argv[1]) : cpu_best_isa();
     int threads = argc > 2 ? (int)strtol(argv[2], NULL, 10) : cpu_available_threads();
     if (threads < 1) fail("'%s' is no number of threads; give 1 or more", argv[2]);
+    if (argc > 4 && strcmp(argv[4], "bf16") != 0)
+        fail("the last argument is '%s'; give bf16 or nothing", argv[4]);
+    if (argc > 4) format = FORMAT_BF16;
     cpu = cpu_open(isa, threads);
-    weights = filled(WEIGHT_FLOATS);
-    gradients = filled(WEIGHT_FLOATS);
-    for (int i = 0; i < LENGTH(activations); i++) activations[i] = filled(ACTIVATION_FLOATS);
+    weights = filled(WEIGHT_FLOATS, format);
+    gradients = filled(WEIGHT_FLOATS, format);
+    for (int i = 0; i < LENGTH(activations); i++)
+        activations[i] = filled(ACTIVATION_FLOATS, FORMAT_FP32);
     for (int i = 0; i < LENGTH(cases); i++)
         if (argc <= 3 || strstr(cases[i].name, argv[3])) time_case(&cases[i]);
     cpu->close();
