@@ -16,9 +16,9 @@ typedef uint64_t Longs __attribute__((vector_size(4 * LANES))); // LANES / 2 of 
 
 // An array of vectors stays in registers only if every loop over it is unrolled.
 #ifdef __clang__
-#define UNROLLED _Pragma("clang loop unroll(full)")
+#define UNROLL _Pragma("clang loop unroll(full)")
 #else
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 16")
 #endif
 
 SHARED Vector vector_of(float value);

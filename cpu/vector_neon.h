@@ -5,7 +5,7 @@
 
 #include "core/shared.h"
 
-// 20 sums, 4 vectors of b and 5 elements of a: with a sixth row, compilers run out of registers.
+// 20 sums, 4 vectors of b and 5 elements of a: a sixth row would take 34 registers.
 enum { LANES = 4, TILE_ROWS = 5, TILE_VECTORS = 4, BLOCK_DEPTH = 256, BLOCK_COLUMNS = 192 };
 
 #include "cpu/vector.h"
@@ -56,7 +56,7 @@ SHARED Longs longs_multiply_low(Longs a, uint32_t b) {
 
 // Two perfect shuffles: each interleaves the first two rows with the last two.
 SHARED void vector_transpose(Vector rows[LANES]) {
-    UNROLLED for (int round = 0; round < 2; round++) {
+    UNROLL for (int round = 0; round < 2; round++) {
         float32x4x2_t even = vzipq_f32(rows[0], rows[2]);
         float32x4x2_t odd = vzipq_f32(rows[1], rows[3]);
         rows[0] = even.val[0];

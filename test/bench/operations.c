@@ -52,7 +52,7 @@ typedef struct {
 static bool timer_again(Timer *timer) {
     double now = clock_ms();
     if (timer->runs++ == 0)
-        *timer = (Timer){now, now, INFINITY, 1};
+        *timer = (Timer){now, now, HUGE_VAL, 1};
     else
         timer->best = fmin(timer->best, now - timer->began);
     timer->began = now;
