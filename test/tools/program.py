@@ -16,8 +16,7 @@ def train(*words: object, **flags: object) -> bytes:
     command = [str(PROGRAM), *map(str, words)]
     for name, value in flags.items():
         flag = "--" + name.replace("_", "-")
-        if value is not False:
-            command += [flag] if value is True else [flag, str(value)]
+        command += [flag] if value is True else [flag, str(value)]
     outcome = subprocess.run(command, capture_output=True, check=False)
     if outcome.returncode != 0:
         message = outcome.stderr.decode(errors="replace")
