@@ -137,7 +137,8 @@ static void block_load_v(float *v, const Block *block, StateArray array) {
     case ENCODING_BF16: block_load_v_as(v, ENCODING_BF16, block, array); break;
     case ENCODING_8BIT: block_load_v_as(v, ENCODING_8BIT, block, array); break;
     case ENCODING_4BIT: block_load_v_as(v, ENCODING_4BIT, block, array); break;
-    default: block_load_v_as(v, ENCODING_4BIT_BLOCK, block, array);
+    case ENCODING_4BIT_BLOCK: block_load_v_as(v, ENCODING_4BIT_BLOCK, block, array); break;
+    default: break;
     }
     block_clear_padding(v, block);
 }
@@ -172,6 +173,7 @@ static void block_store_v(const Block *block, StateArray array, const float *v) 
     case ENCODING_BF16: block_store_v_as(block, array, ENCODING_BF16, v); break;
     case ENCODING_8BIT: block_store_v_as(block, array, ENCODING_8BIT, v); break;
     case ENCODING_4BIT: block_store_v_as(block, array, ENCODING_4BIT, v); break;
-    default: block_store_v_as(block, array, ENCODING_4BIT_BLOCK, v);
+    case ENCODING_4BIT_BLOCK: block_store_v_as(block, array, ENCODING_4BIT_BLOCK, v); break;
+    default: break;
     }
 }
