@@ -78,11 +78,13 @@ typedef Vector TileSums[TILE_ROWS][TILE_VECTORS];
 SHARED void tile_step(TileSums sums, const float *const a[TILE_ROWS], int64_t a_at, const float *b,
                       int vectors) {
     Vector b_row[TILE_VECTORS];
-    UNROLL for (int64_t v = 0; v < vectors; v++) b_row[v] = vector_load(b + v * LANES);
+    UNROLL for (int64_t v = 0; v < TILE_VECTORS; v++) {
+        b_row[v] = v < vectors ? vector_load(b + v * LANES) : vector_of(0);
+    }
     UNROLL for (int row = 0; row < TILE_ROWS; row++) {
         Vector element = vector_of(a[row][a_at]);
-        UNROLL for (int v = 0; v < vectors; v++) {
-            sums[row][v] = vector_fma(element, b_row[v], sums[row][v]);
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+            if (v < vectors) sums[row][v] = vector_fma(element, b_row[v], sums[row][v]);
         }
     }
 }
@@ -92,7 +94,8 @@ SHARED void tile_store_row(const Strip *strip, const Vector *sums, int64_t row, 
     Term first = strip->terms[0];
     Term second = strip->terms[1];
     float *out = strip->out + row * strip->out_stride;
-    UNROLL for (int64_t v = 0; v < vectors; v++) {
+    UNROLL for (int64_t v = 0; v < TILE_VECTORS; v++) {
+        if (v >= vectors) continue;
         int64_t at = column + v * LANES;
         Vector sum = sums[v];
         if (first.data) sum += vector_load(first.data + row * first.stride + at);
@@ -107,7 +110,7 @@ SHARED void tile_multiply_fixed(const Strip *strip, int64_t column, int vectors)
     const float *a[TILE_ROWS]; // a short strip repeats its last row, and drops the copies
     UNROLL for (int row = 0; row < TILE_ROWS; row++) {
         a[row] = strip->a.data + smaller(row, strip->rows - 1) * strip->a.row_stride;
-        UNROLL for (int v = 0; v < vectors; v++) sums[row][v] = vector_of(0);
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[row][v] = vector_of(0);
     }
     int64_t a_at = 0;
     const float *b = strip->b.data + column / TILE_COLUMNS * strip->b.panel_stride;

@@ -14,7 +14,8 @@ typedef float Vector __attribute__((vector_size(4 * LANES)));
 typedef uint32_t Words __attribute__((vector_size(4 * LANES)));
 typedef uint64_t Longs __attribute__((vector_size(4 * LANES))); // LANES / 2 of them
 
-// An array of vectors stays in registers only if every loop over it is unrolled.
+// An array of vectors stays in registers only if every loop over it is unrolled. clang unrolls
+// before it inlines, so in the hottest loops the bound is a constant, not an argument.
 #ifdef __clang__
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
