@@ -90,11 +90,13 @@ sanitized-checks: $(PROGRAM) $(BUILD)/run-tests
 # ---- Other processors, other programs, longer runs ----
 
 ARM := aarch64-linux-gnu
+# Emulated floating point is slow, so the large shapes run only with `ARM_TIER=`.
+ARM_TIER ?= --quick
 
 test-arm:
 	$(MAKE) BUILD=$(BUILD)/arm CC=$(ARM)-gcc AR=$(ARM)-ar $(BUILD)/arm/run-tests
 	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/$(ARM) $(BUILD)/arm/run-tests --jobs $(CORES) \
-		$(or $(ONLY),operation adamw)
+		$(ARM_TIER) $(or $(ONLY),operation adamw)
 
 oracle-env:
 	@test/tools/environment.sh oracle $(ORACLE_ENV)
