@@ -13,6 +13,17 @@
 #define SHARED static inline __attribute__((always_inline, unused))
 #endif
 
+// Unrolls a short loop completely, so that what depends on its counter becomes constant.
+#if defined(__CUDA_ARCH__)
+#define UNROLLED _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define UNROLLED
+#elif defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
 #define KIB ((int64_t)1 << 10)
 #define MIB ((int64_t)1 << 20)
 #define GIB ((int64_t)1 << 30)

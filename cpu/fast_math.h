@@ -21,7 +21,7 @@ SHARED Vector vector_exp(Vector x) {
 
     static const float taylor[] = {1.0F / 120, 1.0F / 24, 1.0F / 6, 1.0F / 2, 1, 1};
     Vector series = vector_of(1.0F / 720);
-    UNROLL for (int i = 0; i < LENGTH(taylor); i++) {
+    UNROLLED for (int i = 0; i < LENGTH(taylor); i++) {
         series = vector_fma(series, r, vector_of(taylor[i]));
     }
     Vector power = (Vector)((Words)biased << 23);
@@ -65,14 +65,14 @@ typedef struct {
 // the high half of the lane holds leftovers, which the multiplication ignores.
 SHARED void philox_vector(uint16_t *halves, RandomKey key, uint64_t first_call) {
     Longs calls = {0};
-    UNROLL for (int lane = 0; lane < CALLS_PER_VECTOR; lane++) calls[lane] = lane;
+    UNROLLED for (int lane = 0; lane < CALLS_PER_VECTOR; lane++) calls[lane] = lane;
     calls += first_call;
     RandomBits base = random_counter(key, 0);
     Longs x[4] = {calls, calls >> 32 | base.word[1], (Longs){0} + base.word[2],
                   (Longs){0} + base.word[3]};
     Words key0 = (Words){0} + (uint32_t)key.seed;
     Words key1 = (Words){0} + (uint32_t)(key.seed >> 32);
-    UNROLL for (int round = 0; round < PHILOX_ROUNDS; round++) {
+    UNROLLED for (int round = 0; round < PHILOX_ROUNDS; round++) {
         Longs product0 = longs_multiply_low(x[0], PHILOX_MULTIPLIER_0);
         Longs product1 = longs_multiply_low(x[2], PHILOX_MULTIPLIER_1);
         x[0] = product1 >> 32 ^ x[1] ^ (Longs)key0;
@@ -85,7 +85,7 @@ SHARED void philox_vector(uint16_t *halves, RandomKey key, uint64_t first_call) 
     Longs low = (x[0] & UINT32_MAX) | x[1] << 32;
     Longs high = (x[2] & UINT32_MAX) | x[3] << 32;
     uint64_t in_order[CALLS_PER_VECTOR][2];
-    UNROLL for (int lane = 0; lane < CALLS_PER_VECTOR; lane++) {
+    UNROLLED for (int lane = 0; lane < CALLS_PER_VECTOR; lane++) {
         in_order[lane][0] = low[lane];
         in_order[lane][1] = high[lane];
     }

@@ -16,16 +16,16 @@ enum {
 SHARED void matvec_dots(float *sums, const float *a, Array b, int64_t stride, int64_t k,
                         int streams) {
     Vector dots[MATVEC_STREAMS];
-    UNROLL for (int i = 0; i < streams; i++) dots[i] = vector_of(0);
+    UNROLLED for (int i = 0; i < streams; i++) dots[i] = vector_of(0);
     int64_t at = 0;
     for (; at + LANES <= k; at += LANES) {
-        UNROLL for (int i = 0; i < streams; i++) {
+        UNROLLED for (int i = 0; i < streams; i++) {
             prefetch_to_l2(array_from(b, (i + streams) * stride + at).data);
             dots[i] =
                 vector_fma(vector_load(a + at), vector_load_array(b, i * stride + at), dots[i]);
         }
     }
-    UNROLL for (int i = 0; i < streams; i++) sums[i] = vector_sum(dots[i]);
+    UNROLLED for (int i = 0; i < streams; i++) sums[i] = vector_sum(dots[i]);
     for (int i = 0; at < k && i < streams; i++)
         sums[i] +=
             vector_sum(vector_read(a, at, k) * vector_read_end(array_from(b, i * stride), at, k));
@@ -37,7 +37,7 @@ SHARED void matvec_add_rows(float *sums, const float *a, Array b, int64_t stride
     int64_t at = 0;
     for (; at + LANES <= columns; at += LANES) {
         Vector sum = vector_load(sums + at);
-        UNROLL for (int i = 0; i < streams; i++) {
+        UNROLLED for (int i = 0; i < streams; i++) {
             prefetch_to_l2(array_from(b, (i + streams) * stride + at).data);
             sum = vector_fma(vector_of(a[i]), vector_load_array(b, i * stride + at), sum);
         }

@@ -78,12 +78,12 @@ typedef Vector TileSums[TILE_ROWS][TILE_VECTORS];
 SHARED void tile_step(TileSums sums, const float *const a[TILE_ROWS], int64_t a_at, const float *b,
                       int vectors) {
     Vector b_row[TILE_VECTORS];
-    UNROLL for (int64_t v = 0; v < TILE_VECTORS; v++) {
+    UNROLLED for (int64_t v = 0; v < TILE_VECTORS; v++) {
         b_row[v] = v < vectors ? vector_load(b + v * LANES) : vector_of(0);
     }
-    UNROLL for (int row = 0; row < TILE_ROWS; row++) {
+    UNROLLED for (int row = 0; row < TILE_ROWS; row++) {
         Vector element = vector_of(a[row][a_at]);
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
             if (v < vectors) sums[row][v] = vector_fma(element, b_row[v], sums[row][v]);
         }
     }
@@ -94,7 +94,7 @@ SHARED void tile_store_row(const Strip *strip, const Vector *sums, int64_t row, 
     Term first = strip->terms[0];
     Term second = strip->terms[1];
     float *out = strip->out + row * strip->out_stride;
-    UNROLL for (int64_t v = 0; v < TILE_VECTORS; v++) {
+    UNROLLED for (int64_t v = 0; v < TILE_VECTORS; v++) {
         if (v >= vectors) continue;
         int64_t at = column + v * LANES;
         Vector sum = sums[v];
@@ -108,9 +108,9 @@ SHARED void tile_store_row(const Strip *strip, const Vector *sums, int64_t row, 
 SHARED void tile_multiply_fixed(const Strip *strip, int64_t column, int vectors) {
     TileSums sums;
     const float *a[TILE_ROWS]; // a short strip repeats its last row, and drops the copies
-    UNROLL for (int row = 0; row < TILE_ROWS; row++) {
+    UNROLLED for (int row = 0; row < TILE_ROWS; row++) {
         a[row] = strip->a.data + smaller(row, strip->rows - 1) * strip->a.row_stride;
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[row][v] = vector_of(0);
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) sums[row][v] = vector_of(0);
     }
     int64_t a_at = 0;
     const float *b = strip->b.data + column / TILE_COLUMNS * strip->b.panel_stride;
@@ -120,7 +120,8 @@ SHARED void tile_multiply_fixed(const Strip *strip, int64_t column, int vectors)
     const char *const *piece =
         prefetch_take(&pieces, strip->prefetch, strip->depth / STEPS_PER_PIECE);
     for (; pieces > 0; pieces--, piece++) {
-        UNROLL for (int at = 0; at < PREFETCH_PIECE; at += CACHE_LINE) prefetch_to_l2(*piece + at);
+        UNROLLED for (int at = 0; at < PREFETCH_PIECE; at += CACHE_LINE)
+            prefetch_to_l2(*piece + at);
         const float *pause = b + (int64_t)STEPS_PER_PIECE * TILE_COLUMNS;
 #pragma GCC unroll 1
         for (; b < pause; b += TILE_COLUMNS, a_at += strip->a.step_stride)
@@ -129,7 +130,7 @@ SHARED void tile_multiply_fixed(const Strip *strip, int64_t column, int vectors)
     for (; b < b_end; b += TILE_COLUMNS, a_at += strip->a.step_stride)
         tile_step(sums, a, a_at, b, vectors);
 
-    UNROLL for (int row = 0; row < TILE_ROWS; row++) {
+    UNROLLED for (int row = 0; row < TILE_ROWS; row++) {
         if (row < strip->rows) tile_store_row(strip, sums[row], row, column, vectors);
     }
 }
@@ -137,7 +138,7 @@ SHARED void tile_multiply_fixed(const Strip *strip, int64_t column, int vectors)
 // The compiler makes a copy of the tile for each width.
 static __attribute__((noinline)) void tile_multiply(const Strip *strip, int64_t column,
                                                     int64_t vectors) {
-    UNROLL for (int fixed = 1; fixed <= TILE_VECTORS; fixed++) {
+    UNROLLED for (int fixed = 1; fixed <= TILE_VECTORS; fixed++) {
         if (vectors == fixed) tile_multiply_fixed(strip, column, fixed);
     }
 }
@@ -178,7 +179,7 @@ static Panels panels_pack(float *packed, Array b, int64_t stride, int64_t depth,
         Array row = array_from(b, step * stride);
         for (int64_t panel = 0; panel < columns; panel += TILE_COLUMNS) {
             float *to = packed + panel * depth + step * TILE_COLUMNS;
-            UNROLL for (int at = 0; at < TILE_COLUMNS; at += LANES) {
+            UNROLLED for (int at = 0; at < TILE_COLUMNS; at += LANES) {
                 if (panel + at < columns)
                     vector_store(to + at, vector_read_array(row, panel + at, columns));
             }
@@ -190,9 +191,9 @@ static Panels panels_pack(float *packed, Array b, int64_t stride, int64_t depth,
 // Transposes LANES x LANES elements in registers.
 SHARED void square_pack(float *to, Array b, int64_t stride) {
     Vector square[LANES];
-    UNROLL for (int i = 0; i < LANES; i++) square[i] = vector_load_array(b, i * stride);
+    UNROLLED for (int i = 0; i < LANES; i++) square[i] = vector_load_array(b, i * stride);
     vector_transpose(square);
-    UNROLL for (int64_t i = 0; i < LANES; i++) vector_store(to + i * TILE_COLUMNS, square[i]);
+    UNROLLED for (int64_t i = 0; i < LANES; i++) vector_store(to + i * TILE_COLUMNS, square[i]);
 }
 
 // A square that the edge of b cuts short.

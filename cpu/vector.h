@@ -16,11 +16,6 @@ typedef uint64_t Longs __attribute__((vector_size(4 * LANES))); // LANES / 2 of 
 
 // An array of vectors stays in registers only if every loop over it is unrolled. clang unrolls
 // before it inlines, so in the hottest loops the bound is a constant, not an argument.
-#ifdef __clang__
-#define UNROLL _Pragma("clang loop unroll(full)")
-#else
-#define UNROLL _Pragma("GCC unroll 16")
-#endif
 
 SHARED Vector vector_of(float value);
 SHARED Vector vector_fma(Vector a, Vector b, Vector c); // a * b + c, rounded once

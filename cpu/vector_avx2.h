@@ -63,7 +63,7 @@ SHARED Longs longs_multiply_low(Longs a, uint32_t b) {
 // Transposes the four 4 x 4 quarters, then exchanges the two that lie off the diagonal.
 SHARED void vector_transpose(Vector rows[LANES]) {
     Vector quarters[LANES];
-    UNROLL for (int i = 0; i < LANES; i += 4) {
+    UNROLLED for (int i = 0; i < LANES; i += 4) {
         Vector even_low = _mm256_unpacklo_ps(rows[i], rows[i + 2]);
         Vector even_high = _mm256_unpackhi_ps(rows[i], rows[i + 2]);
         Vector odd_low = _mm256_unpacklo_ps(rows[i + 1], rows[i + 3]);
@@ -73,7 +73,7 @@ SHARED void vector_transpose(Vector rows[LANES]) {
         quarters[i + 2] = _mm256_unpacklo_ps(even_high, odd_high);
         quarters[i + 3] = _mm256_unpackhi_ps(even_high, odd_high);
     }
-    UNROLL for (int i = 0; i < 4; i++) {
+    UNROLLED for (int i = 0; i < 4; i++) {
         rows[i] = _mm256_permute2f128_ps(quarters[i], quarters[i + 4], 0x20);
         rows[i + 4] = _mm256_permute2f128_ps(quarters[i], quarters[i + 4], 0x31);
     }

@@ -57,12 +57,12 @@ SHARED Longs longs_multiply_low(Longs a, uint32_t b) {
 // Four perfect shuffles: each interleaves the first eight rows with the last eight.
 SHARED void vector_transpose(Vector rows[LANES]) {
     const Words low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
-    UNROLL for (int round = 0; round < 4; round++) {
+    UNROLLED for (int round = 0; round < 4; round++) {
         Vector mixed[LANES];
-        UNROLL for (int64_t i = 0; i < 8; i++) {
+        UNROLLED for (int64_t i = 0; i < 8; i++) {
             mixed[2 * i] = _mm512_permutex2var_ps(rows[i], (__m512i)low, rows[i + 8]);
             mixed[2 * i + 1] = _mm512_permutex2var_ps(rows[i], (__m512i)(low + 8), rows[i + 8]);
         }
-        UNROLL for (int i = 0; i < LANES; i++) rows[i] = mixed[i];
+        UNROLLED for (int i = 0; i < LANES; i++) rows[i] = mixed[i];
     }
 }

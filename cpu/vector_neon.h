@@ -56,7 +56,7 @@ SHARED Longs longs_multiply_low(Longs a, uint32_t b) {
 
 // Two perfect shuffles: each interleaves the first two rows with the last two.
 SHARED void vector_transpose(Vector rows[LANES]) {
-    UNROLL for (int round = 0; round < 2; round++) {
+    UNROLLED for (int round = 0; round < 2; round++) {
         float32x4x2_t even = vzipq_f32(rows[0], rows[2]);
         float32x4x2_t odd = vzipq_f32(rows[1], rows[3]);
         rows[0] = even.val[0];

@@ -15,15 +15,6 @@
 #include "core/backend.h"
 #include "optim/settings.h"
 
-// Unrolls a short loop completely, so that what depends on its counter becomes constant.
-#if defined(__CUDA_ARCH__) || defined(__clang__)
-#define UNROLLED _Pragma("unroll")
-#elif defined(__CUDACC__)
-#define UNROLLED
-#else
-#define UNROLLED _Pragma("GCC unroll 16")
-#endif
-
 enum {
     BLOCK_SIZE = 128, // elements that share a scale
     BAND_ROWS = 128,  // a factored matrix is cut into chunks only at multiples of this many rows
