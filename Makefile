@@ -45,10 +45,19 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/builtin_text.o
 TEST_OBJECTS := $(TEST_SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY := $(BUILD)/libadamant.a
 
-.PHONY: all run test clean
+.PHONY: all run test clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(PROGRAM)
+
+include cuda/cuda.mk
+
+# Says which optional parts were found, and rebuilds what depends on them when that changes.
+FOUND = OpenMP: $(if $(OPENMP),yes,no); CUDA: $(CUDA_FOUND)
+
+$(BUILD)/found: FORCE
+	@mkdir -p $(@D)
+	@echo '$(FOUND)' | cmp -s - $@ || echo '$(FOUND)' | tee $@
 
 run: $(PROGRAM)
 	$(abspath $(PROGRAM))
@@ -62,11 +71,15 @@ test: $(PROGRAM) $(BUILD)/run-tests
 clean:
 	rm -rf $(BUILD) $(PROGRAM)
 
-$(PROGRAM): $(BUILD)/train.o $(LIBRARY)
-	$(CC) $(LANGUAGE) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+# The library holds all but the CUDA back end, so that each program can link the one it wants.
+LINK = @mkdir -p $(@D); echo "  LINK  $@"; \
+	$(CC) $(LANGUAGE) $(CFLAGS) $(LDFLAGS) $(filter %.o %.a,$^) $(LDLIBS) -o $@
 
-$(BUILD)/run-tests: $(TEST_OBJECTS) $(LIBRARY)
-	$(CC) $(LANGUAGE) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+$(PROGRAM): $(BUILD)/train.o $(CUDA_OBJECTS) $(LIBRARY) $(BUILD)/found
+	$(LINK) $(CUDA_LIBS)
+
+$(BUILD)/run-tests: $(TEST_OBJECTS) $(CUDA_OBJECTS) $(LIBRARY) $(BUILD)/found
+	$(LINK) $(CUDA_LIBS)
 
 $(LIBRARY): $(OBJECTS)
 	@rm -f $@
@@ -80,7 +93,7 @@ $(BUILD)/%.o: %.c
 # The built-in text is the manual and the source. The manual comes first, so that the tail, which
 # validates, is code like most of the rest.
 BUILTIN_TEXT := $(wildcard README.md) $(sort $(wildcard doc/*.md)) $(wildcard train.c) \
-	$(sort $(wildcard $(PARTS:%=%/*.[ch])))
+	$(sort $(wildcard $(PARTS:%=%/*.[ch]) cuda/*.cu cuda/*.cuh))
 
 $(BUILD)/builtin_text.o: $(BUILTIN_TEXT)
 	@mkdir -p $(@D)
@@ -89,5 +102,5 @@ $(BUILD)/builtin_text.o: $(BUILTIN_TEXT)
 	   echo '}; const long long builtin_text_bytes = sizeof builtin_text;'; } | \
 	 $(CC) $(CFLAGS) -x c -c - -o $@
 
--include test/checks.mk
+-include test/checks.mk test/emulator/emulator.mk test/gpu/gpu.mk
 -include $(OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(BUILD)/train.d

@@ -25,6 +25,7 @@ static void load_and_close_model(Engine *engine, ModelFolder *model, const Setti
     if (!gpt_load_weights(&engine->gpt, engine->machine.device, &model->weights, &error))
         fail("%s", error.message);
     model_folder_close(model);
+    machine_announce(&engine->machine, engine->gpt.precision);
 }
 
 void command_sample(Settings *settings) {

@@ -5,13 +5,15 @@
 #include "data/json.h"
 #include "optim/presets.h"
 
-// The optional parts of a build.
-static const struct {
+// An optional part of the build.
+typedef struct {
     const char *name;
     bool is_built_in;
-} parts[] = {{"cuda", false}, {"images", false}, {"mpi", false}};
+} Part;
 
-static void print_json(void) {
+enum { PART_COUNT = 3 };
+
+static void print_json(const Part *parts, int gpus) {
     JsonWriter writer = {0};
     json_begin_object(&writer, NULL);
     json_write_string(&writer, "version", PROGRAM_VERSION);
@@ -20,7 +22,8 @@ static void print_json(void) {
         if (cpu_has_isa(isa)) json_write_string(&writer, NULL, isa_names[isa]);
     json_end_array(&writer);
     json_write_integer(&writer, "threads", cpu_available_threads());
-    for (int i = 0; i < LENGTH(parts); i++)
+    json_write_integer(&writer, "gpus", gpus);
+    for (int i = 0; i < PART_COUNT; i++)
         json_write_bool(&writer, parts[i].name, parts[i].is_built_in);
     json_begin_array(&writer, "optimizers");
     for (int i = 0; i < PRESET_COUNT; i++) json_write_string(&writer, NULL, presets[i].name);
@@ -30,12 +33,13 @@ static void print_json(void) {
     json_writer_free(&writer);
 }
 
-static void print_table(void) {
+static void print_table(const Part *parts, int gpus, const char *why_no_gpu) {
     printf("%-11s %s\n%-11s", "version", PROGRAM_VERSION, "isa");
     for (Isa isa = 0; isa < ISA_COUNT; isa++)
         if (cpu_has_isa(isa)) printf(" %s", isa_names[isa]);
     printf("\n%-11s %d\n", "threads", cpu_available_threads());
-    for (int i = 0; i < LENGTH(parts); i++)
+    printf("%-11s %d%s%s\n", "gpus", gpus, gpus ? "" : ": ", gpus ? "" : why_no_gpu);
+    for (int i = 0; i < PART_COUNT; i++)
         printf("%-11s %s\n", parts[i].name, parts[i].is_built_in ? "built in" : "not built in");
     printf("%-11s", "optimizers");
     for (int i = 0; i < PRESET_COUNT; i++) printf(" %s", presets[i].name);
@@ -43,8 +47,11 @@ static void print_table(void) {
 }
 
 void command_info(const Settings *settings) {
+    Part parts[PART_COUNT] = {{"cuda", cuda_is_built_in()}, {"images", false}, {"mpi", false}};
+    Error why_no_gpu;
+    int gpus = cuda_device_count(&why_no_gpu);
     if (settings->json)
-        print_json();
+        print_json(parts, gpus);
     else
-        print_table();
+        print_table(parts, gpus, why_no_gpu.message);
 }

@@ -77,6 +77,10 @@ static const char *isa_choice(int value) {
     return value < ISA_COUNT ? isa_names[value] : value == ISA_AUTO ? "auto" : NULL;
 }
 
+static const char *matmul_choice(int value) {
+    return value == CUDA_MATMUL_OWN ? "own" : value == CUDA_MATMUL_CUBLAS ? "cublas" : NULL;
+}
+
 enum {
     TRAIN = 1U << COMMAND_TRAIN,
     SAMPLE = 1U << COMMAND_SAMPLE,
@@ -239,6 +243,9 @@ const Flag flags[] = {
     {"isa", GROUP_MACHINE, MODEL_COMMANDS, CHOICE(isa, isa_choice),
      .initial = "auto", .resume = RESUME_FORGETS,
      .help = "the CPU's instruction set"},
+    {"matmul", GROUP_MACHINE, MODEL_COMMANDS, CHOICE(matmul, matmul_choice),
+     .initial = "own", .resume = RESUME_FORGETS,
+     .help = "whose matrix product a GPU runs"},
 
     {"out", GROUP_OUTPUT, TRAIN, PATH(out, "DIR"),
      .derived = "the first free runs/NNN", .resume = RESUME_FORGETS,

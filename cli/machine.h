@@ -6,9 +6,13 @@
 typedef struct {
     const Backend *device; // runs the passes
     const Backend *host;   // the CPU, which may be the device too
+    Error why_no_gpu;      // empty unless --device auto fell back on the CPU
 } Machine;
 
 Machine machine_open(const Settings *settings);
 void machine_close(Machine *machine);
+
+// Says what the device is, and how `precision` suits it.
+void machine_announce(const Machine *machine, Format precision);
 
 int machine_threads(const Settings *settings);

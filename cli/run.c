@@ -102,7 +102,7 @@ static void announce(const Run *run) {
            presets[settings->preset].name, format_name(variant.precision),
            master_names[variant.master], encoding_names[variant.moment1],
            encoding_names[variant.moment2], placement_names[variant.state]);
-    notice("device     %s", engine->machine.device->name);
+    machine_announce(&engine->machine, variant.precision);
     notice("folder     %s", run->folder);
     if (run->step > 0) notice("resuming after step %" PRId64, run->step);
 }

@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "cpu/cpu.h"
+#include "cuda/cuda.h"
 #include "optim/schedule.h"
 #include "optim/settings.h"
 
@@ -62,6 +63,7 @@ typedef struct {
     DeviceChoice device;
     int64_t threads; // 0 is every core that the process may use
     int isa;         // an Isa, or ISA_AUTO
+    CudaMatmul matmul;
 
     char *out, *resume;             // neither is inherited
     int64_t save_every, eval_every; // 0: only at the last step

@@ -4,6 +4,8 @@
 
 #include "core/heap.h"
 #include "cpu/cpu.h"
+#include "cuda/cuda.h"
+#include "test/emulator/emulator.h"
 
 // One back end under test. To add a kind, give it an `open` and a row in list_devices.
 typedef struct Device Device;
@@ -13,9 +15,11 @@ struct Device {
     int schedules; // the ways to run it, which must all give the same bits
     int slowdown;  // divides the work that it is given: 1 for hardware, more for an emulator
     Isa isa;
+    CudaOptions cuda;
 };
 
 enum { MOST_DEVICES = 16, MOST_BLOCKS = 4096, GUARD_BYTES = 1024 };
+enum { EMULATED_SCHEDULES = 4, EMULATED_SLOWDOWN = 4 };
 
 static const int thread_counts[] = {2, 1, 5};
 
@@ -23,11 +27,35 @@ static const Backend *open_cpu(const Device *device, int schedule) {
     return cpu_open(device->isa, thread_counts[schedule]);
 }
 
+// Only the emulated build of the tests has the emulator.
+#pragma weak emulator_set_seed
+
+bool device_is_emulated(void) {
+    return emulator_set_seed != NULL;
+}
+
+// On hardware, a second schedule is just a second run.
+static const Backend *open_cuda(const Device *device, int schedule) {
+    if (device_is_emulated()) emulator_set_seed((uint64_t)schedule + 1);
+    Error error;
+    const Backend *backend = cuda_open(device->cuda, &error);
+    CHECK_THAT(backend, "%s", error.message);
+    return backend;
+}
+
 static int list_devices(Device devices[MOST_DEVICES]) {
     int count = 0;
     for (Isa isa = 0; isa < ISA_COUNT; isa++)
         if (cpu_has_isa(isa))
-            devices[count++] = (Device){isa_names[isa], open_cpu, LENGTH(thread_counts), 1, isa};
+            devices[count++] =
+                (Device){isa_names[isa], open_cpu, LENGTH(thread_counts), 1, .isa = isa};
+    Error error;
+    if (cuda_device_count(&error) == 0) return count;
+    int schedules = device_is_emulated() ? EMULATED_SCHEDULES : 2;
+    int slowdown = device_is_emulated() ? EMULATED_SLOWDOWN : 1;
+    devices[count++] = (Device){"cuda", open_cuda, schedules, slowdown, .cuda = {0}};
+    devices[count++] =
+        (Device){"cuda-plain", open_cuda, schedules, slowdown, .cuda = {.plain = true}};
     return count;
 }
 

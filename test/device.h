@@ -15,6 +15,9 @@ void device_for_each(void (*check)(const Backend *backend));
 // The tier sets how much work device_case_count allows.
 void device_for_each_schedule(void (*check)(const Backend *backend), Tier tier);
 
+// Whether the GPU among them is the emulator's.
+bool device_is_emulated(void);
+
 // In a replay the bits are compared with the first run's, so a check may skip its reference.
 bool device_is_replaying(void);
 

@@ -1,0 +1,21 @@
+// Stands in for the CUDA back end in a build without nvcc.
+#include "cuda/cuda.h"
+
+bool cuda_is_built_in(void) {
+    return false;
+}
+
+int cuda_device_count(Error *error) {
+    error_set(error, "this build was made without nvcc");
+    return 0;
+}
+
+const Backend *cuda_open(CudaOptions options, Error *error) {
+    (void)options;
+    cuda_device_count(error);
+    return NULL;
+}
+
+int64_t cuda_free_bytes(void) {
+    return 0;
+}

@@ -1,0 +1,43 @@
+# The CUDA back end is built if nvcc is found; `make NVCC=` leaves it out.
+# CUDA_ARCH="sm_86 sm_90" names the cards; the default is those present, or else sm_80.
+
+ifeq ($(origin NVCC),undefined)
+NVCC := $(shell command -v nvcc || command -v /usr/local/cuda/bin/nvcc)
+endif
+
+CUDA_SOURCES := $(sort $(wildcard cuda/*.cu))
+NO_CUDA_OBJECTS := $(BUILD)/cuda/absent.o
+
+ifeq ($(NVCC),)
+CUDA_OBJECTS := $(NO_CUDA_OBJECTS)
+CUDA_FOUND := none
+else
+ifeq ($(origin CUDA_ARCH),undefined)
+CUDA_ARCH := $(or $(sort $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader \
+	2>/dev/null | sed -n 's/^\([0-9][0-9]*\)\.\([0-9]\)$$/sm_\1\2/p')),sm_80)
+endif
+CUDA_FOUND := $(NVCC) for $(CUDA_ARCH)
+CUDA_OBJECTS := $(CUDA_SOURCES:%.cu=$(BUILD)/%.o)
+
+# nvcc knows where its toolkit is. Only the runtime is linked, statically: cuRAND's Philox is a
+# header, and cuBLAS is opened on demand.
+nvcc_folders = $(shell $(NVCC) --dryrun -x cu /dev/null 2>&1 | sed -n 's/^.\$$ $1=//p' | \
+	tr -d '"' | tr ' ' '\n' | sed -n 's/^$2//p' | grep -v stubs)
+CUDA_INCLUDES := $(addprefix -isystem ,$(call nvcc_folders,INCLUDES,-I))
+CUDA_LIBRARY_FOLDERS := $(call nvcc_folders,LIBRARIES,-L)
+CUDA_LIBS := $(CUDA_LIBRARY_FOLDERS:%=-L%) -lcudart_static -lstdc++ -ldl -lrt
+
+# Each card gets machine code, and PTX from which a newer one can make its own.
+gencode = $(foreach arch,$1,-gencode arch=$(arch:sm_%=compute_%),code=[$(arch),$(arch:sm_%=compute_%)])
+NVCCFLAGS ?= -O3 -lineinfo
+# The optimizer must give the CPU's bits, so nothing in it may be fused.
+nvcc_flags = -std=c++17 -I. $(NVCCFLAGS) $(if $(findstring adamw,$1),-fmad=false) \
+	-Xcompiler -Wall,-Wextra,-ffp-contract=off
+
+$(BUILD)/%.o: %.cu $(BUILD)/found
+	@mkdir -p $(@D)
+	@echo "  NVCC  $<"
+	@$(NVCC) $(call nvcc_flags,$<) $(call gencode,$(CUDA_ARCH)) -MMD -MP -c $< -o $@
+endif
+
+-include $(CUDA_OBJECTS:.o=.d)

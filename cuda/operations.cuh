@@ -1,0 +1,24 @@
+// The GPU's entries in the back-end table. core/operations.h and optim/kernels.h define them.
+#pragma once
+
+#include "cuda/context.cuh"
+
+void cuda_embed(const Embed *op);
+void cuda_embed_backward(const EmbedBackward *op);
+void cuda_layer_norm(const LayerNorm *op);
+void cuda_layer_norm_backward(const LayerNormBackward *op);
+void cuda_bias_backward(const BiasBackward *op);
+void cuda_dropout(const Dropout *op);
+void cuda_cross_entropy(const CrossEntropy *op);
+
+// These use the tensor cores where they can, and otherwise their plain twins.
+void cuda_matmul(const Matmul *op);
+void cuda_attention(const Attention *op);
+void cuda_attention_backward(const AttentionBackward *op);
+
+// --matmul cublas. Closing it when it is not open does nothing.
+bool cublas_open(Error *error);
+void cublas_matmul(const Matmul *op);
+void cublas_close();
+
+extern const AdamWKernels cuda_adamw;
