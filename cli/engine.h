@@ -1,6 +1,7 @@
 // A model on a device, with the memory to run it and, in training, its optimizer.
 #pragma once
 
+#include "cli/footprint.h"
 #include "cli/machine.h"
 #include "model/pass.h"
 #include "optim/optimizer.h"
@@ -24,5 +25,6 @@ Pass engine_pass(const Engine *engine, int64_t rows, int64_t positions);
 // The sum of the first `count` losses on the host, once the device has delivered them.
 double engine_loss_sum(const Engine *engine, int64_t count);
 
-int64_t engine_device_bytes(const Engine *engine);
-int64_t engine_host_bytes(const Engine *engine);
+// The memory that engine_open would take on such a device, and that an open engine has taken.
+Footprint engine_plan(const Settings *settings, Keep keep, DeviceTraits device);
+Footprint engine_footprint(const Engine *engine);

@@ -153,6 +153,7 @@ bool run_folder_open(Run *run, Error *error) {
 }
 
 static bool save_summary(const Run *run, Error *error) {
+    Footprint footprint = engine_footprint(&run->engine);
     struct rusage usage = {0};
     getrusage(RUSAGE_SELF, &usage);
     JsonWriter writer = {.indented = true};
@@ -161,9 +162,9 @@ static bool save_summary(const Run *run, Error *error) {
     json_write_double(&writer, "loss", run->loss);
     json_write_double(&writer, "val_loss", run->val_loss);
     json_write_double(&writer, "tokens_per_second", 1e3 * run->tokens_trained / run->training_ms);
-    json_write_integer(&writer, "parameters", gpt_parameter_count(&run->engine.gpt));
-    json_write_integer(&writer, "peak_device_bytes", engine_device_bytes(&run->engine));
-    json_write_integer(&writer, "peak_host_bytes", engine_host_bytes(&run->engine));
+    json_write_integer(&writer, "parameters", footprint.parameters);
+    json_write_integer(&writer, "peak_device_bytes", footprint_device_bytes(&footprint));
+    json_write_integer(&writer, "peak_host_bytes", footprint_host_bytes(&footprint));
     json_write_integer(&writer, "peak_resident_bytes", usage.ru_maxrss * KIB);
     json_write_string(&writer, "device", run->engine.machine.device->name);
     write_settings(&writer, "settings", run->settings);

@@ -96,6 +96,13 @@ static void resolve_optimizer(Settings *settings) {
     settings->optimizer.seed = (uint64_t)settings->seed;
 }
 
+Settings settings_with_preset(const Settings *settings, int preset) {
+    Settings other = *settings;
+    other.preset = preset;
+    other.optimizer.variant = presets[preset].variant;
+    return other;
+}
+
 static bool check_shape(const Settings *settings, int64_t tokenizer_vocab, Error *error) {
     const GptShape *shape = &settings->shape;
     if (shape->heads < 1 || shape->width % shape->heads != 0)

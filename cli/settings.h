@@ -86,6 +86,9 @@ bool settings_parse(Settings *settings, int argc, char *const *argv, Error *erro
 bool settings_resolve(Settings *settings, const GptShape *loaded, int64_t tokenizer_vocab,
                       Error *error);
 
+// Resolved settings with every axis taken from another preset. The copy borrows their strings.
+Settings settings_with_preset(const Settings *settings, int preset);
+
 void settings_free(Settings *settings);
 
 // Whether the command line has the flag of this field, as in settings_given(s, &s->batch).
