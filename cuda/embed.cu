@@ -1,0 +1,184 @@
+// The embedding: a token's vector is a row of one table plus a row of another.
+//
+//   forward    out[b, t] = token_table[tokens[b, t]] + position_table[t]
+//   backward   a row's gradient is the sum of d_out over the places that read it
+//
+// A thread owns one pack of one row. An id can occur anywhere in the batch, and atomics would add
+// its places in a different order each time. So the backward pass sorts the places by id, and the
+// first place of each id sums them all. One id can fill much of the batch, like the space in bytes
+// of text, so the segments of the sorted list that hold a single id are summed first, side by side.
+#include <utility>
+
+#include "cuda/elements.cuh"
+#include "cuda/operations.cuh"
+
+constexpr int EMBED_THREADS = 128;
+
+struct RowPack {
+    int64_t row, column, available;
+};
+
+// This thread's pack, in a grid from grid_of_packs. The last block's spare threads get rows past
+// the end.
+DEVICE RowPack row_pack(int64_t width) {
+    int64_t packs = divide_up(width, PACK_SIZE);
+    int64_t row = thread_number() / packs;
+    int64_t column = (thread_number() - row * packs) * PACK_SIZE;
+    return {row, column, width - column};
+}
+
+static Grid grid_of_packs(int64_t rows, int64_t width) {
+    return {divide_up(rows * divide_up(width, PACK_SIZE), EMBED_THREADS)};
+}
+
+static __global__ void embed_kernel(Embed op) {
+    RowPack at = row_pack(op.width);
+    if (at.row >= op.rows * op.positions) return;
+    int64_t position = op.first_position + at.row % op.positions;
+    Pack sum = pack_load(op.token_table, op.tokens[at.row] * op.width + at.column, at.available);
+    pack_add(sum, pack_load(op.position_table, position * op.width + at.column, at.available));
+    pack_store(op.out, at.row * op.width + at.column, at.available, sum);
+}
+
+void cuda_embed(const Embed *op) {
+    launch("embed", embed_kernel, grid_of_packs(op->rows * op->positions, op->width), EMBED_THREADS,
+           0, *op);
+}
+
+// ---- Sorting the places by id
+
+struct alignas(8) Place {
+    int32_t id, token; // tokens[token] == id
+};
+
+// Half of the workspace holds the two lists that the sort goes between, and half the segments'
+// sums. A batch of more than MOST_PLACES (524,288) tokens is summed, and rounded, a part at a time.
+constexpr int64_t HALF_WORKSPACE_BYTES = CUDA_WORKSPACE_BYTES / 2;
+constexpr int64_t MOST_PLACES = HALF_WORKSPACE_BYTES / 2 / sizeof(Place);
+
+static __global__ void list_places_kernel(Place *places, const int32_t *tokens, int count) {
+    int token = static_cast<int>(thread_number());
+    if (token < count) places[token] = {tokens[token], token};
+}
+
+// Merges each pair of sorted runs. A thread owns a place, and searches the other run for the number
+// of places that go before it. Among equal ids the first run's go first, so tokens stay in order.
+static __global__ void merge_places_kernel(Place *merged, const Place *places, int count, int run) {
+    int index = static_cast<int>(thread_number());
+    if (index >= count) return;
+    Place place = places[index];
+    int own_start = index & -run; // run is a power of two
+    int other_start = own_start ^ run;
+    int low = other_start;
+    int high = static_cast<int>(smaller(other_start + run, count));
+    while (low < high) {
+        int middle = (low + high) / 2;
+        int32_t id = places[middle].id;
+        if (id < place.id || (id == place.id && other_start < own_start))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    merged[(index & ~run) + low - other_start] = place;
+}
+
+static const Place *sort_places(const int32_t *tokens, int count) {
+    Place *places = static_cast<Place *>(gpu.workspace);
+    Place *spare = places + MOST_PLACES;
+    Grid grid = {divide_up(count, EMBED_THREADS)};
+    launch("list_places", list_places_kernel, grid, EMBED_THREADS, 0, places, tokens, count);
+    for (int run = 1; run < count; run *= 2) {
+        launch("merge_places", merge_places_kernel, grid, EMBED_THREADS, 0, spare, places, count,
+               run);
+        std::swap(places, spare);
+    }
+    return places;
+}
+
+// ---- Summing each id's places
+
+constexpr int SHORTEST_SEGMENT = 64;
+
+struct TokenSums {
+    Gradient d_table;    // [V, C]
+    Array segment_sums;  // [count / segment, C], in fp32; only where a segment has one id
+    Array d_out;         // [count, C]
+    const Place *places; // [count], sorted
+    int count, segment;
+    int64_t width;
+};
+
+// Whether a whole segment of one id starts at this index.
+DEVICE bool starts_segment(const TokenSums &op, int index) {
+    return index % op.segment == 0 && index + op.segment <= op.count &&
+           op.places[index].id == op.places[index + op.segment - 1].id;
+}
+
+DEVICE Pack place_load(const TokenSums &op, int index, RowPack at) {
+    return pack_load(op.d_out, op.places[index].token * op.width + at.column, at.available);
+}
+
+static __global__ void sum_segments_kernel(TokenSums op) {
+    RowPack at = row_pack(op.width);
+    int first = static_cast<int>(at.row) * op.segment;
+    if (!starts_segment(op, first)) return;
+    Pack sum = {};
+    for (int index = first; index < first + op.segment; index++)
+        pack_add(sum, place_load(op, index, at));
+    pack_store(op.segment_sums, at.row * op.width + at.column, at.available, sum);
+}
+
+static __global__ void sum_ids_kernel(TokenSums op) {
+    RowPack at = row_pack(op.width);
+    int index = static_cast<int>(at.row);
+    if (index >= op.count) return;
+    int32_t id = op.places[index].id;
+    if (index > 0 && op.places[index - 1].id == id) return;
+    Pack sum = {};
+    while (index < op.count && op.places[index].id == id) {
+        if (starts_segment(op, index)) {
+            int64_t first = index / op.segment * op.width + at.column;
+            pack_add(sum, pack_load(op.segment_sums, first, at.available));
+            index += op.segment;
+        } else {
+            pack_add(sum, place_load(op, index++, at));
+        }
+    }
+    pack_store_gradient(op.d_table, id * op.width + at.column, at.available, sum);
+}
+
+static void token_table_backward(const EmbedBackward *op, int64_t first_token, int count) {
+    int64_t most_segments = HALF_WORKSPACE_BYTES / (op->width * format_bytes(FORMAT_FP32));
+    int segment = static_cast<int>(larger(SHORTEST_SEGMENT, count / (most_segments + 1) + 1));
+    TokenSums sums = {op->d_token_table,
+                      {static_cast<char *>(gpu.workspace) + HALF_WORKSPACE_BYTES, FORMAT_FP32},
+                      array_from(op->d_out, first_token * op->width),
+                      sort_places(op->tokens + first_token, count),
+                      count,
+                      segment,
+                      op->width};
+    sums.d_table.accumulate = true; // the table is also the output layer, whose gradient is there
+    launch("sum_segments", sum_segments_kernel, grid_of_packs(count / segment, op->width),
+           EMBED_THREADS, 0, sums);
+    launch("sum_ids", sum_ids_kernel, grid_of_packs(count, op->width), EMBED_THREADS, 0, sums);
+}
+
+// The table's first T rows are added to every row of the batch: they are a bias of width T * C.
+static void position_table_backward(const EmbedBackward *op) {
+    Gradient d_table = op->d_position_table;
+    BiasBackward used = {d_table, op->d_out, op->rows, op->positions * op->width};
+    cuda_bias_backward(&used);
+    int64_t unused = op->context * op->width - used.width;
+    if (d_table.accumulate || unused == 0) return;
+    CUDA_CHECK(cudaMemsetAsync(array_from(d_table.array, used.width).data, 0,
+                               unused * format_bytes(d_table.array.format),
+                               gpu.streams[STREAM_COMPUTE]));
+}
+
+void cuda_embed_backward(const EmbedBackward *op) {
+    int64_t tokens = op->rows * op->positions;
+    if (op->d_token_table.array.data != nullptr)
+        for (int64_t first = 0; first < tokens; first += MOST_PLACES)
+            token_table_backward(op, first, static_cast<int>(smaller(MOST_PLACES, tokens - first)));
+    if (op->d_position_table.array.data != nullptr) position_table_backward(op);
+}
