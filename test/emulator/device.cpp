@@ -1,0 +1,145 @@
+// The emulated card: its settings, what it says about itself, its errors and its counts.
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <random>
+#include <utility>
+
+#include "test/emulator/runtime.h"
+
+EmulatorCounts device_counts;
+
+static cudaError_t last_error = cudaSuccess;
+
+// ---- Settings
+
+// A whole number, which K, M or G multiplies by a power of 1,024.
+static uint64_t read_number(const char *variable, uint64_t otherwise) {
+    const char *text = getenv(variable);
+    if (!text || !*text) return otherwise;
+    char *end = nullptr;
+    uint64_t number = strtoull(text, &end, 10);
+    int shift = *end == 'K' ? 10 : *end == 'M' ? 20 : *end == 'G' ? 30 : 0;
+    if (*text < '0' || *text > '9' || end[shift ? 1 : 0] != '\0' || number > UINT64_MAX >> shift)
+        emulator_fault("%s is \"%s\"; give a whole number, such as 1 or 64M", variable, text);
+    return number << shift;
+}
+
+// A T4, an A100, an RTX 3090 and an H100. The default has the least shared memory of those that run
+// the tensor-core kernels.
+static Card read_card() {
+    static const Card cards[] = {{"sm_75", 75, 40, 64 << 10},
+                                 {"sm_80", 80, 108, 163 << 10},
+                                 {"sm_86", 86, 82, 99 << 10},
+                                 {"sm_90", 90, 132, 227 << 10}};
+    const char *name = getenv("EMULATOR_CARD");
+    if (!name || !*name) name = "sm_86";
+    for (const Card &card : cards)
+        if (strcmp(card.name, name) == 0) return card;
+    emulator_fault("EMULATOR_CARD is \"%s\"; choose sm_75, sm_80, sm_86 or sm_90", name);
+}
+
+static void print_report() {
+    fprintf(stderr,
+            "emulator: %" PRId64 " launches, %" PRId64 " host waits, peak device bytes %" PRId64
+            "\n",
+            device_counts.launches, device_counts.host_waits, device_counts.peak_device_bytes);
+}
+
+static Settings read_settings() {
+    if (read_number("EMULATOR_REPORT", 0)) atexit(print_report);
+    return {read_card(), static_cast<int>(read_number("EMULATOR_GPUS", 1)),
+            read_number("EMULATOR_MEMORY", uint64_t{80} << 30),
+            read_number("EMULATOR_VALIDATE_ONLY", 0) != 0};
+}
+
+const Settings &device_settings() {
+    static const Settings settings = read_settings();
+    return settings;
+}
+
+static std::mt19937_64 &generator() {
+    static std::mt19937_64 state(read_number("EMULATOR_SEED", 1));
+    return state;
+}
+
+uint64_t device_draw() {
+    return generator()();
+}
+
+void emulator_set_seed(uint64_t seed) {
+    generator().seed(seed);
+}
+
+EmulatorCounts emulator_counts() {
+    return device_counts;
+}
+
+// ---- Errors
+
+cudaError_t device_error(cudaError_t status) {
+    return last_error = status;
+}
+
+cudaError_t cudaGetLastError() {
+    return std::exchange(last_error, cudaSuccess);
+}
+
+const char *cudaGetErrorString(cudaError_t error) {
+    switch (error) {
+    case cudaSuccess: return "no error";
+    case cudaErrorInvalidValue: return "invalid argument";
+    case cudaErrorMemoryAllocation: return "out of memory";
+    case cudaErrorNoDevice: return "no CUDA-capable device is detected";
+    case cudaErrorInvalidDevice: return "invalid device ordinal";
+    case cudaErrorInvalidResourceHandle: return "invalid resource handle";
+    case cudaErrorNotReady: return "device not ready";
+    default: return "unrecognized error code";
+    }
+}
+
+// ---- The card
+
+cudaError_t cudaDriverGetVersion(int *driverVersion) {
+    *driverVersion = CUDART_VERSION;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int *count) {
+    if (device_settings().gpus == 0) return device_error(cudaErrorNoDevice);
+    *count = device_settings().gpus;
+    return cudaSuccess;
+}
+
+static cudaError_t check_index(int device) {
+    int gpus = device_settings().gpus;
+    if (device >= 0 && device < gpus) return cudaSuccess;
+    return device_error(gpus == 0 ? cudaErrorNoDevice : cudaErrorInvalidDevice);
+}
+
+cudaError_t cudaSetDevice(int device) {
+    return check_index(device);
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device) {
+    if (cudaError_t status = check_index(device)) return status;
+    const Card &card = device_settings().card;
+    *prop = {};
+    snprintf(prop->name, sizeof prop->name, "Emulated GPU");
+    prop->major = card.version / 10;
+    prop->minor = card.version % 10;
+    prop->multiProcessorCount = card.multiprocessors;
+    prop->totalGlobalMem = device_settings().memory_bytes;
+    prop->maxThreadsPerBlock = MOST_BLOCK_THREADS;
+    prop->sharedMemPerBlock = DEFAULT_SHARED_BYTES;
+    prop->sharedMemPerBlockOptin = card.most_shared_bytes;
+    return cudaSuccess;
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attr, const void * /*func*/) {
+    *attr = {};
+    attr->ptxVersion = attr->binaryVersion = device_settings().card.version;
+    attr->maxThreadsPerBlock = MOST_BLOCK_THREADS;
+    return cudaSuccess;
+}
