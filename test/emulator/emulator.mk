@@ -1,0 +1,59 @@
+# make emulated       builds train and run-tests with the unchanged cuda/*.cu running on the CPU
+# make test-emulated  runs the device's tests on them; ONLY="a b" picks others
+#
+# The emulator needs the CUDA toolkit's headers, and no GPU.
+
+EMULATED := $(BUILD)/emulated
+EMULATED_TESTS := operations adamw optimizer streams model emulator cuda
+
+emulated_objects = $(patsubst %,$(EMULATED)/%.o,$(basename $1))
+EMULATOR_TEST_SOURCES := $(sort $(wildcard test/emulator/test_*.cpp test/emulator/test_*.cu))
+EMULATOR_SOURCES := $(filter-out $(EMULATOR_TEST_SOURCES),$(sort $(wildcard test/emulator/*.cpp)))
+EMULATOR_OBJECTS := $(call emulated_objects,$(CUDA_SOURCES) $(EMULATOR_SOURCES))
+EMULATOR_TEST_OBJECTS := $(call emulated_objects,$(EMULATOR_TEST_SOURCES))
+
+# A sanitizer's run-time library belongs to one compiler.
+ifeq ($(origin CXX),default)
+CXX := $(if $(findstring clang,$(CC)),$(subst clang,clang++,$(CC)),g++)
+endif
+
+# Kernels read memory through whichever type suits them, as nvcc allows. The emulator runs where it
+# is built, so it may use the host's vectors.
+HOST_HAS_AVX2 := $(shell grep -sqw avx2 /proc/cpuinfo && echo yes)
+EMULATOR_FLAGS = -std=c++17 -Itest/emulator/include -I. $(CUDA_INCLUDES) $(FLOATS) -pthread \
+	-fno-strict-aliasing $(if $(HOST_HAS_AVX2),$(FLAGS_avx2)) -Wall -Wextra -Wno-unknown-pragmas
+
+# A GPU faults on a misaligned access, so kernels are always checked for one.
+ALIGNMENT_CHECK = $(if $(findstring -fsanitize,$(CFLAGS)),,\
+	-fsanitize=alignment -fsanitize-undefined-trap-on-error)
+
+.PHONY: emulated test-emulated
+
+ifeq ($(NVCC),)
+emulated:
+	@echo "The emulator needs the CUDA toolkit's headers: install it, or pass NVCC=path/to/nvcc." >&2
+	@false
+else
+emulated: $(EMULATED)/train $(EMULATED)/run-tests
+endif
+
+test-emulated: emulated
+	TEST_DEVICE=cuda EMULATOR_STRICT_BANKS=1 OMP_WAIT_POLICY=passive TRAIN=$(EMULATED)/train \
+		$(EMULATED)/run-tests --jobs $(CORES) $(or $(ONLY),$(EMULATED_TESTS))
+
+$(EMULATED)/train: $(BUILD)/train.o $(EMULATOR_OBJECTS) $(LIBRARY)
+	$(LINK) -lstdc++ -ldl
+
+$(EMULATED)/run-tests: $(TEST_OBJECTS) $(EMULATOR_TEST_OBJECTS) $(EMULATOR_OBJECTS) $(LIBRARY)
+	$(LINK) -lstdc++ -ldl
+
+EMULATOR_COMPILE = @mkdir -p $(@D); echo "  CXX  $<"; \
+	$(CXX) $(EMULATOR_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -x c++ -c $< -o $@
+
+$(EMULATED)/%.o: %.cu
+	$(EMULATOR_COMPILE) $(ALIGNMENT_CHECK)
+
+$(EMULATED)/%.o: %.cpp
+	$(EMULATOR_COMPILE)
+
+-include $(EMULATOR_OBJECTS:.o=.d) $(EMULATOR_TEST_OBJECTS:.o=.d)
