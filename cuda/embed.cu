@@ -47,26 +47,27 @@ void cuda_embed(const Embed *op) {
 
 // ---- Sorting the places by id
 
-struct alignas(8) Place {
+struct alignas(8) TokenPlace {
     int32_t id, token; // tokens[token] == id
 };
 
 // Half of the workspace holds the two lists that the sort goes between, and half the segments'
 // sums. A batch of more than MOST_PLACES (524,288) tokens is summed, and rounded, a part at a time.
 constexpr int64_t HALF_WORKSPACE_BYTES = CUDA_WORKSPACE_BYTES / 2;
-constexpr int64_t MOST_PLACES = HALF_WORKSPACE_BYTES / 2 / sizeof(Place);
+constexpr int64_t MOST_PLACES = HALF_WORKSPACE_BYTES / 2 / sizeof(TokenPlace);
 
-static __global__ void list_places_kernel(Place *places, const int32_t *tokens, int count) {
+static __global__ void list_places_kernel(TokenPlace *places, const int32_t *tokens, int count) {
     int token = static_cast<int>(thread_number());
     if (token < count) places[token] = {tokens[token], token};
 }
 
 // Merges each pair of sorted runs. A thread owns a place, and searches the other run for the number
 // of places that go before it. Among equal ids the first run's go first, so tokens stay in order.
-static __global__ void merge_places_kernel(Place *merged, const Place *places, int count, int run) {
+static __global__ void merge_places_kernel(TokenPlace *merged, const TokenPlace *places, int count,
+                                           int run) {
     int index = static_cast<int>(thread_number());
     if (index >= count) return;
-    Place place = places[index];
+    TokenPlace place = places[index];
     int own_start = index & -run; // run is a power of two
     int other_start = own_start ^ run;
     int low = other_start;
@@ -82,9 +83,9 @@ static __global__ void merge_places_kernel(Place *merged, const Place *places, i
     merged[(index & ~run) + low - other_start] = place;
 }
 
-static const Place *sort_places(const int32_t *tokens, int count) {
-    Place *places = static_cast<Place *>(gpu.workspace);
-    Place *spare = places + MOST_PLACES;
+static const TokenPlace *sort_places(const int32_t *tokens, int count) {
+    TokenPlace *places = static_cast<TokenPlace *>(gpu.workspace);
+    TokenPlace *spare = places + MOST_PLACES;
     Grid grid = {divide_up(count, EMBED_THREADS)};
     launch("list_places", list_places_kernel, grid, EMBED_THREADS, 0, places, tokens, count);
     for (int run = 1; run < count; run *= 2) {
@@ -100,10 +101,10 @@ static const Place *sort_places(const int32_t *tokens, int count) {
 constexpr int SHORTEST_SEGMENT = 64;
 
 struct TokenSums {
-    Gradient d_table;    // [V, C]
-    Array segment_sums;  // [count / segment, C], in fp32; only where a segment has one id
-    Array d_out;         // [count, C]
-    const Place *places; // [count], sorted
+    Gradient d_table;         // [V, C]
+    Array segment_sums;       // [count / segment, C], in fp32; only where a segment has one id
+    Array d_out;              // [count, C]
+    const TokenPlace *places; // [count], sorted
     int count, segment;
     int64_t width;
 };
