@@ -5,12 +5,12 @@
 
 #include <cstdint>
 
-struct Place {
+struct EmulatorPlace {
     uint3 thread, block;
     dim3 block_size, grid_size;
 };
 
-extern Place emulator_place; // of the running thread
+extern EmulatorPlace emulator_place; // of the running thread
 
 // A line of a kernel. As a default argument, `Site site = Site::here()`, it is the caller's.
 struct Site {

@@ -15,7 +15,7 @@
 #include "test/emulator/executor.h"
 #include "test/emulator/fiber.h"
 
-Place emulator_place;
+EmulatorPlace emulator_place;
 
 namespace {
 
