@@ -31,13 +31,13 @@ static void move_bytes(void *to, const void *from, size_t bytes) {
 }
 
 struct Route {
-    Place to, from;
+    Residence to, from;
 };
 
 static Route check_copy(const void *to, const void *from, size_t bytes, cudaMemcpyKind kind,
                         const char *user) {
     if (kind != cudaMemcpyDefault) emulator_fault("%s: only cudaMemcpyDefault is emulated", user);
-    Route route = {memory_place(to, bytes, user), memory_place(from, bytes, user)};
+    Route route = {memory_residence(to, bytes, user), memory_residence(from, bytes, user)};
     auto target = reinterpret_cast<uintptr_t>(to);
     auto source = reinterpret_cast<uintptr_t>(from);
     if (target < source + bytes && source < target + bytes)
@@ -49,9 +49,9 @@ static Route check_copy(const void *to, const void *from, size_t bytes, cudaMemc
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpyKind kind,
                             cudaStream_t stream) {
     Route route = check_copy(dst, src, count, kind, "cudaMemcpyAsync");
-    if (route.to == Place::PAGEABLE || route.from == Place::PAGEABLE)
+    if (route.to == Residence::PAGEABLE || route.from == Residence::PAGEABLE)
         emulator_fault("cudaMemcpyAsync of %zu bytes %s pageable memory; use pinned memory", count,
-                       route.to == Place::PAGEABLE ? "to" : "from");
+                       route.to == Residence::PAGEABLE ? "to" : "from");
     stream_queue(stream, [=] { move_bytes(dst, src, count); });
     return cudaSuccess;
 }
@@ -60,7 +60,8 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpy
 // within the device or from pageable memory.
 cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, cudaMemcpyKind kind) {
     Route route = check_copy(dst, src, count, kind, "cudaMemcpy");
-    if (route.to == Place::DEVICE && route.from == Place::PAGEABLE && count <= STAGING_BYTES) {
+    if (route.to == Residence::DEVICE && route.from == Residence::PAGEABLE &&
+        count <= STAGING_BYTES) {
         const char *first = static_cast<const char *>(src);
         stream_queue(nullptr, [dst, staged = std::vector<char>(first, first + count)] {
             move_bytes(dst, staged.data(), staged.size());
@@ -68,12 +69,12 @@ cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, cudaMemcpyKind 
         return cudaSuccess;
     }
     stream_queue(nullptr, [=] { move_bytes(dst, src, count); });
-    if (route.to != Place::DEVICE || route.from != Place::DEVICE) stream_drain(nullptr);
+    if (route.to != Residence::DEVICE || route.from != Residence::DEVICE) stream_drain(nullptr);
     return cudaSuccess;
 }
 
 cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t stream) {
-    if (memory_place(devPtr, count, "cudaMemsetAsync") != Place::DEVICE)
+    if (memory_residence(devPtr, count, "cudaMemsetAsync") != Residence::DEVICE)
         emulator_fault("cudaMemsetAsync was given a host pointer, %p", devPtr);
     stream_queue(stream, [=] {
         if (device_settings().validate_only) return;

@@ -66,8 +66,9 @@ static void check_pointers(const Launch &launch) {
     for (size_t offset = 0; offset + sizeof(char *) <= bytes.size(); offset += sizeof(char *)) {
         char *word = nullptr;
         memcpy(static_cast<void *>(&word), &bytes[offset], sizeof word);
-        Place place = memory_place(word, 0, launch.name);
-        if (place == Place::PINNED || (place == Place::PAGEABLE && is_host_address(word)))
+        Residence residence = memory_residence(word, 0, launch.name);
+        if (residence == Residence::PINNED ||
+            (residence == Residence::PAGEABLE && is_host_address(word)))
             emulator_fault("%s was given a host pointer, %p, at byte %zu of its arguments",
                            launch.name, static_cast<void *>(word), offset);
     }

@@ -1,8 +1,6 @@
 // Device and pinned allocations. Both start as NaN. A device allocation lies between two red zones,
 // which are checked when it is freed, and its addresses then rest a while before they are used
 // again, so that a stale pointer is recognized.
-#include <sanitizer/asan_interface.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -10,6 +8,7 @@
 #include <map>
 
 #include "test/emulator/runtime.h"
+#include "test/emulator/sanitizer.h"
 
 constexpr size_t ALIGNMENT = 256; // all that cudaMalloc promises
 constexpr size_t RED_ZONE_BYTES = 1024;
@@ -37,11 +36,11 @@ static const Allocations::value_type *find(const Allocations &allocations, const
     return pointer <= found.first + found.second.bytes ? &found : nullptr;
 }
 
-Place memory_place(const void *pointer, size_t bytes, const char *user) {
+Residence memory_residence(const void *pointer, size_t bytes, const char *user) {
     const char *first = static_cast<const char *>(pointer);
     bool is_device = arena_contains(pointer);
     const auto *found = find(is_device ? device_allocations : pinned_allocations, first);
-    if (!found && !is_device) return Place::PAGEABLE;
+    if (!found && !is_device) return Residence::PAGEABLE;
     if (!found) emulator_fault("%s was given %p, which is in no device allocation", user, pointer);
     const auto &[start, allocation] = *found;
     if (allocation.is_freed)
@@ -50,7 +49,7 @@ Place memory_place(const void *pointer, size_t bytes, const char *user) {
     if (bytes > allocation.bytes - offset)
         emulator_fault("%s is out of bounds: %zu bytes from byte %zu of an allocation of %zu", user,
                        bytes, offset, allocation.bytes);
-    return is_device ? Place::DEVICE : Place::PINNED;
+    return is_device ? Residence::DEVICE : Residence::PINNED;
 }
 
 // ---- Red zones

@@ -37,11 +37,11 @@ cudaError_t device_error(cudaError_t status);
 
 // ---- memory.cpp
 
-enum class Place { DEVICE, PINNED, PAGEABLE };
+enum class Residence { DEVICE, PINNED, PAGEABLE };
 
 // Where these bytes lie. It is a fault, blamed on `user`, if they start in device or pinned memory
 // and are not all inside one live allocation.
-Place memory_place(const void *pointer, size_t bytes, const char *user);
+Residence memory_residence(const void *pointer, size_t bytes, const char *user);
 
 // ---- arena.cpp: the addresses of device memory, which the host cannot touch until they are opened
 
