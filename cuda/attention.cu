@@ -20,7 +20,7 @@ static __global__ void attention_average_kernel(AttentionBackward op) {
         for (int i = 0; i < PACK_SIZE; i++) sum += d_out.value[i] * out.value[i];
     }
     sum = lanes_sum<AVERAGE_LANES>(sum);
-    Place at = {token / in.positions, vector % in.heads, 0};
+    Place at = {static_cast<int>(token / in.positions), static_cast<int>(vector % in.heads), 0};
     int query = static_cast<int>(token % in.positions);
     if (size > 0 && lane == 0) op.scratch[statistic_index(in, at, in.positions, query)] = sum;
 }

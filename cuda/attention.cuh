@@ -29,8 +29,7 @@ static inline float attention_scale(const AttentionInput &in) {
 // ---- Which tile a block owns
 
 struct Place {
-    int64_t row, head;
-    int tile;
+    int row, head, tile;
 };
 
 enum Owned { OWNS_QUERIES, OWNS_KEYS };
@@ -50,41 +49,44 @@ DEVICE Place place_of_block(const AttentionInput &in, Owned owned) {
     unsigned turn = blockIdx.x - first_head * tiles;
     unsigned head = first_head + turn % group_size;
     unsigned rank = turn / group_size;
-    return {head / static_cast<unsigned>(in.heads), head % static_cast<unsigned>(in.heads),
+    auto row_heads = static_cast<unsigned>(in.heads);
+    return {static_cast<int>(head / row_heads), static_cast<int>(head % row_heads),
             static_cast<int>(owned == OWNS_KEYS ? rank : tiles - 1 - rank)};
 }
 
 // ---- One head's part of an array
 
-// Vector t has `size` elements, from element t * stride on.
+// `count` vectors of `size` elements, in an array with a token every `stride` elements.
 struct Vectors {
     Array array;
-    int stride, count, size;
+    int first_token, first_column, stride, count, size;
 };
 
 enum Part { PART_Q, PART_K, PART_V };
 
-// Of qkv or its gradient.
-DEVICE Vectors vectors_of_part(Array qkv, const AttentionInput &in, Place at, Part part) {
-    int64_t first = ((at.row * in.positions * 3 + part) * in.heads + at.head) * in.head_size;
-    return {array_from(qkv, first), static_cast<int>(3 * in.heads * in.head_size),
-            static_cast<int>(in.positions), static_cast<int>(in.head_size)};
-}
-
 // Of out or its gradient, which has `queries` in a row.
 DEVICE Vectors vectors_of_out(Array out, const AttentionInput &in, Place at, int64_t queries) {
-    int64_t first = (at.row * queries * in.heads + at.head) * in.head_size;
-    return {array_from(out, first), static_cast<int>(in.heads * in.head_size),
-            static_cast<int>(queries), static_cast<int>(in.head_size)};
+    int count = static_cast<int>(queries);
+    int size = static_cast<int>(in.head_size);
+    return {out, at.row * count, at.head * size, static_cast<int>(in.heads) * size, count, size};
+}
+
+// Of qkv or its gradient.
+DEVICE Vectors vectors_of_part(Array qkv, const AttentionInput &in, Place at, Part part) {
+    Vectors x = vectors_of_out(qkv, in, at, in.positions);
+    x.first_column += part * x.stride;
+    x.stride *= 3;
+    return x;
 }
 
 DEVICE int64_t vector_start(Vectors x, int t) {
-    return static_cast<int64_t>(t) * x.stride;
+    return static_cast<int64_t>(x.first_token + t) * x.stride + x.first_column;
 }
 
 // Where a query's number lies in log_sum_exp or scratch.
 DEVICE int64_t statistic_index(const AttentionInput &in, Place at, int64_t queries, int query) {
-    return (at.row * in.heads + at.head) * queries + query;
+    int head = at.row * static_cast<int>(in.heads) + at.head;
+    return static_cast<int64_t>(head) * static_cast<int>(queries) + query;
 }
 
 // What the backward pass knows of a query.
