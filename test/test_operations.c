@@ -9,9 +9,9 @@ typedef struct {
 } Shape;
 
 static const Shape shapes[] = {
-    {1, 1, 1},    {1, 3, 7},     {2, 4, 16},    {3, 5, 65},     {2, 37, 60},
-    {4, 16, 128}, {1, 9, 263},   {1, 33, 768},  {2, 3, 1600},   {1, 2, 4133},
-    {5, 413, 12}, {3, 100, 200}, {1, 3, 50257}, {4, 1024, 768}, {70, 1000, 24},
+    {1, 1, 1},     {1, 3, 7},      {2, 4, 16},     {3, 5, 65},   {2, 37, 60},  {4, 16, 128},
+    {1, 9, 263},   {1, 33, 768},   {2, 3, 1600},   {1, 2, 4133}, {5, 413, 12}, {3, 100, 200},
+    {1, 3, 50257}, {4, 1024, 768}, {70, 1000, 24}, {301, 2, 5},
 };
 
 static void check_shapes(const Backend *backend, void (*check)(const Backend *, Shape, int)) {
@@ -281,6 +281,38 @@ static void cross_entropy_case(const Backend *backend, Shape s, int number) {
     if (gradient_scale != 0) expect_near(logits, d_logits); // otherwise they are an input
 }
 
+// A logit that overflowed must show in its own row's loss, wherever it lies, and in no other's.
+static void check_overflowed_logits(const Backend *backend) {
+    enum { TOKENS = 6, VOCAB = 2061 };
+    static const int32_t targets[TOKENS] = {3, 3, 3, 3, 3, 3};
+    static const int64_t overflowed[TOKENS - 1] = {3, 0, 300, 1030, VOCAB - 1};
+    for (int number = 0; number < FORMAT_COUNT; number++) {
+        Case trial = begin_case(backend, (Shape){1, TOKENS, VOCAB}, number, false);
+        Buffer *logits = operand_random("logits", &trial, trial.activation, TOKENS, VOCAB);
+        for (int n = 0; n < LENGTH(overflowed); n++)
+            logits->values[(int64_t)n * VOCAB + overflowed[n]] = n == 0 ? -HUGE_VAL : HUGE_VAL;
+        buffer_upload(logits);
+        Buffer *losses = operand_blank("losses", FORMAT_FP32, TOKENS, 1);
+        operand_fill(losses, &trial, 1); // a blank is NaN already
+        backend->cross_entropy(&(CrossEntropy){.losses = losses->array.data,
+                                               .logits = logits->array,
+                                               .targets = upload_ids(targets, TOKENS),
+                                               .tokens = TOKENS,
+                                               .vocab = VOCAB,
+                                               .stride = VOCAB});
+        buffer_download(losses);
+        for (int n = 0; n < TOKENS; n++)
+            CHECK_THAT(!isfinite(losses->values[n]) == (n < LENGTH(overflowed)),
+                       "the loss of row %d is %g", n, losses->values[n]);
+        device_end_case();
+    }
+}
+
+// More tokens than a GPU sorts at once. Case 7 has seven ids, and sums that are exact in fp32.
+static void check_embed_of_huge_batch(const Backend *backend) {
+    embed_backward_case(backend, (Shape){513, 1024, 2}, 7);
+}
+
 static void check_embed(const Backend *backend) {
     check_shapes(backend, embed_case);
     check_shapes(backend, embed_backward_case);
@@ -308,6 +340,14 @@ OPERATION_TEST(layer_norm, check_layer_norm)
 OPERATION_TEST(bias_backward, check_bias_backward)
 OPERATION_TEST(dropout, check_dropout)
 OPERATION_TEST(cross_entropy, check_cross_entropy)
+
+QUICK_TEST(operations_cross_entropy_shows_overflow) {
+    device_for_each_schedule(check_overflowed_logits, TIER_QUICK);
+}
+
+FULL_TEST(operations_embed_of_huge_batch) {
+    device_for_each_schedule(check_embed_of_huge_batch, TIER_FULL);
+}
 
 // The tests above pass over an instruction set that is missing. These say so.
 static void check_isa_is_tested(Isa isa, const char *reason_if_missing) {
