@@ -117,10 +117,18 @@ struct MultiplyOperands {
 // A row of b or of the sum, which the host adds and multiplies as one vector.
 using Row = float __attribute__((vector_size(8 * sizeof(float))));
 
+// The toolkit's conversion is slow on the host, so its 65,536 answers are kept.
+static const std::vector<float> FP16_VALUES = [] {
+    std::vector<float> values(1 << 16);
+    for (size_t bits = 0; bits < values.size(); bits++)
+        values[bits] = __half2float(__ushort_as_half(static_cast<uint16_t>(bits)));
+    return values;
+}();
+
 // Element 0 or 1 of a register.
 template <bool BF16> static float widen(uint32_t pair, int element) {
     uint32_t bits = element == 0 ? pair << 16 : pair & 0xffff0000U;
-    if (!BF16) return __half2float(__ushort_as_half(static_cast<uint16_t>(bits >> 16)));
+    if (!BF16) return FP16_VALUES[bits >> 16];
     float value;
     memcpy(&value, &bits, sizeof value);
     return value;
