@@ -10,16 +10,31 @@
 # make test-full         `make test` and the long sweeps; DATA=tinyshakespeare.txt adds real training
 # make bench             whole steps beside PyTorch; BENCH="--rounds 9 --cases tiny" passes options
 # make bench-operations  each operation alone
+#
+# test/emulator/emulator.mk and test/gpu/gpu.mk have the checks of the CUDA back end.
 
 LINT_ENV ?= $(BUILD)/lint-env
 ORACLE_ENV ?= $(BUILD)/oracle-env
+CUDA_ENV ?= $(BUILD)/cuda-env
+# CUDA 13 keeps the standard library that CuTe uses in a folder of its own.
+CUTE_INCLUDES = -isystem $(CUDA_ENV)/include $(patsubst %/include,%/include/cccl,$(CUDA_INCLUDES))
 
 # Put before a Python interpreter, this lets test/'s modules find each other and the program.
-WITH_PROGRAM = PYTHONPATH=$(abspath test) TRAIN=$(PROGRAM)
+WITH_PROGRAM = PYTHONPATH=$(abspath test) TRAIN=$(PROGRAM_UNDER_TEST)
+PROGRAM_UNDER_TEST = $(PROGRAM)
 SHORT_RUNS = OMP_WAIT_POLICY=passive $(WITH_PROGRAM) python3 -m tools.short_runs
+RUN_EMULATED_TESTS = TEST_DEVICE=cuda OMP_WAIT_POLICY=passive TRAIN=$(EMULATED)/train \
+	$(EMULATED)/run-tests --jobs $(CORES)
 
-.PHONY: setup setup-checks lint lint-c lint-python lint-shell lint-layout memcheck test-sanitize \
-	sanitized-checks test-arm test-full oracle-env test-oracle bench bench-operations
+# These run a command if its tools are there. If not they say so, and under NO_SKIP=yes they fail.
+skip = { echo "$@: $(if $(NO_SKIP),cannot skip,skipping) the checks that need $1"; [ -z "$(NO_SKIP)" ]; }
+with_nvcc = $(if $(NVCC),$1,$(call skip,nvcc))
+with_cuda_tools = $(call with_nvcc,if test/tools/environment.sh cuda $(CUDA_ENV); then $1; \
+	else $(call skip,CuTe and cuobjdump); fi)
+
+.PHONY: setup setup-checks lint lint-c lint-cuda lint-cute lint-python lint-shell lint-layout \
+	memcheck test-sanitize sanitized-checks sanitized-kernels test-arm test-full oracle-env test-oracle \
+	bench bench-operations
 
 # The Makefile has done the work by now.
 setup setup-checks:
@@ -27,8 +42,8 @@ setup setup-checks:
 
 # ---- Lint ----
 
-sources_named = $(sort $(shell find $(wildcard $(PARTS) test .ci) -name '$1'))
-FILES ?= $(wildcard train.c) $(call sources_named,*.[ch])
+sources_named = $(sort $(shell find $(wildcard $(PARTS) cuda test .ci) -name '$1'))
+FILES ?= $(wildcard train.c) $(foreach kind,[ch] cu cuh cpp,$(call sources_named,*.$(kind)))
 STAMPS := $(BUILD)/lint
 
 # A file for another architecture is checked through that architecture's compiler.
@@ -43,6 +58,8 @@ lint: lint-c lint-python lint-shell lint-layout
 
 lint-c: $(patsubst %.c,$(STAMPS)/%.passed,$(filter %.c,$(FILES)))
 	@clang-format --dry-run --Werror $(FILES)
+	+@$(if $(CXX_FILES),$(call with_nvcc,$(MAKE) lint-cuda))
+	+@$(if $(filter $(CUTE_FILES),$(FILES)),$(call with_cuda_tools,$(MAKE) lint-cute))
 
 # Some of gcc's warnings come only from its optimizer.
 $(STAMPS)/%.passed: %.c .clang-tidy Makefile
@@ -53,11 +70,29 @@ $(STAMPS)/%.passed: %.c .clang-tidy Makefile
 	@clang-tidy --quiet $< -- $(call clang_flags,$<) $(TIDY_FLAGS)
 	@touch $@
 
+# Kernels are checked as the emulator compiles them, and those of the product by nvcc as well.
+CUTE_FILES := test/gpu/layouts.cpp test/gpu/probes.cu
+CXX_FILES = $(filter-out $(CUTE_FILES),$(filter %.cu %.cpp,$(FILES)))
+CXX_LINT_FLAGS = -x c++ $(EMULATOR_FLAGS) $(CUTE_INCLUDES) $(CPPFLAGS) -Werror \
+	$(filter-out -Wall -W%-prototypes,$(WARNINGS))
+
+lint-cuda: $(CXX_FILES:%=$(STAMPS)/%.passed)
+lint-cute: $(STAMPS)/test/gpu/layouts.cpp.passed
+
+$(patsubst %,$(STAMPS)/%.passed,$(CXX_FILES) $(CUTE_FILES)): $(STAMPS)/%.passed: % .clang-tidy Makefile
+	@mkdir -p $(@D)
+	@echo "  LINT  $<"
+	@g++ $(CXX_LINT_FLAGS) -MMD -MP -MT $@ -MF $(@:.passed=.d) -fsyntax-only $<
+	@clang-tidy --quiet --checks='clang-diagnostic-*' $< -- $(CXX_LINT_FLAGS) $(TIDY_FLAGS)
+	@$(if $(filter cuda/%,$<),$(NVCC) $(call nvcc_flags,$<) -Werror all-warnings -arch=sm_80 \
+		-ptx $< -o $(@:.passed=.ptx))
+	@touch $@
+
 lint-python:
 	@test/tools/environment.sh lint $(LINT_ENV)
 	$(LINT_ENV)/bin/ruff check --quiet test
 	$(LINT_ENV)/bin/ruff format --quiet --diff test
-	$(LINT_ENV)/bin/mypy test/bench test/tools
+	$(LINT_ENV)/bin/mypy test/bench test/gpu test/tools
 
 lint-shell:
 	shellcheck $(wildcard .ci/run) $(call sources_named,*.sh)
@@ -69,23 +104,33 @@ lint-layout:
 
 # ---- Memory and undefined behaviour ----
 
-memcheck: $(PROGRAM)
+# CUDA's runtime keeps memory until the end, so this program is linked without it.
+$(BUILD)/train-cpu: $(BUILD)/train.o $(NO_CUDA_OBJECTS) $(LIBRARY)
+	$(LINK)
+
+memcheck: PROGRAM_UNDER_TEST = $(BUILD)/train-cpu
+memcheck: $(BUILD)/train-cpu
 	$(SHORT_RUNS) valgrind --quiet --error-exitcode=99 --fair-sched=try --leak-check=full \
 		--show-leak-kinds=all --errors-for-leak-kinds=all \
 		--suppressions=$(abspath test/tools/libgomp.supp)
 
 SANITIZE := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+SANITIZED := BUILD=$(BUILD)/sanitize PROGRAM=$(BUILD)/sanitize/train \
+	CFLAGS="-O1 -g -fno-omit-frame-pointer $(SANITIZE)"
 
 test-sanitize:
-	$(MAKE) BUILD=$(BUILD)/sanitize PROGRAM=$(BUILD)/sanitize/train \
-		CFLAGS="-O1 -g -fno-omit-frame-pointer $(SANITIZE)" sanitized-checks
+	$(MAKE) $(SANITIZED) NVCC= sanitized-checks
+	+@$(call with_nvcc,$(MAKE) $(SANITIZED) sanitized-kernels)
 
 # A finding exits with 99, so that no test takes it for the failure that it expects.
-sanitized-checks: export ASAN_OPTIONS := exitcode=99:allocator_may_return_null=1
-sanitized-checks: export UBSAN_OPTIONS := exitcode=99:print_stacktrace=1
+sanitized-checks sanitized-kernels: export ASAN_OPTIONS := exitcode=99:allocator_may_return_null=1
+sanitized-checks sanitized-kernels: export UBSAN_OPTIONS := exitcode=99:print_stacktrace=1
 sanitized-checks: $(PROGRAM) $(BUILD)/run-tests
 	$(RUN_TESTS) --quick $(ONLY)
 	$(SHORT_RUNS)
+
+sanitized-kernels: emulated
+	$(RUN_EMULATED_TESTS) --quick $(or $(ONLY),$(EMULATED_TESTS))
 
 # ---- Other processors, other programs, longer runs ----
 
@@ -94,7 +139,7 @@ ARM := aarch64-linux-gnu
 ARM_TIER ?= --quick
 
 test-arm:
-	$(MAKE) BUILD=$(BUILD)/arm CC=$(ARM)-gcc AR=$(ARM)-ar $(BUILD)/arm/run-tests
+	$(MAKE) BUILD=$(BUILD)/arm CC=$(ARM)-gcc AR=$(ARM)-ar NVCC= $(BUILD)/arm/run-tests
 	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/$(ARM) $(BUILD)/arm/run-tests --jobs $(CORES) \
 		$(ARM_TIER) $(or $(ONLY),operation adamw)
 
@@ -106,6 +151,7 @@ test-oracle: $(PROGRAM) oracle-env
 
 test-full: $(PROGRAM) $(BUILD)/run-tests
 	$(if $(DATA),DATA="$$(realpath -e "$(DATA)")" || exit; export DATA;) $(RUN_TESTS) --full $(ONLY)
+	+@$(call with_nvcc,$(MAKE) test-full-cuda)
 
 # ---- Benchmarks ----
 
@@ -115,7 +161,7 @@ bench: $(PROGRAM) oracle-env
 bench-operations: $(BUILD)/bench-operations
 	$< $(BENCH)
 
-$(BUILD)/bench-operations: $(BUILD)/test/bench/operations.o $(LIBRARY)
-	$(CC) $(LANGUAGE) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+$(BUILD)/bench-operations: $(BUILD)/test/bench/operations.o $(BUILD)/test/bench/workloads.o $(LIBRARY)
+	$(LINK)
 
--include $(BUILD)/test/bench/operations.d
+-include $(BUILD)/test/bench/operations.d $(BUILD)/test/bench/workloads.d

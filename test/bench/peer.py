@@ -1,6 +1,7 @@
 """The benchmark's opponent: GPT-2 training steps in PyTorch, as lean as eager mode allows.
 
-It takes a Case as JSON, and prints each step's milliseconds and its version as JSON.
+It takes a Case as JSON, a device and fp32 or bf16, and prints each step's milliseconds and its
+version as JSON.
 """
 
 import json
@@ -50,30 +51,36 @@ class Gpt(nn.Module):
         return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
 
-def time_steps(model: Gpt, case: Case) -> list[float]:
+def time_steps(model: Gpt, case: Case, device: str, bf16: bool) -> list[float]:
     matrices = [p for p in model.parameters() if p.dim() == 2]
     vectors = [p for p in model.parameters() if p.dim() == 1]
     groups = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
     optimizer = torch.optim.AdamW(groups, lr=case.lr, fused=True)
     step_ms = []
-    for windows in torch.randint(256, (case.steps, case.batch, case.seq_len + 1)):
+    for windows in torch.randint(256, (case.steps, case.batch, case.seq_len + 1), device=device):
         started = time.perf_counter()
-        model(windows[:, :-1], windows[:, 1:]).backward()
+        with torch.autocast(device, dtype=torch.bfloat16, enabled=bf16):
+            loss = model(windows[:, :-1], windows[:, 1:])
+        loss.backward()
         nn.utils.clip_grad_norm_(matrices + vectors, 1.0, foreach=True)
         optimizer.step()
         optimizer.zero_grad(set_to_none=True)
+        loss.item()  # waits for all that is queued on the device
         step_ms.append(1e3 * (time.perf_counter() - started))
     return step_ms
 
 
 def main() -> None:
     case = Case(**json.loads(sys.argv[1]))
+    device, precision = sys.argv[2:]
     torch.manual_seed(1)
     torch.set_flush_denormal(True)  # denormal numbers would slow it down
-    model = Gpt(case)
+    with torch.device(device):
+        model = Gpt(case)
     blas = "MKL" if torch.backends.mkl.is_available() else "no MKL"
     version = f"{torch.__version__} ({blas}, {torch.backends.cpu.get_cpu_capability()})"
-    print(json.dumps({"step_ms": time_steps(model, case), "version": version}))
+    step_ms = time_steps(model, case, device, bf16=precision == "bf16")
+    print(json.dumps({"step_ms": step_ms, "version": version}))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from tools.program import info, read_steps, train
 # Without these, glibc hands PyTorch's large tensors back to the kernel after every step, and the
 # next step pays for the page faults.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 36)}
+ONLY_STEPS = {"no_save": True, "val_fraction": 0, "sample_every": 0, "quiet": True}
 
 
 def settled(step_ms: list[float]) -> float:
@@ -31,14 +32,13 @@ def settled(step_ms: list[float]) -> float:
 def time_ours(case: Case, threads: int) -> float:
     with tempfile.TemporaryDirectory(prefix="adamant-bench-") as folder:
         run = Path(folder, "run")
-        only_steps = {"no_save": True, "val_fraction": 0, "sample_every": 0, "quiet": True}
-        train(device="cpu", threads=threads, out=run, **only_steps, **asdict(case))
+        train(threads=threads, out=run, **ONLY_STEPS, **asdict(case))
         return settled([step["step_ms"] for step in read_steps(run)])
 
 
 def time_pytorch(case: Case, threads: int) -> tuple[float, str]:
     """Also returns PyTorch's version."""
-    command = [sys.executable, "-m", "bench.peer", json.dumps(asdict(case))]
+    command = [sys.executable, "-m", "bench.peer", json.dumps(asdict(case)), "cpu", "fp32"]
     team = {"OMP_NUM_THREADS": str(threads), "MKL_NUM_THREADS": str(threads)}
     report = json.loads(subprocess.check_output(command, env=os.environ | KEEP_MEMORY | team))
     return settled(report["step_ms"]), report["version"]

@@ -1,12 +1,32 @@
 #!/bin/sh
-# Makes a Python environment for the checks, unless the folder already holds it.
+# Makes an environment for the checks, unless the folder already holds it.
 #
 #   environment.sh lint FOLDER     ruff and mypy
 #   environment.sh oracle FOLDER   PyTorch for the CPU, and transformers
+#   environment.sh cuda FOLDER     CuTe's headers, cuobjdump and nvdisasm
 set -eu
 
 RUFF=0.17.5 MYPY=2.4.1 TORCH=2.13.0 TRANSFORMERS=5.17.0
+CUTLASS=4.3.5 CUDA_TOOLS=13.2.51
 kind=$1 folder=$2
+
+from_conda_forge() {
+    [ -d "$folder/conda-meta" ] && verb=install || verb=create
+    micromamba "$verb" --yes --quiet --prefix "$(realpath -m "$folder")" --channel conda-forge "$@"
+}
+
+if [ "$kind" = cuda ]; then
+    set -- "cutlass=$CUTLASS" "cuda-cuobjdump=$CUDA_TOOLS" "cuda-nvdisasm=$CUDA_TOOLS"
+    missing=
+    for pin; do
+        ls "$folder/conda-meta/${pin%=*}-${pin#*=}"-*.json >/dev/null 2>&1 || missing=yes
+    done
+    [ -n "$missing" ] || exit 0
+    command -v micromamba >/dev/null || { echo "installing $* needs micromamba" >&2 && exit 1; }
+    echo "installing $* in $folder"
+    from_conda_forge "$@"
+    exit
+fi
 
 # holds NAME==VERSION...
 holds() {
@@ -22,7 +42,7 @@ PYTHON
 case $kind in
 lint) set -- "ruff==$RUFF" "mypy==$MYPY" ;;
 oracle) set -- "torch==$TORCH" "transformers==$TRANSFORMERS" ;;
-*) echo "environment.sh: $kind is neither lint nor oracle" >&2 && exit 2 ;;
+*) echo "environment.sh: $kind is not lint, oracle or cuda" >&2 && exit 2 ;;
 esac
 holds "$@" && exit 0
 
@@ -31,9 +51,7 @@ echo "installing $* in $folder"
 if [ "$kind" = oracle ] && [ ! -e "$folder/pyvenv.cfg" ] && command -v micromamba >/dev/null; then
     # The benchmark owes PyTorch its fastest BLAS, which on x86 is MKL.
     [ "$(uname -m)" = x86_64 ] && build='cpu_mkl*' || build='cpu*'
-    [ -d "$folder/conda-meta" ] && verb=install || verb=create
-    micromamba "$verb" --yes --quiet --prefix "$folder" --channel conda-forge \
-        python=3.11 "pytorch=$TORCH=$build" "transformers=$TRANSFORMERS"
+    from_conda_forge python=3.11 "pytorch=$TORCH=$build" "transformers=$TRANSFORMERS"
 else
     [ -x "$folder/bin/python" ] || python3 -m venv "$folder"
     "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@"

@@ -11,12 +11,20 @@ PROGRAM = Path(os.environ.get("TRAIN", "train")).resolve()
 SENTENCE = "The quick brown fox jumps over 13 lazy dogs, and then sleeps.\n"
 
 
-def train(*words: object, **flags: object) -> bytes:
-    """Returns the program's stdout. `min_lr=0` becomes `--min-lr 0`, and `quiet=True` `--quiet`."""
+def command_line(*words: object, **flags: object) -> list[str]:
+    """`min_lr=0` becomes `--min-lr 0`, and `quiet=True` `--quiet`."""
     command = [str(PROGRAM), *map(str, words)]
+    if "info" not in words:
+        flags.setdefault("device", "cpu")
     for name, value in flags.items():
         flag = "--" + name.replace("_", "-")
         command += [flag] if value is True else [flag, str(value)]
+    return command
+
+
+def train(*words: object, **flags: object) -> bytes:
+    """Returns the program's stdout. It runs on the CPU, unless `device` says otherwise."""
+    command = command_line(*words, **flags)
     outcome = subprocess.run(command, capture_output=True, check=False)
     if outcome.returncode != 0:
         message = outcome.stderr.decode(errors="replace")

@@ -30,6 +30,7 @@ case " $* " in *" setup-checks "*)
     done
     need libomp-dev links clang -fopenmp -include omp.h
     need gcc links gcc -fsanitize=address,undefined
+    need g++ command -v g++
     need qemu-user command -v qemu-aarch64
     if [ "$(uname -m)" = aarch64 ]; then
         need "gcc-x86-64-linux-gnu libc6-dev-amd64-cross" links x86_64-linux-gnu-gcc

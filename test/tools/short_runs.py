@@ -10,7 +10,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tools.program import PROGRAM, info, write_text
+from tools.program import command_line, info, write_text
 
 # The matrices are large enough to be quantized, and no tile divides the width or the context.
 SMALL = "--data text.txt --layers 1 --heads 3 --width 60 --context 13 --batch 2 --eval-batches 1"
@@ -39,7 +39,7 @@ def passes(name: str, commands: list[str]) -> bool:
     with tempfile.TemporaryDirectory(prefix="adamant-runs-") as folder:
         write_text(Path(folder, "text.txt"), 300)
         for arguments in commands:
-            command = [*sys.argv[1:], str(PROGRAM), *arguments.split()]
+            command = [*sys.argv[1:], *command_line(*arguments.split())]
             outcome = subprocess.run(command, cwd=folder, capture_output=True, check=False)
             if outcome.returncode != 0:
                 message = outcome.stderr.decode(errors="replace")
