@@ -1,18 +1,15 @@
 // The emulated runtime catches what it is there to catch: each test plants a mistake beside the
 // nearest thing that is right.
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <array>
 #include <cmath>
 
 #include "cuda/hardware.cuh"
+#include "test/emulator/caught.h"
 #include "test/emulator/emulator.h"
 #include "test/emulator/sanitizer.h"
 
 extern "C" {
 #include "core/format.h"
-#include "test/test.h"
 }
 
 #define CHECK_CUDA(call) CHECK_EQUAL(call, cudaSuccess)
@@ -20,23 +17,6 @@ extern "C" {
 constexpr int COUNT = 32;
 constexpr size_t BYTES = COUNT * sizeof(float);
 
-// The mistake is made in a process of its own, which must fail and say why.
-template <class Mistake> static void check_caught(const char *message, Mistake mistake) {
-    test_note("expecting \"%s\"", message);
-    fflush(nullptr);
-    pid_t child = fork();
-    CHECK(child >= 0);
-    if (child == 0) {
-        FILE *log = fopen("caught.txt", "w");
-        dup2(fileno(log), STDERR_FILENO);
-        mistake();
-        _exit(EXIT_SUCCESS);
-    }
-    int status = 0;
-    waitpid(child, &status, 0);
-    CHECK_THAT(status != 0, "the mistake was not caught");
-    CHECK_CONTAINS(test_read_file(nullptr, "caught.txt"), message);
-}
 
 static float *new_device(size_t bytes = BYTES) {
     void *memory = nullptr;
