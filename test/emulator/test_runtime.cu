@@ -17,7 +17,6 @@ extern "C" {
 constexpr int COUNT = 32;
 constexpr size_t BYTES = COUNT * sizeof(float);
 
-
 static float *new_device(size_t bytes = BYTES) {
     void *memory = nullptr;
     CHECK_CUDA(cudaMalloc(&memory, bytes));
