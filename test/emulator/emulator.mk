@@ -47,13 +47,14 @@ $(EMULATED)/train: $(BUILD)/train.o $(EMULATOR_OBJECTS) $(LIBRARY)
 $(EMULATED)/run-tests: $(TEST_OBJECTS) $(EMULATOR_TEST_OBJECTS) $(EMULATOR_OBJECTS) $(LIBRARY)
 	$(LINK) -lstdc++ -ldl
 
-EMULATOR_COMPILE = @mkdir -p $(@D); echo "  CXX  $<"; \
-	$(CXX) $(EMULATOR_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -x c++ -c $< -o $@
+emulator_compile = @mkdir -p $(@D); echo "  CXX  $<"; \
+	$(CXX) $(EMULATOR_FLAGS) $(CPPFLAGS) $1 -MMD -MP -x c++ -c $< -o $@
 
+# Kernels inline everything, so -O3 and full debugging information would double the wait.
 $(EMULATED)/%.o: %.cu
-	$(EMULATOR_COMPILE) $(ALIGNMENT_CHECK)
+	$(call emulator_compile,$(patsubst -O3,-O2,$(CFLAGS:-g=-g1)) $(ALIGNMENT_CHECK))
 
 $(EMULATED)/%.o: %.cpp
-	$(EMULATOR_COMPILE)
+	$(call emulator_compile,$(CFLAGS))
 
 -include $(EMULATOR_OBJECTS:.o=.d) $(EMULATOR_TEST_OBJECTS:.o=.d)

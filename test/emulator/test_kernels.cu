@@ -221,12 +221,12 @@ template <class Half> static void check_product() {
     int first_column = lane / 16 * 8;
     load_matrices<false>(a, &tiles[0][lane % 16][first_column]);
     load_matrices<true>(b, &tiles[1][lane % 16][first_column]);
-    for (int half = 0; half < 2; half++) {
+    for (int side = 0; side < 2; side++) {
         float sum[4] = {1, 1, 1, 1};
-        multiply_matrices<Half>(sum, a, half == 0 ? b[0] : b[2], half == 0 ? b[1] : b[3]);
+        multiply_matrices<Half>(sum, a, side == 0 ? b[0] : b[2], side == 0 ? b[1] : b[3]);
         for (int i = 0; i < 4; i++) {
             int row = lane / 4 + i / 2 * 8;
-            int column = half * 8 + lane % 4 * 2 + i % 2;
+            int column = side * 8 + lane % 4 * 2 + i % 2;
             int wanted = 1;
             for (int k = 0; k < 16; k++) wanted += element(0, row, k) * element(1, k, column);
             CHECK_NEAR(sum[i], wanted, 0);
