@@ -94,6 +94,11 @@ DEVICE void update_quad(const UpdateRule &rule, const Chunk &chunk, Quad quad) {
     master_store(rule, chunk, quad, w);
 }
 
+DEVICE bool recipe_is_plain(Recipe recipe) {
+    return recipe.master == MASTER_FP32 && recipe.m == ENCODING_FP32 && recipe.v == ENCODING_FP32 &&
+           !recipe.amsgrad;
+}
+
 static __global__ void __launch_bounds__(ADAMW_THREADS)
     adamw_update_kernel(const UpdateRule rule, const ChunkTable table) {
     int number = 0;
@@ -102,7 +107,16 @@ static __global__ void __launch_bounds__(ADAMW_THREADS)
         if (blockIdx.x >= table.starts[i]) number = i;
     const Chunk &chunk = table.chunks[number];
     int64_t first = (grid_warp_number() - int64_t{table.starts[number]} * ADAMW_WARPS) * BLOCK_SIZE;
-    if (first < chunk.count) update_quad(rule, chunk, quad_of_block(first, chunk.count - first));
+    int64_t available = chunk.count - first;
+    if (available >= BLOCK_SIZE && recipe_is_plain(chunk.recipe)) {
+        // The same call with constants. Without the switches, a warp spends more of its life with
+        // loads in flight, which the recipe that moves the most bytes needs most.
+        Chunk plain = chunk;
+        plain.recipe = {MASTER_FP32, ENCODING_FP32, ENCODING_FP32, false};
+        update_quad(rule, plain, {first + int64_t{QUAD_SIZE} * lane_number(), 0, QUAD_SIZE});
+    } else if (available > 0) {
+        update_quad(rule, chunk, quad_of_block(first, available));
+    }
 }
 
 static void adamw_update(const UpdateRule *rule, const Chunk *chunks, int count) {

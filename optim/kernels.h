@@ -69,7 +69,8 @@ typedef struct {
 
 // Consecutive elements of one flattened tensor. `first` is a multiple of BLOCK_SIZE, and so is
 // `count` unless the chunk ends the tensor. The arrays start at element `first`, on a 16-byte
-// boundary (the scales on a 4-byte one); the margins are those of the whole tensor.
+// boundary (the scales on a 4-byte one); the margins are those of the whole tensor, and start on
+// a 16-byte boundary too.
 typedef struct {
     int tensor; // its number, which keys the random bits
     int64_t rows, columns;

@@ -28,4 +28,5 @@ void ring_start(Ring *ring, const Backend *device, const Backend *host);
 void ring_destroy(Ring *ring);
 
 // Queues the update of all its tensors. Later work on the compute stream follows the last store.
+// The next call's fetches do not, so the host must wait for the device between two calls.
 void ring_update(Ring *ring, const UpdateRule *rule);

@@ -2,6 +2,8 @@
 // back ends, thread counts and chunk sizes.
 #include <inttypes.h>
 
+#include "optim/encoding.h"
+#include "test/adamw_devices.h"
 #include "test/reference_adamw.h"
 
 static const Encoding first_moments[] = {ENCODING_FP32, ENCODING_BF16, ENCODING_8BIT, ENCODING_4BIT,
@@ -23,6 +25,13 @@ static float uniform(void) {
     return (float)(int32_t)device_random() * 0x1p-31F;
 }
 
+static void note_trial(const Trial *trial) {
+    Recipe recipe = trial->recipe;
+    test_note("%" PRId64 " x %" PRId64 ", master %d, m %d, v %d, amsgrad %d, rounding %d, l2 %d",
+              trial->rows, trial->columns, recipe.master, recipe.m, recipe.v, recipe.amsgrad,
+              trial->rounding, trial->rule.l2);
+}
+
 // Recipe number `number`, with the formats and switches drawn at random.
 static Trial draw_trial(int number, Shape shape) {
     Encoding v = second_moments[number % LENGTH(second_moments)];
@@ -42,8 +51,7 @@ static Trial draw_trial(int number, Shape shape) {
     trial.rule.no_bias_correction = one_in(3);
     trial.lr = 0.02;
     trial.loss_scale = one_in(2) ? 1 : 64;
-    test_note("%" PRId64 " x %" PRId64 ", master %d, m %d, v %d, rounding %d, l2 %d", shape.rows,
-              shape.columns, master, m, v, trial.rounding, trial.rule.l2);
+    note_trial(&trial);
     return trial;
 }
 
@@ -90,7 +98,7 @@ static void check_small_shapes(const Backend *backend) {
 }
 
 QUICK_TEST(adamw_every_recipe_follows_the_reference) {
-    device_for_each(check_small_shapes);
+    adamw_for_each_device(check_small_shapes);
 }
 
 static const Shape large_shapes[] = {{32, 128}, {1, 4097}, {261, 7},
@@ -101,7 +109,7 @@ static void check_some_on_large_shapes(const Backend *backend) {
 }
 
 TEST(adamw_large_shapes_follow_the_reference) {
-    device_for_each(check_some_on_large_shapes);
+    adamw_for_each_device(check_some_on_large_shapes);
 }
 
 static void check_all_on_large_shapes(const Backend *backend) {
@@ -109,7 +117,7 @@ static void check_all_on_large_shapes(const Backend *backend) {
 }
 
 FULL_TEST(adamw_every_recipe_follows_the_reference_on_large_shapes) {
-    device_for_each(check_all_on_large_shapes);
+    adamw_for_each_device(check_all_on_large_shapes);
 }
 
 // Zero first, so that every scale is zero. The square of 1e-19 is at the edge of the subnormals.
@@ -120,40 +128,101 @@ static void check_extremes(const Backend *backend) {
 }
 
 TEST(adamw_extreme_gradients_follow_the_reference) {
-    device_for_each(check_extremes);
+    adamw_for_each_device(check_extremes);
 }
 
 // ---- The same bits ----
 
-static const Shape exact_shapes[] = {{3, 43}, {261, 7}, {2, 4231}, {515, 131}};
-
-static uint64_t first_digests[LENGTH(exact_shapes)][RECIPES];
-static int runs;
-
-// Each run cuts the tensor differently, and must end as the very first did.
-static void check_same_bits(const Backend *backend) {
+// Two steps, at times so small that subnormals arise. The portable CPU takes the tensor whole, and
+// each later run cuts it differently.
+static void check_bits(const Backend *backend, Trial trial) {
     static const int64_t chunk_sizes[] = {0, 128, 1000, 33000};
-    for (int shape = 0; shape < LENGTH(exact_shapes); shape++) {
-        int stride = shape < 2 ? 1 : shape == 2 ? 7 : 13;
-        for (int number = 0; number < RECIPES; number += stride) {
-            Rig rig = draw_rig(draw_trial(number, exact_shapes[shape]));
-            for (int step = 0; step < 2; step++) {
-                draw_gradient(&rig, 1);
-                rig_step(&rig, backend, chunk_sizes[runs % LENGTH(chunk_sizes)]);
-            }
-            uint64_t digest = rig_digest(&rig) ^ float_to_bits(rig.clip.norm);
-            if (runs == 0) first_digests[shape][number] = digest;
-            CHECK_THAT(digest == first_digests[shape][number], "%s gives other bits",
-                       backend->name);
-            rig_free(&rig);
-        }
+    Rig rig = draw_rig(trial);
+    float sizes[] = {one_in(4) ? 3e-19F : 1, one_in(4) ? 1e-37F : 1};
+    int64_t chunk_size = chunk_sizes[adamw_run_number() % LENGTH(chunk_sizes)];
+    for (int step = 0; step < LENGTH(sizes); step++) {
+        draw_gradient(&rig, sizes[step]);
+        rig_step(&rig, backend, chunk_size);
     }
-    runs++;
+    adamw_check_digest(backend, rig_digest(&rig) ^ float_to_bits(rig.clip.norm));
+    rig_free(&rig);
+}
+
+static void check_bits_of_shapes(const Backend *backend) {
+    static const struct {
+        Shape shape;
+        int stride;
+    } cases[] = {{{3, 43}, 1}, {{261, 7}, 7}, {{131, 12}, 7}, {{2, 4231}, 13}, {{259, 132}, 43}};
+    for (int i = 0; i < LENGTH(cases); i++)
+        for (int number = RECIPES - 1; number >= 0; number -= cases[i].stride)
+            check_bits(backend, draw_trial(number, cases[i].shape));
 }
 
 TEST(adamw_bits_do_not_depend_on_device_threads_or_chunks) {
-    device_for_each_schedule(check_same_bits, TIER_NORMAL);
-    CHECK(runs > 1);
+    adamw_compare_with_cpu(check_bits_of_shapes, true);
+}
+
+// Takes one of `count` choices out of a number that holds several.
+static int choose(int *choices, int count) {
+    int choice = *choices % count;
+    *choices /= count;
+    return choice;
+}
+
+// Every legal mix of a recipe, a rounding, --amsgrad and --l2; `formats` adds those of the gradient
+// and the weights, and --maximize.
+static void check_bits_of_switches(const Backend *backend, bool formats) {
+    int count = RECIPES * ROUNDING_COUNT * 2 * 2;
+    if (formats) count *= FORMAT_COUNT * (FORMAT_COUNT + 1) * 2;
+    for (int number = 0; number < count; number++) {
+        int choices = number;
+        Trial trial = draw_trial(choose(&choices, RECIPES), (Shape){7, number % 7 == 0 ? 20 : 21});
+        trial.rounding = choose(&choices, ROUNDING_COUNT);
+        trial.recipe.amsgrad = choose(&choices, 2);
+        trial.rule.l2 = choose(&choices, 2);
+        if (trial.rule.l2) trial.rule.weight_decay = 0.1;
+        if (formats) {
+            trial.gradient_format = choose(&choices, FORMAT_COUNT);
+            int weights = choose(&choices, FORMAT_COUNT + 1);
+            trial.has_weights = weights < FORMAT_COUNT;
+            trial.weights_format = trial.has_weights ? weights : FORMAT_BF16;
+            trial.rule.maximize = choose(&choices, 2);
+        }
+        if (trial.recipe.amsgrad && encoding_bits(trial.recipe.v) < 16) continue;
+        if (trial.recipe.master != MASTER_FP32 && trial.weights_format != FORMAT_BF16) continue;
+        note_trial(&trial);
+        check_bits(backend, trial);
+    }
+}
+
+static void check_bits_with_drawn_formats(const Backend *backend) {
+    check_bits_of_switches(backend, false);
+}
+
+TEST(adamw_every_switch_gives_the_cpus_bits) {
+    adamw_compare_with_cpu(check_bits_with_drawn_formats, false);
+}
+
+static void check_bits_with_all_formats(const Backend *backend) {
+    check_bits_of_switches(backend, true);
+}
+
+FULL_TEST(adamw_every_switch_and_format_gives_the_cpus_bits) {
+    adamw_compare_with_cpu(check_bits_with_all_formats, false);
+}
+
+// More bands than a GPU takes in one launch, and many spans of R.
+static void check_bits_of_a_tall_matrix(const Backend *backend) {
+    Rig rig =
+        draw_rig(trial_of(513 * BAND_ROWS + 5, 2, MASTER_FP32, ENCODING_NONE, ENCODING_FACTORED));
+    draw_gradient(&rig, 1);
+    rig_step(&rig, backend, 0);
+    adamw_check_digest(backend, rig_digest(&rig));
+    rig_free(&rig);
+}
+
+TEST(adamw_tall_factored_matrix_gives_the_cpus_bits) {
+    adamw_compare_with_cpu(check_bits_of_a_tall_matrix, false);
 }
 
 // ---- Sums ----
@@ -198,7 +267,7 @@ static void check_margin_order(const Backend *backend) {
 }
 
 TEST(adamw_sums_margins_in_the_stated_order) {
-    device_for_each(check_margin_order);
+    adamw_for_each_device(check_margin_order);
 }
 
 // More spans than strands, with a short span and a short block at the end.
@@ -241,7 +310,7 @@ static void check_clip(const Backend *backend) {
 }
 
 QUICK_TEST(adamw_clips_by_the_norm_of_all_tensors) {
-    device_for_each(check_clip);
+    adamw_for_each_device(check_clip);
 }
 
 static void check_skip(const Backend *backend) {
@@ -260,5 +329,5 @@ static void check_skip(const Backend *backend) {
 }
 
 QUICK_TEST(adamw_changes_nothing_when_the_norm_is_not_finite) {
-    device_for_each(check_skip);
+    adamw_for_each_device(check_skip);
 }

@@ -1,5 +1,6 @@
 // What the encodings are for, on worked blocks and over many steps.
 #include "optim/4bit.h"
+#include "test/adamw_devices.h"
 #include "test/reference_adamw.h"
 
 static void set_gradient(Rig *rig, const float *values, int count) {
@@ -42,7 +43,7 @@ static void check_worked_block(const Backend *backend) {
 }
 
 QUICK_TEST(adamw_4bit_worked_block) {
-    device_for_each(check_worked_block);
+    adamw_for_each_device(check_worked_block);
 }
 
 static void check_worked_matrix(const Backend *backend) {
@@ -58,7 +59,7 @@ static void check_worked_matrix(const Backend *backend) {
 }
 
 QUICK_TEST(adamw_4bit_worked_matrix) {
-    device_for_each(check_worked_matrix);
+    adamw_for_each_device(check_worked_matrix);
 }
 
 QUICK_TEST(adamw_4bit_ties_go_to_the_lower_code) {
@@ -99,7 +100,7 @@ static void check_random_bits(const Backend *backend) {
 }
 
 QUICK_TEST(adamw_rounds_with_each_elements_own_random_bits) {
-    device_for_each(check_random_bits);
+    adamw_for_each_device(check_random_bits);
 }
 
 static void check_unbiased_codes(const Backend *backend) {
@@ -128,7 +129,7 @@ static void check_unbiased_codes(const Backend *backend) {
 }
 
 TEST(adamw_stochastic_codes_are_unbiased) {
-    device_for_each(check_unbiased_codes);
+    adamw_for_each_device(check_unbiased_codes);
 }
 
 // ---- Many steps ----
@@ -161,7 +162,7 @@ static void check_small_updates(const Backend *backend) {
 }
 
 TEST(adamw_small_updates_add_up_under_every_master) {
-    device_for_each(check_small_updates);
+    adamw_for_each_device(check_small_updates);
 }
 
 // How far the odd columns move. Their gradient is `first` for one step and `later` from then on,
@@ -187,7 +188,7 @@ static void check_missing_minus_one(const Backend *backend) {
 }
 
 TEST(adamw_4bit_slows_negative_gradients_unless_stochastic) {
-    device_for_each(check_missing_minus_one);
+    adamw_for_each_device(check_missing_minus_one);
 }
 
 static void check_stuck_code(const Backend *backend) {
@@ -197,7 +198,7 @@ static void check_stuck_code(const Backend *backend) {
 }
 
 TEST(adamw_4bit_drifts_after_a_gradient_stops_unless_stochastic) {
-    device_for_each(check_stuck_code);
+    adamw_for_each_device(check_stuck_code);
 }
 
 static void check_quiet_columns(const Backend *backend) {
@@ -211,5 +212,5 @@ static void check_quiet_columns(const Backend *backend) {
 }
 
 TEST(adamw_4bit_keeps_quiet_columns_quiet) {
-    device_for_each(check_quiet_columns);
+    adamw_for_each_device(check_quiet_columns);
 }

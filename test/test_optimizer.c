@@ -1,7 +1,8 @@
 // The optimizer through its public interface, on every back end: the step against a reference in
 // double precision, and the same bits whatever the placement, the batches or a resume.
 #include "cpu/cpu.h"
-#include "test/device.h"
+#include "test/adamw_devices.h"
+#include "test/emulator/emulator.h"
 #include "test/rig.h"
 
 // The CPU's table, for a check on any device. Give it back with host_close.
@@ -87,7 +88,7 @@ static void check_rules(const Backend *device) {
 }
 
 QUICK_TEST(optimizer_follows_adamw_in_double_precision) {
-    device_for_each(check_rules);
+    adamw_for_each_device(check_rules);
 }
 
 // The mean or the maximum of g^2 over a row of the first tensor.
@@ -120,21 +121,21 @@ static void check_margins(const Backend *device) {
 }
 
 QUICK_TEST(optimizer_margins_pass_from_each_step_to_the_next) {
-    device_for_each(check_margins);
+    adamw_for_each_device(check_margins);
 }
 
 // ---- The same bits ----
 
-// Under each placement, the first two steps, and two more from a save of the resident run. The
-// size of the batches varies, down to single blocks.
+// Under each placement, the first two steps, and two more from a save of the CPU's resident run.
+// The size of the batches varies, down to single blocks.
 static void check_placements(OptimizerSettings settings, const Backend *device,
                              const Backend *host) {
     static const int64_t batch_bytes[] = {64 * MIB, 3000, 1};
     static int turn;
     Variant variant = settings.variant;
     settings.variant.state = PLACEMENT_DEVICE;
-    Result halfway = result_of_run(&settings, 2, device, host);
-    Result wanted = result_of_run(&settings, 4, device, host);
+    Result halfway = result_of_run(&settings, 2, host, host);
+    Result wanted = result_of_run(&settings, 4, host, host);
     for (Placement placement = 0; placement < PLACEMENT_COUNT; placement++) {
         settings.variant.state = placement;
         settings.batch_bytes = batch_bytes[(turn + placement) % LENGTH(batch_bytes)];
@@ -165,7 +166,7 @@ static void check_presets(const Backend *device) {
 }
 
 TEST(optimizer_presets_give_the_same_bits_under_every_placement_and_a_resume) {
-    device_for_each(check_presets);
+    adamw_for_each_device(check_presets);
 }
 
 // Every `stride`th of the combinations of the axes and switches, if it is legal.
@@ -204,11 +205,50 @@ static void check_all_combinations(const Backend *device) {
 }
 
 TEST(optimizer_axes_combine_under_every_placement) {
-    device_for_each(check_some_combinations);
+    adamw_for_each_device(check_some_combinations);
 }
 
 FULL_TEST(optimizer_axes_all_combine_under_every_placement) {
-    device_for_each(check_all_combinations);
+    adamw_for_each_device(check_all_combinations);
+}
+
+// Only the emulated build of the tests has the emulator.
+#pragma weak emulator_set_seed
+
+// The emulator runs a GPU's streams in any order that their events allow. On hardware, another
+// order is just another run.
+static void check_stream_orders(const Backend *device, const char *preset, int orders) {
+    if (device->traits.kind == DEVICE_CPU) return; // test_optimizer_pipelines.c shuffles the CPU's
+    const Backend *host = host_open(device);
+    OptimizerSettings settings = rig_settings(preset);
+    settings.variant.state = PLACEMENT_DEVICE;
+    Result wanted = result_of_run(&settings, 2, host, host);
+    for (int run = 0; run < orders * PLACEMENT_COUNT; run++) {
+        settings.variant.state = run % PLACEMENT_COUNT;
+        test_note("%s: %s, --state %s, seed %d", device->name, preset,
+                  placement_names[settings.variant.state], run);
+        if (device_is_emulated()) emulator_set_seed((uint64_t)run);
+        result_check_same(result_of_run(&settings, 2, device, host), wanted);
+    }
+    host_close(host, device);
+}
+
+static void check_some_stream_orders(const Backend *device) {
+    check_stream_orders(device, "mixed", 20);
+    check_stream_orders(device, "4bit", 4);
+    check_stream_orders(device, "minimal", 4);
+}
+
+static void check_many_stream_orders(const Backend *device) {
+    for (int i = 0; i < PRESET_COUNT; i++) check_stream_orders(device, presets[i].name, 30);
+}
+
+TEST(optimizer_gpu_gives_the_cpus_bits_in_any_order_of_its_streams) {
+    adamw_for_each_device(check_some_stream_orders);
+}
+
+FULL_TEST(optimizer_gpu_gives_the_cpus_bits_for_every_preset_in_any_order) {
+    adamw_for_each_device(check_many_stream_orders);
 }
 
 // These recipes round nothing at random, so the step's number does not matter, only its gradient.
@@ -220,7 +260,7 @@ static void check_skipped_steps(const Backend *device) {
         settings.variant.state = i % PLACEMENT_COUNT;
         test_note("%s: %s, --state %s", device->name, names[i / PLACEMENT_COUNT],
                   placement_names[settings.variant.state]);
-        Result wanted = result_of_run(&settings, 2, device, host);
+        Result wanted = result_of_run(&settings, 2, host, host);
         Rig *rig = open_rig(&settings, device, host);
         rig_run(rig, 1, 1);
         Result before = rig_result(rig);
@@ -235,7 +275,7 @@ static void check_skipped_steps(const Backend *device) {
 }
 
 QUICK_TEST(optimizer_skipped_step_changes_nothing) {
-    device_for_each(check_skipped_steps);
+    adamw_for_each_device(check_skipped_steps);
 }
 
 // ---- Memory ----
