@@ -18,7 +18,7 @@ static_assert(4 * sizeof(Panel) <= STAGING_BYTES);
 // A thread's pack of each panel of one operand. "Across" is along m for a, and along n for b.
 struct PanelReader {
     Array next;      // the pack in the coming panel
-    int64_t advance; // elements from one panel to the next
+    int64_t advance; // bytes from one panel to the next
     int k, across;   // where the pack begins in a panel
     int width;       // elements that the operand has from `across` on, up to a pack
     bool along_k;    // the operand's rows, and so the pack, run along k
@@ -32,7 +32,7 @@ DEVICE PanelReader reader_create(Array operand, int64_t stride, bool along_k, in
     int64_t k_step = along_k ? 1 : stride;
     int64_t across_step = along_k ? stride : 1;
     return {array_from(operand, (first_k + k) * k_step + (first + across) * across_step),
-            PANEL_DEPTH * k_step,
+            PANEL_DEPTH * k_step * format_bytes(operand.format),
             k,
             across,
             static_cast<int>(smaller(PACK_SIZE, size - first - across)),
@@ -40,11 +40,11 @@ DEVICE PanelReader reader_create(Array operand, int64_t stride, bool along_k, in
 }
 
 // `depth` is what remains of k. All that lies outside the operand is zero.
-DEVICE Pack reader_fetch(PanelReader &reader, int64_t depth) {
-    int length = static_cast<int>(smaller(PANEL_DEPTH, depth)) - reader.k;
+DEVICE Pack reader_fetch(PanelReader &reader, int depth) {
+    int length = depth - reader.k;
     int available = length <= 0 || reader.width <= 0 ? 0 : reader.along_k ? length : reader.width;
     Pack pack = pack_load(reader.next, 0, available);
-    reader.next = array_from(reader.next, reader.advance);
+    reader.next.data = static_cast<char *>(reader.next.data) + reader.advance;
     return pack;
 }
 
@@ -79,7 +79,7 @@ DEVICE void panels_multiply(float (&sums)[SUMS][SUMS], const Panel &a, const Pan
     }
 }
 
-static __global__ void __launch_bounds__(PLAIN_THREADS, 2)
+static __global__ void __launch_bounds__(PLAIN_THREADS)
     matmul_plain_kernel(Matmul op, Tiling tiling) {
     Tile tile = tile_of_block(op, tiling);
     PanelReader a =
@@ -94,7 +94,7 @@ static __global__ void __launch_bounds__(PLAIN_THREADS, 2)
     Pack a_pack = reader_fetch(a, tile.depth);
     Pack b_pack = reader_fetch(b, tile.depth);
     int turn = 0;
-    for (int64_t depth = tile.depth; depth > 0; depth -= PANEL_DEPTH, turn ^= 2) {
+    for (int depth = tile.depth; depth > 0; depth -= PANEL_DEPTH, turn ^= 2) {
         Panel *panels = shared_memory<Panel>() + turn;
         panel_store(panels[0], a, a_pack);
         panel_store(panels[1], b, b_pack);

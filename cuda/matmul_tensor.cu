@@ -70,11 +70,13 @@ DEVICE Copier<ALONG_K> copier_create(Array operand, int64_t stride, int64_t firs
     return copier;
 }
 
+// Any panel but the last. A chunk that crosses the edge brings some padding along, which reaches
+// only sums that are never stored.
 template <bool ALONG_K> DEVICE void copy_next_panel(char *panel, Copier<ALONG_K> &copier) {
 #pragma unroll
     for (int i = 0; i < COPIES; i++) {
         copy_async(panel + copier.to + i * TENSOR_THREADS * CHUNK_BYTES, copier.from[i],
-                   copier.bytes);
+                   CHUNK_BYTES);
         copier.from[i] += copier.advance;
     }
 }
@@ -82,10 +84,9 @@ template <bool ALONG_K> DEVICE void copy_next_panel(char *panel, Copier<ALONG_K>
 // The last panel may be short. Past the end of k it is filled with zeros, in both operands, since
 // what lies there may be NaN.
 template <bool ALONG_K>
-DEVICE void copy_last_panel(char *panel, const Copier<ALONG_K> &copier, Array operand,
-                            int64_t depth) {
-    int64_t number = (depth - 1) / STAGE_DEPTH;
-    int length = static_cast<int>(depth - number * STAGE_DEPTH) - copier.k;
+DEVICE void copy_last_panel(char *panel, const Copier<ALONG_K> &copier, Array operand, int depth) {
+    int number = (depth - 1) / STAGE_DEPTH;
+    int length = depth - number * STAGE_DEPTH - copier.k;
 #pragma unroll
     for (int i = 0; i < COPIES; i++) {
         int bytes = ALONG_K                               ? chunk_bytes(length)

@@ -1,4 +1,7 @@
 // The matmul of every back end against the reference: each layout, epilogue, format and stride.
+#include <unistd.h>
+
+#include "cuda/cuda.h"
 #include "test/operands.h"
 
 typedef struct {
@@ -29,6 +32,7 @@ static const Shape shapes[] = {
     {4200, 30, 17},
     {2100, 1, 300},
     // Several blocks in every direction.
+    {1160, 136, 8},
     {150, 270, 530},
     {530, 150, 270},
     {256, 512, 256},
@@ -183,3 +187,62 @@ static void check_matmul(const Backend *backend) {
 }
 
 OPERATION_TEST(matmul, check_matmul)
+
+// ---- CUDA's own cases
+
+static void skip_without_gpu(void) {
+    Error error;
+    if (cuda_device_count(&error) == 0) test_skip(error.message);
+}
+
+// A bf16 gradient with more slices of k than the workspace holds, which takes several launches.
+static void check_several_launches(const Backend *backend) {
+    enum { ACCUMULATED_BF16_GRADIENT = 2861 }; // AT B, aligned, exact, rounded stochastically
+    if (backend->traits.kind == DEVICE_CUDA)
+        check_case(backend, (Shape){5, 14000, 3300}, ACCUMULATED_BF16_GRADIENT);
+}
+
+FULL_TEST(cuda_matmul_in_several_launches) {
+    skip_without_gpu();
+    device_for_each(check_several_launches);
+}
+
+// The emulator gets a stand-in for the library, which lies beside this program.
+static void choose_cublas(void) {
+    if (!device_is_emulated()) return;
+    char program[4096] = "";
+    CHECK(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
+    *strrchr(program, '/') = '\0';
+    char library[sizeof program + 32];
+    snprintf(library, sizeof library, "%s/cublas_double.so", program);
+    setenv("ADAMANT_CUBLAS", library, 1);
+}
+
+static void check_cublas(const Backend *backend) {
+    backend->close();
+    Error error = {""};
+    const Backend *reopened = cuda_open((CudaOptions){.matmul = CUDA_MATMUL_CUBLAS}, &error);
+    CHECK_THAT(reopened == backend, "%s", error.message);
+    check_matmul(backend);
+}
+
+TEST(cuda_cublas_matches_the_reference) {
+    skip_without_gpu();
+    choose_cublas();
+    setenv("TEST_DEVICE", "cuda-plain", 1); // one device is enough
+    device_for_each(check_cublas);
+}
+
+static void expect_cublas_refused(const char *library, const char *reason) {
+    setenv("ADAMANT_CUBLAS", library, 1);
+    Error error;
+    CHECK(!cuda_open((CudaOptions){.matmul = CUDA_MATMUL_CUBLAS}, &error));
+    CHECK_CONTAINS(error.message, "--matmul cublas");
+    CHECK_CONTAINS(error.message, reason);
+}
+
+TEST(cuda_cublas_names_a_library_that_it_cannot_use) {
+    skip_without_gpu();
+    expect_cublas_refused("./absent.so", "ADAMANT_CUBLAS=./absent.so cannot be opened");
+    expect_cublas_refused("libm.so.6", "has no cublasCreate_v2");
+}
