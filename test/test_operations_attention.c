@@ -132,3 +132,20 @@ static void check_attention_backward(const Backend *backend) {
 
 OPERATION_TEST(attention, check_attention)
 OPERATION_TEST(attention_backward, check_attention_backward)
+
+// A GPU has kernels of their own for these head sizes, whose blocks own up to 128 positions. Even a
+// slow device runs each over several blocks, in the first cases: they have every format and kind of
+// score, with and without dropout, and every kind of first query.
+static void check_tensor_head_sizes(const Backend *backend) {
+    static const Shape tensor_shapes[] = {{1, 163, 2, 32}, {1, 141, 1, 64}, {1, 131, 1, 128}};
+    for (const Shape *s = tensor_shapes; s < tensor_shapes + LENGTH(tensor_shapes); s++)
+        for (int number = 0; number < 7; number++) {
+            check_forward(backend, *s, number);
+            check_backward(backend, *s, number);
+            device_end_case();
+        }
+}
+
+TEST(operations_attention_tensor_head_sizes) {
+    device_for_each_schedule(check_tensor_head_sizes, TIER_NORMAL);
+}
