@@ -71,6 +71,7 @@ $(STAMPS)/%.passed: %.c .clang-tidy Makefile
 	@touch $@
 
 # Kernels are checked as the emulator compiles them, and those of the product by nvcc as well.
+# CUDA has a global type `half`, which g++ would not let a variable be named.
 CUTE_FILES := test/gpu/layouts.cpp test/gpu/probes.cu
 CXX_FILES = $(filter-out $(CUTE_FILES),$(filter %.cu %.cpp,$(FILES)))
 CXX_LINT_FLAGS = -x c++ $(EMULATOR_FLAGS) $(CUTE_INCLUDES) $(CPPFLAGS) -Werror \
@@ -82,7 +83,8 @@ lint-cute: $(STAMPS)/test/gpu/layouts.cpp.passed
 $(patsubst %,$(STAMPS)/%.passed,$(CXX_FILES) $(CUTE_FILES)): $(STAMPS)/%.passed: % .clang-tidy Makefile
 	@mkdir -p $(@D)
 	@echo "  LINT  $<"
-	@g++ $(CXX_LINT_FLAGS) -MMD -MP -MT $@ -MF $(@:.passed=.d) -fsyntax-only $<
+	@g++ $(patsubst -Wshadow,-Wshadow=local,$(CXX_LINT_FLAGS)) \
+		-MMD -MP -MT $@ -MF $(@:.passed=.d) -fsyntax-only $<
 	@clang-tidy --quiet --checks='clang-diagnostic-*' $< -- $(CXX_LINT_FLAGS) $(TIDY_FLAGS)
 	@$(if $(filter cuda/%,$<),$(NVCC) $(call nvcc_flags,$<) -Werror all-warnings -arch=sm_80 \
 		-ptx $< -o $(@:.passed=.ptx))
