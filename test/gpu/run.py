@@ -244,7 +244,8 @@ class Checks:
 
     def cublas_steps(self) -> str:
         if self.options.rehearsal:
-            raise Skip("the emulator has no cuBLAS")
+            self.steps("mixed", matmul="own")
+            raise Skip("its command ran, but the emulator has no cuBLAS")
         return self.steps("mixed", matmul="cublas")
 
     def check_all(self) -> None:
