@@ -76,6 +76,8 @@ CUTE_FILES := test/gpu/layouts.cpp test/gpu/probes.cu
 CXX_FILES = $(filter-out $(CUTE_FILES),$(filter %.cu %.cpp,$(FILES)))
 CXX_LINT_FLAGS = -x c++ $(EMULATOR_FLAGS) $(CUTE_INCLUDES) $(CPPFLAGS) -Werror \
 	$(filter-out -Wall -W%-prototypes,$(WARNINGS))
+# clang-tidy gives clang's warnings too. A template takes the size of any argument, pointers too.
+CXX_CHECKS := clang-diagnostic-*,-bugprone-sizeof-expression
 
 lint-cuda: $(CXX_FILES:%=$(STAMPS)/%.passed)
 lint-cute: $(STAMPS)/test/gpu/layouts.cpp.passed
@@ -85,7 +87,7 @@ $(patsubst %,$(STAMPS)/%.passed,$(CXX_FILES) $(CUTE_FILES)): $(STAMPS)/%.passed:
 	@echo "  LINT  $<"
 	@g++ $(patsubst -Wshadow,-Wshadow=local,$(CXX_LINT_FLAGS)) \
 		-MMD -MP -MT $@ -MF $(@:.passed=.d) -fsyntax-only $<
-	@clang-tidy --quiet --checks='clang-diagnostic-*' $< -- $(CXX_LINT_FLAGS) $(TIDY_FLAGS)
+	@clang-tidy --quiet --checks='$(CXX_CHECKS)' $< -- $(CXX_LINT_FLAGS) $(TIDY_FLAGS)
 	@$(if $(filter cuda/%,$<),$(NVCC) $(call nvcc_flags,$<) -Werror all-warnings -arch=sm_80 \
 		-ptx $< -o $(@:.passed=.ptx))
 	@touch $@
