@@ -49,14 +49,16 @@ STAMPS := $(BUILD)/lint
 # A file for another architecture is checked through that architecture's compiler.
 triple = $(if $(filter $(FOREIGN),$1),$(if $(filter %_neon.c,$1),aarch64,x86_64)-linux-gnu)
 gcc_for = $(addsuffix -,$(call triple,$1))gcc
-gcc_flags = $(LANGUAGE) $(WARNINGS) -Werror $(CPPFLAGS) $(call target_flags,$1)
+gcc_flags = $(LANGUAGE) $(WARNINGS) -Werror $(CPPFLAGS) $(CUDA_INCLUDES) $(call target_flags,$1)
 clang_flags = $(addprefix --target=,$(call triple,$1)) $(call gcc_flags,$1)
 # By default the analyzer spends seconds on each function with nested loops.
 TIDY_FLAGS := -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=25000
 
 lint: lint-c lint-python lint-shell lint-layout
 
-lint-c: $(patsubst %.c,$(STAMPS)/%.passed,$(filter %.c,$(FILES)))
+C_FILES = $(filter-out $(if $(NVCC),,test/emulator/%),$(filter %.c,$(FILES)))
+
+lint-c: $(C_FILES:%.c=$(STAMPS)/%.passed)
 	@clang-format --dry-run --Werror $(FILES)
 	+@$(if $(CXX_FILES),$(call with_nvcc,$(MAKE) lint-cuda))
 	+@$(if $(filter $(CUTE_FILES),$(FILES)),$(call with_cuda_tools,$(MAKE) lint-cute))
