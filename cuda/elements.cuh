@@ -104,13 +104,19 @@ DEVICE uint32_t pair_from_floats(float first, float second, Format format) {
 // ---- Packs. `available` is how many elements there are from `first` on: with fewer than eight, or
 // off a 16-byte boundary, they move one by one.
 
+// array_from, without its test for an absent array.
+DEVICE Array present_array_from(Array array, int64_t first) {
+    if (!array.data) __builtin_unreachable();
+    return array_from(array, first);
+}
+
 DEVICE bool pack_is_whole(const void *address, int64_t available) {
     return available >= PACK_SIZE && reinterpret_cast<uintptr_t>(address) % 16 == 0;
 }
 
 // What is not available is zero.
 DEVICE Pack pack_load(Array array, int64_t first, int64_t available) {
-    array.data = static_cast<char *>(array.data) + first * format_bytes(array.format);
+    array = present_array_from(array, first);
     Pack pack;
     if (!pack_is_whole(array.data, available)) {
 #pragma unroll
@@ -133,7 +139,7 @@ DEVICE Pack pack_load(Array array, int64_t first, int64_t available) {
 
 // To nearest.
 DEVICE void pack_store(Array array, int64_t first, int64_t available, const Pack &pack) {
-    array.data = static_cast<char *>(array.data) + first * format_bytes(array.format);
+    array = present_array_from(array, first);
     const float *v = pack.value;
     if (!pack_is_whole(array.data, available)) {
 #pragma unroll
