@@ -46,7 +46,7 @@ DEVICE Values new_v_in_strip(const Chunk &chunk, Coefficients c, int64_t row, in
     uint4 codes = quad_fetch(chunk.state[STATE_V], encoding_bits(chunk.recipe.v), quad);
     Cell cell = {row, column + (quad.at - first)};
     Values scales = margins_spread(chunk, chunk.old_margins, cell, quad);
-    Values v = v_values(chunk.recipe.v, codes, scales, quad);
+    Values v = moments_decode<second_moment_decode>(chunk.recipe.v, codes, scales, quad);
     Values squares =
         gradient_squares(chunk, c, quad, numbers_decode(gradient, chunk.gradient.format));
 #pragma unroll

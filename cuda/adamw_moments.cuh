@@ -66,17 +66,19 @@ DEVICE Values margins_spread(const Chunk &chunk, Margins margins, Cell cell, Qua
     return spread;
 }
 
-// ---- The first moment
+// ---- Either moment
 
-DEVICE Values m_values(Encoding encoding, uint4 packed, float scale, Quad quad) {
-    Values m;
+// DECODE is first_moment_decode or second_moment_decode.
+template <float (*DECODE)(Encoding, uint32_t, float)>
+DEVICE Values moments_decode(Encoding encoding, uint4 packed, Values scales, Quad quad) {
+    Values moments;
     as_constant<ENCODING_COUNT>(encoding, [&](auto constant) {
         Codes codes = codes_unpack(packed, encoding_bits(constant.value));
 #pragma unroll
         for (int i = 0; i < QUAD_SIZE; i++)
-            m.value[i] = first_moment_decode(constant.value, codes.code[i], scale);
+            moments.value[i] = DECODE(constant.value, codes.code[i], scales.value[i]);
     });
-    return quad_clear_padding(m, quad);
+    return quad_clear_padding(moments, quad);
 }
 
 DEVICE Values moments_flush(Values moments) {
@@ -84,6 +86,8 @@ DEVICE Values moments_flush(Values moments) {
     for (float &moment : moments.value) moment = moment_flush(moment);
     return moments;
 }
+
+// ---- The first moment
 
 DEVICE void m_store(const UpdateRule &rule, const Chunk &chunk, Quad quad, Values m) {
     m = moments_flush(m);
@@ -106,17 +110,6 @@ DEVICE void m_store(const UpdateRule &rule, const Chunk &chunk, Quad quad, Value
 }
 
 // ---- The second moment, or its running maximum. A factored one has only margins.
-
-DEVICE Values v_values(Encoding encoding, uint4 packed, Values scales, Quad quad) {
-    Values v;
-    as_constant<ENCODING_COUNT>(encoding, [&](auto constant) {
-        Codes codes = codes_unpack(packed, encoding_bits(constant.value));
-#pragma unroll
-        for (int i = 0; i < QUAD_SIZE; i++)
-            v.value[i] = second_moment_decode(constant.value, codes.code[i], scales.value[i]);
-    });
-    return quad_clear_padding(v, quad);
-}
 
 // `scales` is what the new margins give, if there are any.
 DEVICE void v_store(const UpdateRule &rule, const Chunk &chunk, StateArray array, Quad quad,

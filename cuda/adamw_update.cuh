@@ -57,14 +57,15 @@ DEVICE Values update_second_moment(const UpdateRule &rule, const Chunk &chunk, Q
                                    const Fetched &fetched, VScales scales, Coefficients c,
                                    Values g) {
     if (chunk.recipe.v == ENCODING_FACTORED) return scales.next;
-    Values v = v_values(chunk.recipe.v, fetched.v, scales.old, quad);
+    Values v = moments_decode<second_moment_decode>(chunk.recipe.v, fetched.v, scales.old, quad);
 #pragma unroll
     for (int i = 0; i < QUAD_SIZE; i++)
         v.value[i] = rule_second_moment(c, v.value[i], g.value[i] * g.value[i]);
     v_store(rule, chunk, STATE_V, quad, v, scales.next);
     if (!chunk.recipe.amsgrad) return v;
 
-    Values maximum = v_values(chunk.recipe.v, fetched.vmax, scales.old, quad);
+    Values maximum =
+        moments_decode<second_moment_decode>(chunk.recipe.v, fetched.vmax, scales.old, quad);
 #pragma unroll
     for (int i = 0; i < QUAD_SIZE; i++) v.value[i] = moment_larger(maximum.value[i], v.value[i]);
     v_store(rule, chunk, STATE_VMAX, quad, v, scales.next);
@@ -84,7 +85,8 @@ DEVICE void update_quad(const UpdateRule &rule, const Chunk &chunk, Quad quad) {
 #pragma unroll
     for (int i = 0; i < QUAD_SIZE; i++) g.value[i] = rule_gradient(c, g.value[i], w.value[i]);
     Values v = update_second_moment(rule, chunk, quad, fetched, scales, c, g);
-    Values m = m_values(chunk.recipe.m, fetched.m, fetched.m_scale, quad);
+    Values m = moments_decode<first_moment_decode>(chunk.recipe.m, fetched.m,
+                                                   four_of(fetched.m_scale), quad);
 #pragma unroll
     for (int i = 0; i < QUAD_SIZE; i++) {
         m.value[i] = rule_first_moment(c, m.value[i], g.value[i]);
