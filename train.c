@@ -29,8 +29,8 @@ static void compute_gradient(Run *run, int64_t step) {
                          .step = step,
                          .passes = settings->accumulate,
                          .dropout = (float)settings->dropout,
-                         .gradient_scale =
-                             optimizer_loss_scale(optimizer) / (float)tokens_per_step(settings),
+                         .gradient_scale = optimizer_loss_scale(optimizer).value /
+                                           (float)tokens_per_step(settings),
                          .sink = optimizer_gradient_sink(optimizer)};
     Pass pass = engine_pass(&run->engine, settings->batch, settings->seq_len);
     pass.training = &training;
@@ -70,7 +70,11 @@ static void take_step(Run *run) {
     run->training_ms += metrics.step_ms;
     Error error;
     if (!metrics_write_step(&run->metrics, &metrics, &error)) fail("%s", error.message);
-    if (outcome.skipped) warning("step %" PRId64 " was skipped: its gradient is not finite", step);
+    if (outcome.rescaled)
+        notice("step %" PRId64 " overflowed fp16 and was skipped; the loss scale is now %g", step,
+               (double)optimizer_loss_scale(run->engine.optimizer).value);
+    else if (outcome.skipped)
+        warning("step %" PRId64 " was skipped: its gradient is not finite", step);
 }
 
 static void validate(Run *run) {

@@ -61,7 +61,6 @@ static void print_evaluation(Evaluation result, bool as_json) {
 }
 
 void command_eval(Settings *settings) {
-    if (settings->data.count == 0) fail_usage("eval needs --data PATH: the text to score");
     ModelFolder model;
     Tokenizer tokenizer;
     open_model(&model, &tokenizer, settings);

@@ -114,6 +114,10 @@ static bool check_operands(const Settings *settings, Error *error) {
                          command->usage);
     if (settings->command == COMMAND_EVAL && settings->data.count == 0)
         return error_set(error, "eval needs --data. Usage: train %s", command->usage);
+    if (settings->command == COMMAND_COMPARE && settings->compared.count == 0)
+        return error_set(error, "compare needs --optimizers. Usage: train %s", command->usage);
+    if (settings->command == COMMAND_PLOT && !settings->out)
+        return error_set(error, "plot needs --out. Usage: train %s", command->usage);
     return true;
 }
 

@@ -1,6 +1,7 @@
 #include "cli/engine.h"
 
 #include "cli/fit.h"
+#include "cli/patterns.h"
 
 static void lay_out(Engine *engine, DeviceTraits device) {
     gpt_layout(&engine->gpt, &engine->arena);
@@ -14,9 +15,12 @@ static Engine describe(const Settings *settings, Keep keep) {
     Engine engine = {.gpt = gpt_create(settings->shape, settings->optimizer.variant.precision)};
     engine.activations = activations_create(&engine.gpt, keep, settings->batch, settings->seq_len,
                                             trains ? settings->accumulate : 1);
-    if (trains)
-        engine.optimizer =
-            optimizer_create(&settings->optimizer, engine.gpt.tensors, engine.gpt.tensor_count);
+    if (!trains) return engine;
+    Error error;
+    if (!patterns_apply(engine.gpt.tensors, engine.gpt.tensor_count, settings, &error))
+        fail_usage("%s", error.message);
+    engine.optimizer =
+        optimizer_create(&settings->optimizer, engine.gpt.tensors, engine.gpt.tensor_count);
     return engine;
 }
 

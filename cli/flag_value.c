@@ -1,5 +1,6 @@
 #include "cli/flag_value.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,6 +58,24 @@ static bool parse_integer(int64_t *out, const Flag *flag, const char *text, Erro
     return true;
 }
 
+// "8G", "1.5g", "512MB" and "8GiB" all count in powers of 1,024.
+static bool parse_size(int64_t *out, const Flag *flag, const char *text, Error *error) {
+    static const char units[] = "KMGT";
+    char number[32];
+    size_t digits = strspn(text, "0123456789.");
+    snprintf(number, sizeof number, "%.*s", (int)smaller((int64_t)digits, 31), text);
+    const char *suffix = text + digits;
+    const char *unit = *suffix ? strchr(units, toupper((unsigned char)*suffix)) : NULL;
+    if (unit) suffix += suffix[1] == 'i' ? 2 : 1;
+    if (*suffix == 'B' || *suffix == 'b') suffix++;
+    double value = ldexp(read_decimal(number), unit ? 10 * (int)(unit - units + 1) : 0);
+    if (*suffix || digits > 31 || !in_range(value, flag->range))
+        return error_set(error, "--%s '%s': give a size above 0, such as 512M or 8G", flag->name,
+                         text);
+    *out = (int64_t)value;
+    return true;
+}
+
 static bool parse_real(double *out, const Flag *flag, const char *text, Error *error) {
     FlagRange range = flag->range;
     double value = read_decimal(text);
@@ -89,6 +108,27 @@ static bool parse_choice(int *out, const Flag *flag, const char *text, Error *er
     char choices[512];
     flag_list_choices(choices, sizeof choices, flag);
     return refuse_choice(flag, &suggestion, choices, error);
+}
+
+static bool parse_choices(ChoiceList *out, const Flag *flag, const char *text, Error *error) {
+    ChoiceList list = {0};
+    bool wants_all = strcmp(text, "all") == 0;
+    for (int value = 0; wants_all && value < CHOICE_CAPACITY; value++)
+        if (flag->choice(value)) list.values[list.count++] = value;
+    for (const char *rest = wants_all ? NULL : text; rest;) {
+        char name[64];
+        int64_t length = (int64_t)strcspn(rest, ",");
+        snprintf(name, sizeof name, "%.*s", (int)smaller(length, sizeof name), rest);
+        int value = 0;
+        if (!parse_choice(&value, flag, name, error)) return false;
+        for (int i = 0; i < list.count; i++)
+            if (list.values[i] == value)
+                return error_set(error, "--%s '%s': %s is named twice", flag->name, text, name);
+        list.values[list.count++] = value;
+        rest = rest[length] ? rest + length + 1 + (rest[length + 1] == ' ') : NULL;
+    }
+    *out = list;
+    return true;
 }
 
 static bool parse_device(DeviceChoice *out, const Flag *flag, const char *text, Error *error) {
@@ -128,9 +168,9 @@ static bool parse_switch(bool *out, const Flag *flag, const char *text, Error *e
 }
 
 static bool parse_text(void *field, const Flag *flag, const char *text, Error *error) {
-    if (flag->type != TYPE_TEXT && text[0] == '\0')
+    if ((flag->type == TYPE_PATH || flag->type == TYPE_PATHS) && text[0] == '\0')
         return error_set(error, "--%s '': the path is empty; name a file or folder", flag->name);
-    if (flag->type == TYPE_PATHS) {
+    if (flag_is_repeatable(flag)) {
         text_list_add(field, text);
     } else {
         free(*(char **)field);
@@ -143,8 +183,10 @@ static bool parse_value(void *field, const Flag *flag, const char *text, Error *
     switch (flag->type) {
     case TYPE_SWITCH: return parse_switch(field, flag, text, error);
     case TYPE_INTEGER: return parse_integer(field, flag, text, error);
+    case TYPE_SIZE: return parse_size(field, flag, text, error);
     case TYPE_REAL: return parse_real(field, flag, text, error);
     case TYPE_CHOICE: return parse_choice(field, flag, text, error);
+    case TYPE_CHOICES: return parse_choices(field, flag, text, error);
     case TYPE_DEVICE: return parse_device(field, flag, text, error);
     default: return parse_text(field, flag, text, error);
     }
@@ -158,7 +200,7 @@ bool flag_set(Settings *settings, const Flag *flag, const char *text, Origin ori
 
 void flag_clear(Settings *settings, const Flag *flag) {
     void *field = (char *)settings + flag->offset;
-    if (flag->type == TYPE_PATHS) text_list_free(field);
+    if (flag_is_repeatable(flag)) text_list_free(field);
     if (flag->type == TYPE_PATH || flag->type == TYPE_TEXT) {
         free(*(char **)field);
         *(char **)field = NULL;

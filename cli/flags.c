@@ -7,6 +7,15 @@ const CommandInfo commands[COMMAND_COUNT] = {
     [COMMAND_TRAIN] = {"train", "[flags]",
                        "Trains a GPT; with no flags, a small one on the built-in text.", NULL, 0,
                        0},
+    [COMMAND_COMPARE] =
+        {"compare", "compare --optimizers A,B,... [flags]",
+         "Trains presets from the same weights on the same batches, and compares them.", NULL, 0,
+         0},
+    [COMMAND_PLAN] = {"plan", "plan [--budget SIZE] [flags]",
+                      "Prints the memory that a run would take, or what fits in a budget.", NULL, 0,
+                      0},
+    [COMMAND_PLOT] = {"plot", "plot RUN... --out FILE.svg",
+                      "Draws the loss curves of runs, as SVG or PNG.", "RUN", 1, 64},
     [COMMAND_SAMPLE] = {"sample", "sample MODEL [flags]",
                         "Prints a prompt and the text that a model writes after it.", "MODEL", 1,
                         1},
@@ -25,9 +34,10 @@ const NamedShape named_shapes[] = {
 };
 
 const char *const group_names[GROUP_COUNT] = {
-    [GROUP_DATA] = "Data",       [GROUP_MODEL] = "Model",       [GROUP_SAMPLING] = "Sampling",
-    [GROUP_RUN] = "Run",         [GROUP_SCHEDULE] = "Schedule", [GROUP_RULE] = "Update rule",
-    [GROUP_VARIANT] = "Variant", [GROUP_MACHINE] = "Machine",   [GROUP_OUTPUT] = "Output",
+    [GROUP_DATA] = "Data",       [GROUP_MODEL] = "Model",         [GROUP_SAMPLING] = "Sampling",
+    [GROUP_RUN] = "Run",         [GROUP_SCHEDULE] = "Schedule",   [GROUP_RULE] = "Update rule",
+    [GROUP_VARIANT] = "Variant", [GROUP_PLACEMENT] = "Placement", [GROUP_MACHINE] = "Machine",
+    [GROUP_OUTPUT] = "Output",
 };
 
 // The names of each flag's choices.
@@ -53,7 +63,7 @@ static const char *preset_choice(int value) {
 }
 
 static const char *precision_choice(int value) {
-    return value == FORMAT_FP32 || value == FORMAT_BF16 ? format_name((Format)value) : NULL;
+    return value < FORMAT_COUNT ? format_name((Format)value) : NULL;
 }
 
 static const char *master_choice(int value) {
@@ -73,6 +83,14 @@ static const char *state_choice(int value) {
     return value < PLACEMENT_COUNT ? placement_names[value] : NULL;
 }
 
+static const char *rounding_choice(int value) {
+    return value < ROUNDING_COUNT ? rounding_names[value] : NULL;
+}
+
+static const char *swap_key_choice(int value) {
+    return value < SWAP_KEY_COUNT ? swap_key_names[value] : NULL;
+}
+
 static const char *isa_choice(int value) {
     return value < ISA_COUNT ? isa_names[value] : value == ISA_AUTO ? "auto" : NULL;
 }
@@ -82,7 +100,11 @@ static const char *matmul_choice(int value) {
 }
 
 enum {
-    TRAIN = 1U << COMMAND_TRAIN,
+    COMPARE = 1U << COMMAND_COMPARE,
+    PLAN = 1U << COMMAND_PLAN,
+    PLOT = 1U << COMMAND_PLOT,
+    ONE_RUN = 1U << COMMAND_TRAIN | PLAN,
+    TRAIN = ONE_RUN | COMPARE, // every command that describes training
     SAMPLE = 1U << COMMAND_SAMPLE,
     EVAL = 1U << COMMAND_EVAL,
     INFO = 1U << COMMAND_INFO,
@@ -119,6 +141,11 @@ enum {
 #define FRACTION(member) REAL(member, 0, 1, .below_most = true)
 #define CHOICE(member, names)                                                                      \
     ENUM_FIELD(member), .type = TYPE_CHOICE, .placeholder = "NAME", .choice = (names)
+#define CHOICES(member, names)                                                                     \
+    FIELD(member, ChoiceList), .type = TYPE_CHOICES, .placeholder = "A,B,...", .choice = (names)
+#define SIZE(member)                                                                               \
+    FIELD(member, int64_t), .type = TYPE_SIZE, .placeholder = "SIZE", .range = {1, MOST_EXACT}
+#define PATTERNS(member) FIELD(member, TextList), .type = TYPE_PATTERNS, .placeholder = "GLOB"
 #define TEXT(member) FIELD(member, char *), .type = TYPE_TEXT, .placeholder = "TEXT"
 #define PATH(member, word) FIELD(member, char *), .type = TYPE_PATH, .placeholder = (word)
 #define PATHS(member) FIELD(member, TextList), .type = TYPE_PATHS, .placeholder = "PATH"
@@ -162,6 +189,8 @@ const Flag flags[] = {
      .help = "the probability of dropping an activation"},
     {"init", GROUP_MODEL, TRAIN, PATH(init, "MODEL"), .resume = RESUME_FIXES,
      .help = "start from this model's shape and weights"},
+    {"freeze", GROUP_MODEL, TRAIN, PATTERNS(freeze),
+     .help = "do not train the tensors whose names match, as in 'h.0.*'; repeatable"},
 
     {"prompt", GROUP_SAMPLING, SAMPLE, TEXT(prompt), .initial = "", .resume = RESUME_FORGETS,
      .help = "the text to go on from"},
@@ -190,6 +219,8 @@ const Flag flags[] = {
      .help = "steps in the whole run"},
     {"seed", GROUP_RUN, TRAIN | SAMPLE, INTEGER(seed, 0, MOST_EXACT), .initial = "1",
      .help = "fixes every random choice"},
+    {"seeds", GROUP_RUN, COMPARE, INTEGER(seeds, 1, 1000), .initial = "3", .resume = RESUME_FORGETS,
+     .help = "runs of each preset, with seeds from --seed on"},
 
     {"lr", GROUP_SCHEDULE, TRAIN, REAL(schedule.lr, 0, MOST_FLOAT),
      .derived = "1e-3; 1e-4 with --init",
@@ -212,15 +243,31 @@ const Flag flags[] = {
     {"weight-decay", GROUP_RULE, TRAIN, REAL(optimizer.rule.weight_decay, 0, MOST_FLOAT),
      .initial = "0.01",
      .help = "decoupled decay of matrices and embeddings"},
+    {"decay-all", GROUP_RULE, TRAIN, SWITCH(optimizer.rule.decay_all),
+     .help = "decay the biases and the norms too"},
+    {"l2", GROUP_RULE, TRAIN, SWITCH(optimizer.rule.l2),
+     .help = "add the decay to the gradient, as plain Adam does"},
+    {"amsgrad", GROUP_RULE, TRAIN, SWITCH(optimizer.rule.amsgrad),
+     .help = "divide by the largest second moment so far"},
+    {"maximize", GROUP_RULE, TRAIN, SWITCH(optimizer.rule.maximize),
+     .help = "climb the loss"},
+    {"no-bias-correction", GROUP_RULE, TRAIN, SWITCH(optimizer.rule.no_bias_correction),
+     .help = "do not make up for the moments' start at zero"},
     {"clip", GROUP_RULE, TRAIN, REAL(optimizer.rule.clip, 0, MOST_FLOAT), .initial = "1",
      .help = "the largest global norm of the gradient; 0 is off"},
 
-    {"optimizer", GROUP_VARIANT, TRAIN, CHOICE(preset, preset_choice), .initial = "adamw",
+    {"optimizers", GROUP_VARIANT, COMPARE, CHOICES(compared, preset_choice),
+     .resume = RESUME_FORGETS,
+     .help = "the presets to compare with the first, or all"},
+    {"optimizer", GROUP_VARIANT, ONE_RUN, CHOICE(preset, preset_choice), .initial = "adamw",
      .help = "a preset of the flags below"},
     {"precision", GROUP_VARIANT, MODEL_COMMANDS,
      CHOICE(optimizer.variant.precision, precision_choice),
      .derived = "fp32, or the preset's", .resume = RESUME_AXIS,
      .help = "the weights that the passes read"},
+    {"grads", GROUP_VARIANT, TRAIN, CHOICE(optimizer.variant.grads, precision_choice),
+     .derived = "the precision", .resume = RESUME_FOLLOWING_AXIS,
+     .help = "the format of the gradients"},
     {"master", GROUP_VARIANT, TRAIN, CHOICE(optimizer.variant.master, master_choice),
      .derived = "the preset's", .resume = RESUME_AXIS,
      .help = "the weights that the update goes to"},
@@ -233,7 +280,33 @@ const Flag flags[] = {
     {"state", GROUP_VARIANT, TRAIN, CHOICE(optimizer.variant.state, state_choice),
      .derived = "the preset's", .resume = RESUME_AXIS,
      .help = "where masters and moments live"},
+    {"rounding", GROUP_VARIANT, TRAIN, CHOICE(optimizer.rounding, rounding_choice),
+     .initial = "auto",
+     .help = "auto rounds bf16 stochastically and codes to nearest"},
+    {"quantize-above", GROUP_VARIANT, TRAIN, INTEGER(optimizer.quantize_above, 0, MOST_EXACT),
+     .initial = "4096",
+     .help = "a tensor of at most N elements is not quantized"},
+    {"keep-fp32", GROUP_VARIANT, TRAIN, PATTERNS(keep_fp32),
+     .help = "give plain fp32 moments to the tensors whose names match; repeatable"},
 
+    {"offload-fraction", GROUP_PLACEMENT, TRAIN, REAL(optimizer.offload_fraction, 0, 1),
+     .initial = "1",
+     .help = "the share of the state that leaves the device"},
+    {"disk-fraction", GROUP_PLACEMENT, TRAIN, REAL(optimizer.disk_fraction, 0, 1), .initial = "1",
+     .help = "the share of that which goes to the file; the rest stays in RAM"},
+    {"disk-dir", GROUP_PLACEMENT, TRAIN, PATH(disk_dir, "DIR"), .derived = "the run's folder",
+     .help = "where that file goes"},
+    {"swap-batches", GROUP_PLACEMENT, TRAIN, INTEGER(optimizer.swap_batches, 1, 65536),
+     .initial = "16",
+     .help = "the least number of batches in which the state is swapped"},
+    {"swap-keys", GROUP_PLACEMENT, TRAIN, CHOICES(swap_keys, swap_key_choice), .initial = "all",
+     .help = "what is swapped"},
+    {"swap-min-size", GROUP_PLACEMENT, TRAIN, INTEGER(optimizer.swap_min_size, 0, MOST_EXACT),
+     .initial = "1024",
+     .help = "a tensor of fewer elements stays on the device"},
+
+    {"budget", GROUP_MACHINE, PLAN, SIZE(budget), .resume = RESUME_FORGETS,
+     .help = "list the presets and batches that fit in this much RAM, or GPU memory"},
     {"device", GROUP_MACHINE, MODEL_COMMANDS, DEVICE(device),
      .initial = "auto", .resume = RESUME_FORGETS,
      .help = "what computes: auto, cpu, cuda, or cuda:N for GPU number N"},
@@ -247,9 +320,9 @@ const Flag flags[] = {
      .initial = "own", .resume = RESUME_FORGETS,
      .help = "whose matrix product a GPU runs"},
 
-    {"out", GROUP_OUTPUT, TRAIN, PATH(out, "DIR"),
+    {"out", GROUP_OUTPUT, TRAIN | PLOT, PATH(out, "PATH"),
      .derived = "the first free runs/NNN", .resume = RESUME_FORGETS,
-     .help = "the run's folder"},
+     .help = "the folder to write; for plot, the figure's file"},
     {"save-every", GROUP_OUTPUT, TRAIN, INTEGER(save_every, 0, MOST_STEPS), .initial = "500",
      .help = "steps between checkpoints; 0 saves only at the end"},
     {"no-save", GROUP_OUTPUT, TRAIN, SWITCH(no_save),
@@ -266,9 +339,9 @@ const Flag flags[] = {
     {"stop-after", GROUP_OUTPUT, TRAIN, INTEGER(stop_after, 1, MOST_STEPS),
      .resume = RESUME_FORGETS,
      .help = "save and stop at this step of the schedule"},
-    {"resume", GROUP_OUTPUT, TRAIN, PATH(resume, "RUN"), .resume = RESUME_FORGETS,
+    {"resume", GROUP_OUTPUT, ONE_RUN, PATH(resume, "RUN"), .resume = RESUME_FORGETS,
      .help = "go on with this run; flags beside it override its settings"},
-    {"json", GROUP_OUTPUT, EVAL | INFO, SWITCH(json), .resume = RESUME_FORGETS,
+    {"json", GROUP_OUTPUT, COMPARE | PLAN | EVAL | INFO, SWITCH(json), .resume = RESUME_FORGETS,
      .help = "print the result as JSON"},
     {"quiet", GROUP_OUTPUT, MODEL_COMMANDS, SWITCH(quiet), .resume = RESUME_FORGETS,
      .help = "print no progress and no notices"},

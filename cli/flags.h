@@ -30,6 +30,7 @@ typedef enum {
     GROUP_SCHEDULE,
     GROUP_RULE,
     GROUP_VARIANT,
+    GROUP_PLACEMENT,
     GROUP_MACHINE,
     GROUP_OUTPUT,
     GROUP_COUNT
@@ -38,31 +39,33 @@ typedef enum {
 extern const char *const group_names[GROUP_COUNT];
 
 typedef enum {
-    TYPE_SWITCH,  // bool
-    TYPE_INTEGER, // int64_t
-    TYPE_REAL,    // double
-    TYPE_CHOICE,  // an enum or an int
-    TYPE_TEXT,    // char *
-    TYPE_PATH,    // char *, saved as an absolute path
-    TYPE_PATHS,   // TextList: the flag is repeatable
-    TYPE_DEVICE,  // DeviceChoice
+    TYPE_SWITCH,   // bool
+    TYPE_INTEGER,  // int64_t
+    TYPE_SIZE,     // int64_t bytes, written with K, M, G or T
+    TYPE_REAL,     // double
+    TYPE_CHOICE,   // an enum or an int
+    TYPE_CHOICES,  // ChoiceList, written with commas, or as "all"
+    TYPE_TEXT,     // char *
+    TYPE_PATH,     // char *, saved as an absolute path
+    TYPE_PATHS,    // TextList: the flag is repeatable
+    TYPE_PATTERNS, // TextList: the flag is repeatable
+    TYPE_DEVICE,   // DeviceChoice
 } FlagType;
 
 // What --resume does with a flag.
 typedef enum {
-    RESUME_INHERITS, // the saved value, unless the flag is given
-    RESUME_FORGETS,  // not saved
-    RESUME_FIXES,    // the saved value; another is refused
-    RESUME_AXIS,     // inherited, unless --optimizer is given
-    RESUME_FOLLOWS,  // inherited if it was ever given; otherwise derived afresh from the others
+    RESUME_INHERITS,       // the saved value, unless the flag is given
+    RESUME_FORGETS,        // not saved
+    RESUME_FIXES,          // the saved value; another is refused
+    RESUME_AXIS,           // inherited, unless --optimizer is given
+    RESUME_FOLLOWING_AXIS, // as RESUME_FOLLOWS, unless --optimizer is given
+    RESUME_FOLLOWS, // inherited if it was ever given; otherwise derived afresh from the others
 } FlagResume;
 
 typedef struct {
     double least, most;
     bool above_least, below_most; // that end itself is refused
 } FlagRange;
-
-enum { CHOICE_CAPACITY = 32 };
 
 typedef struct {
     const char *name; // without the dashes
@@ -88,6 +91,10 @@ const Flag *flag_of_field(const Settings *settings, const void *field);
 
 static inline bool flag_is_for(const Flag *flag, Command command) {
     return (flag->commands >> command & 1U) != 0;
+}
+
+static inline bool flag_is_repeatable(const Flag *flag) {
+    return flag->type == TYPE_PATHS || flag->type == TYPE_PATTERNS;
 }
 
 static inline Origin flag_origin(const Settings *settings, const Flag *flag) {

@@ -32,7 +32,7 @@ static void print_flag(FILE *stream, const Flag *flag) {
     snprintf(term, sizeof term, "--%s %s", flag->name, flag->placeholder ? flag->placeholder : "");
 
     char choices[512] = "";
-    if (flag->type == TYPE_CHOICE) flag_list_choices(choices, sizeof choices, flag);
+    if (flag->choice) flag_list_choices(choices, sizeof choices, flag);
     char text[1024];
     int used = snprintf(text, sizeof text, "%s%s%s", flag->help, choices[0] ? ": " : "", choices);
     const char *fallback = flag->initial ? flag->initial : flag->derived;
@@ -52,13 +52,13 @@ static void print_group(FILE *stream, Command command, FlagGroup group) {
 
 void help_print(FILE *stream, Command command) {
     fprintf(stream, "Usage: train %s\n%s\n", commands[command].usage, commands[command].summary);
-    if (commands[command].operand)
+    if (command == COMMAND_SAMPLE || command == COMMAND_EVAL)
         fputs("MODEL is a run's folder, a checkpoint or a Hugging Face GPT-2 folder.\n", stream);
     fputs("Defaults are in [brackets].\n", stream);
     for (int group = 0; group < GROUP_COUNT; group++)
         print_group(stream, command, (FlagGroup)group);
 
-    if (flag_is_for(flag_find("optimizer"), command)) {
+    if (flag_is_for(flag_find("lr"), command)) {
         fputs("\nPresets of --optimizer:\n", stream);
         for (int i = 0; i < PRESET_COUNT; i++)
             print_entry(stream, presets[i].name, presets[i].summary);

@@ -15,6 +15,10 @@ bool settings_given(const Settings *settings, const void *field) {
     return flag && flag_origin(settings, flag) == ORIGIN_GIVEN;
 }
 
+bool settings_train(const Settings *settings) {
+    return flag_is_for(flag_find("lr"), settings->command);
+}
+
 void settings_free(Settings *settings) {
     for (const Flag *flag = flags; flag < flags + flag_count; flag++) flag_clear(settings, flag);
     text_list_free(&settings->operands);
@@ -73,7 +77,7 @@ static void resolve_run(Settings *settings) {
     bool fine_tunes = settings->init != NULL;
     int64_t context = settings->shape.context;
     if (takes_default(settings, &settings->batch))
-        settings->batch = fine_tunes || settings->command != COMMAND_TRAIN ? 4 : 12;
+        settings->batch = fine_tunes || !settings_train(settings) ? 4 : 12;
     if (takes_default(settings, &settings->seq_len))
         settings->seq_len = fine_tunes ? smaller(256, context) : context;
 
@@ -92,7 +96,10 @@ static void resolve_optimizer(Settings *settings) {
     if (takes_default(settings, &variant->moment1)) variant->moment1 = preset->moment1;
     if (takes_default(settings, &variant->moment2)) variant->moment2 = preset->moment2;
     if (takes_default(settings, &variant->state)) variant->state = preset->state;
-    variant->grads = variant->precision;
+    if (takes_default(settings, &variant->grads)) variant->grads = variant->precision;
+    settings->optimizer.swap_keys = 0;
+    for (int i = 0; i < settings->swap_keys.count; i++)
+        settings->optimizer.swap_keys |= 1U << settings->swap_keys.values[i];
     settings->optimizer.seed = (uint64_t)settings->seed;
 }
 

@@ -15,7 +15,16 @@
 
 #define PROGRAM_VERSION "0.1.0"
 
-typedef enum { COMMAND_TRAIN, COMMAND_SAMPLE, COMMAND_EVAL, COMMAND_INFO, COMMAND_COUNT } Command;
+typedef enum {
+    COMMAND_TRAIN,
+    COMMAND_COMPARE,
+    COMMAND_PLAN,
+    COMMAND_SAMPLE,
+    COMMAND_EVAL,
+    COMMAND_PLOT,
+    COMMAND_INFO,
+    COMMAND_COUNT
+} Command;
 
 typedef enum { ROWS_SHUFFLED, ROWS_SEQUENTIAL, ROW_ORDER_COUNT } RowOrder;
 
@@ -32,6 +41,14 @@ typedef struct {
     int count;
 } TextList;
 
+enum { CHOICE_CAPACITY = 32 };
+
+// Some of a flag's choices, in the order given, none twice.
+typedef struct {
+    int values[CHOICE_CAPACITY];
+    int count;
+} ChoiceList;
+
 // Where a flag's value came from.
 typedef enum { ORIGIN_NONE, ORIGIN_DEFAULT, ORIGIN_SAVED, ORIGIN_GIVEN } Origin;
 
@@ -41,7 +58,7 @@ enum { FLAG_CAPACITY = 128 };
 typedef struct {
     Command command;
     bool help, version; // either ends the parsing: print it and exit
-    TextList operands;  // the words that are not flags: MODEL, for sample and eval
+    TextList operands;  // the words that are not flags: MODEL, or the runs to plot
 
     TextList data; // empty for the built-in text
     char *val_data;
@@ -53,12 +70,20 @@ typedef struct {
     GptShape shape; // whole after settings_resolve
     double dropout;
     char *init;
+    TextList freeze; // patterns
 
     int64_t batch, seq_len, accumulate, seed;
     Schedule schedule; // holds --steps
 
     int preset; // in `presets`; the axes in `optimizer` have the last word
     OptimizerSettings optimizer;
+    TextList keep_fp32; // patterns
+    ChoiceList swap_keys;
+    char *disk_dir;
+
+    ChoiceList compared; // presets
+    int64_t seeds;
+    int64_t budget; // bytes; 0 if none was given
 
     DeviceChoice device;
     int64_t threads; // 0 is every core that the process may use
@@ -88,6 +113,9 @@ bool settings_resolve(Settings *settings, const GptShape *loaded, int64_t tokeni
 
 // Resolved settings with every axis taken from another preset. The copy borrows their strings.
 Settings settings_with_preset(const Settings *settings, int preset);
+
+// Whether the command describes a training run.
+bool settings_train(const Settings *settings);
 
 void settings_free(Settings *settings);
 

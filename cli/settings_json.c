@@ -22,6 +22,10 @@ static Key key_of(const Flag *flag) {
     return key;
 }
 
+static bool follows_others(const Flag *flag) {
+    return flag->resume == RESUME_FOLLOWS || flag->resume == RESUME_FOLLOWING_AXIS;
+}
+
 // A new string. "-" is standard input wherever the run is resumed.
 static char *lasting_path(const char *path) {
     return strcmp(path, "-") == 0 ? heap_format("-") : path_absolute(path);
@@ -33,10 +37,21 @@ static void write_path(JsonWriter *writer, const char *key, const char *path) {
     free(absolute);
 }
 
-static void write_paths(JsonWriter *writer, const char *key, const TextList *paths) {
+static void write_list(JsonWriter *writer, const char *key, const Flag *flag,
+                       const TextList *list) {
     json_begin_array(writer, key);
-    for (int i = 0; i < paths->count; i++) write_path(writer, NULL, paths->items[i]);
+    for (int i = 0; i < list->count; i++)
+        (flag->type == TYPE_PATHS ? write_path : json_write_string)(writer, NULL, list->items[i]);
     json_end_array(writer);
+}
+
+static void write_choices(JsonWriter *writer, const char *key, const Flag *flag,
+                          const ChoiceList *list) {
+    char text[512] = "";
+    for (int i = 0; i < list->count; i++)
+        snprintf(text + strlen(text), sizeof text - strlen(text), "%s%s", i ? "," : "",
+                 flag->choice(list->values[i]));
+    json_write_string(writer, key, text);
 }
 
 static void write_flag(JsonWriter *writer, const char *key, const Settings *settings,
@@ -45,8 +60,10 @@ static void write_flag(JsonWriter *writer, const char *key, const Settings *sett
     bool has_value = flag_origin(settings, flag) != ORIGIN_NONE;
     if (flag->type == TYPE_SWITCH)
         json_write_bool(writer, key, *(const bool *)field);
-    else if (flag->type == TYPE_PATHS)
-        write_paths(writer, key, field);
+    else if (flag_is_repeatable(flag))
+        write_list(writer, key, flag, field);
+    else if (flag->type == TYPE_CHOICES && has_value)
+        write_choices(writer, key, flag, field);
     else if (flag->type == TYPE_PATH)
         write_path(writer, key, *(char *const *)field);
     else if (flag->type == TYPE_TEXT)
@@ -66,7 +83,7 @@ void settings_write(JsonWriter *writer, const Settings *settings) {
         if (flag->resume != RESUME_FORGETS) write_flag(writer, key_of(flag).text, settings, flag);
     json_begin_array(writer, DERIVED_KEY);
     for (const Flag *flag = flags; flag < flags + flag_count; flag++)
-        if (flag->resume == RESUME_FOLLOWS && flag_origin(settings, flag) == ORIGIN_DEFAULT)
+        if (follows_others(flag) && flag_origin(settings, flag) == ORIGIN_DEFAULT)
             json_write_string(writer, NULL, key_of(flag).text);
     json_end_array(writer);
 }
@@ -75,7 +92,7 @@ void settings_write(JsonWriter *writer, const Settings *settings) {
 static const Json *find_saved(const Json *saved, const Flag *flag) {
     Key key = key_of(flag);
     const Json *derived = json_find(saved, DERIVED_KEY);
-    for (int64_t i = 0; flag->resume == RESUME_FOLLOWS && derived && i < derived->count; i++)
+    for (int64_t i = 0; follows_others(flag) && derived && i < derived->count; i++)
         if (derived->items[i].text && strcmp(derived->items[i].text, key.text) == 0) return NULL;
     const Json *value = json_find(saved, key.text);
     return value && value->type != JSON_NULL ? value : NULL;
@@ -95,7 +112,7 @@ static bool read_scalar(Settings *settings, const Flag *flag, const Json *value,
 }
 
 static bool read_flag(Settings *settings, const Flag *flag, const Json *value, Error *error) {
-    if (flag->type != TYPE_PATHS) return read_scalar(settings, flag, value, error);
+    if (!flag_is_repeatable(flag)) return read_scalar(settings, flag, value, error);
     if (!json_get(&value, value, NULL, JSON_ARRAY, error)) return false;
     for (int64_t i = 0; i < value->count; i++)
         if (!read_scalar(settings, flag, &value->items[i], error)) return false;
@@ -125,7 +142,8 @@ static bool check_unchanged(const Settings *settings, const Flag *flag, const Js
 
 // Whether another flag on the command line takes the place of this one's saved value.
 static bool is_superseded(const Settings *settings, const Flag *flag) {
-    if (flag->resume == RESUME_AXIS) return settings_given(settings, &settings->preset);
+    if (flag->resume == RESUME_AXIS || flag->resume == RESUME_FOLLOWING_AXIS)
+        return settings_given(settings, &settings->preset);
     return flag_field(settings, flag) == &settings->val_data &&
            settings_given(settings, &settings->val_fraction);
 }

@@ -11,6 +11,7 @@ typedef struct {
     int64_t rows, columns;        // a vector has one row
     Array weights;                // on the device, in the format that the passes read
     bool frozen;                  // no gradient, no optimizer state, no part in the norm
+    bool keeps_fp32;              // its moments stay plain fp32 under every encoding
 } Tensor;
 
 static inline int64_t tensor_size(const Tensor *tensor) {

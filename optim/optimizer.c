@@ -19,7 +19,7 @@ struct Optimizer {
     TensorPlan *plans;           // [count]
     Ring rings[PLACEMENT_COUNT]; // the device's first, so that it works while the CPU does
     int64_t updates;
-    float loss_scale;
+    LossScale loss_scale;
 
     double *sums;    // [count], on the device: each gradient's sum of squares
     Clip *clip;      // on the device
@@ -34,7 +34,7 @@ Optimizer *optimizer_create(const OptimizerSettings *settings, const Tensor *ten
     Optimizer *optimizer = heap_allocate(1, sizeof *optimizer);
     optimizer->settings = *settings;
     optimizer->count = count;
-    optimizer->loss_scale = 1;
+    optimizer->loss_scale.value = loss_scale_is_needed(settings->variant) ? LOSS_SCALE_START : 1;
     optimizer->plans = heap_allocate(count, sizeof(TensorPlan));
     for (int i = 0; i < count; i++) optimizer->plans[i] = plan_tensor(settings, &tensors[i], i);
     for (Placement placement = 0; placement < PLACEMENT_COUNT; placement++)
@@ -101,7 +101,7 @@ static void gradients_finished(void *context, int first, int count) {
         const Tensor *tensor = optimizer->plans[i].tensor;
         if (tensor->frozen) continue;
         optimizer->device->adamw->sum_squares(&optimizer->sums[i], gradient_buffer(optimizer, i),
-                                              tensor_size(tensor), 1 / optimizer->loss_scale);
+                                              tensor_size(tensor), 1 / optimizer->loss_scale.value);
     }
 }
 
@@ -109,8 +109,12 @@ GradientSink optimizer_gradient_sink(Optimizer *optimizer) {
     return (GradientSink){gradient_buffer, gradients_finished, optimizer};
 }
 
-float optimizer_loss_scale(const Optimizer *optimizer) {
+LossScale optimizer_loss_scale(const Optimizer *optimizer) {
     return optimizer->loss_scale;
+}
+
+void optimizer_restore_loss_scale(Optimizer *optimizer, LossScale scale) {
+    if (loss_scale_is_needed(optimizer->settings.variant)) optimizer->loss_scale = scale;
 }
 
 // ---- The step ----
@@ -129,7 +133,7 @@ static UpdateRule update_rule(const Optimizer *optimizer, int64_t step, double l
         .one_minus_beta2 = (float)(1 - rule->beta2),
         .step_size = (float)(lr / c1),
         .inverse_root_c2 = (float)(1 / sqrt(c2)),
-        .unscale = 1 / optimizer->loss_scale,
+        .unscale = 1 / optimizer->loss_scale.value,
         .l2 = rule->l2,
         .maximize = rule->maximize,
         .rounding = optimizer->settings.rounding,
@@ -167,6 +171,9 @@ StepOutcome optimizer_step(Optimizer *optimizer, int64_t step, double lr) {
     StepOutcome outcome = {.norm = optimizer->host_clip->norm,
                            .skipped = !isfinite(optimizer->host_clip->norm),
                            .milliseconds = device->elapsed_ms(optimizer->began, optimizer->ended)};
+    outcome.rescaled = outcome.skipped && optimizer->loss_scale.value > 1;
+    if (loss_scale_is_needed(optimizer->settings.variant))
+        optimizer->loss_scale = loss_scale_next(optimizer->loss_scale, outcome.skipped);
     if (outcome.skipped) return outcome;
     optimizer->updates++;
     for (int i = 0; i < optimizer->count; i++) plan_accept_next_margins(&optimizer->plans[i]);

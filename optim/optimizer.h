@@ -13,7 +13,7 @@
 
 #include "core/arena.h"
 #include "core/source.h"
-#include "optim/settings.h"
+#include "optim/loss_scale.h"
 
 typedef struct Optimizer Optimizer;
 
@@ -31,11 +31,15 @@ void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend 
 GradientSink optimizer_gradient_sink(Optimizer *optimizer);
 
 // What the backward pass must multiply the loss by. The step divides it out.
-float optimizer_loss_scale(const Optimizer *optimizer);
+LossScale optimizer_loss_scale(const Optimizer *optimizer);
+
+// Goes on from a saved scale. A variant without fp16 keeps its scale of 1.
+void optimizer_restore_loss_scale(Optimizer *optimizer, LossScale scale);
 
 typedef struct {
     float norm;          // of the gradient, before clipping
     bool skipped;        // the norm was not finite, and nothing has changed
+    bool rescaled;       // the loss scale was lowered in answer, so the skip is no fault
     double milliseconds; // the update with its transfers
 } StepOutcome;
 

@@ -8,6 +8,7 @@ static Recipe choose_recipe(const OptimizerSettings *settings, const Tensor *ten
                      .m = settings->variant.moment1,
                      .v = settings->variant.moment2,
                      .amsgrad = settings->rule.amsgrad};
+    if (tensor->keeps_fp32) recipe.m = recipe.v = ENCODING_FP32;
     if (tensor_size(tensor) <= settings->quantize_above) {
         if (encoding_is_quantized(recipe.m)) recipe.m = ENCODING_FP32;
         if (encoding_is_quantized(recipe.v)) recipe.v = ENCODING_FP32;

@@ -20,6 +20,10 @@ typedef struct {
     char *data; // NULL for an absent array, and until the arena is committed
 } Home;
 
+static inline bool home_exists(Home home) {
+    return home.data != NULL;
+}
+
 typedef struct {
     const Tensor *tensor;
     int number; // the tensor's place in the list

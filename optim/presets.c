@@ -58,6 +58,9 @@ const char *const placement_names[PLACEMENT_COUNT] = {
 const char *const rounding_names[ROUNDING_COUNT] = {
     [ROUNDING_AUTO] = "auto", [ROUNDING_NEAREST] = "nearest", [ROUNDING_STOCHASTIC] = "stochastic"};
 
+const char *const swap_key_names[SWAP_KEY_COUNT] = {
+    [SWAP_MASTER] = "master", [SWAP_M] = "m", [SWAP_V] = "v", [SWAP_VMAX] = "vmax"};
+
 const Preset *preset_find(const char *name) {
     for (int i = 0; i < PRESET_COUNT; i++)
         if (strcmp(presets[i].name, name) == 0) return &presets[i];
@@ -73,6 +76,10 @@ OptimizerSettings optimizer_default_settings(void) {
         .quantize_above = 4096,
         .swap_batches = 16,
         .swap_min_size = 1024,
+        .swap_keys = (1U << SWAP_KEY_COUNT) - 1,
+        .offload_fraction = 1,
+        .disk_fraction = 1,
+        .disk_folder = ".",
         .batch_bytes = 64 * MIB,
     };
 }

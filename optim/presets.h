@@ -23,6 +23,7 @@ extern const char *const master_names[MASTER_COUNT];
 extern const char *const encoding_names[ENCODING_COUNT];
 extern const char *const placement_names[PLACEMENT_COUNT];
 extern const char *const rounding_names[ROUNDING_COUNT];
+extern const char *const swap_key_names[SWAP_KEY_COUNT];
 
 // The first preset, with PyTorch's numbers and clipping at 1.
 OptimizerSettings optimizer_default_settings(void);

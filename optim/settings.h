@@ -46,6 +46,9 @@ typedef struct {
     Placement state;
 } Variant;
 
+// What --swap-keys can name. A moment's scales go with it, and Kahan's residual with the master.
+typedef enum { SWAP_MASTER, SWAP_M, SWAP_V, SWAP_VMAX, SWAP_KEY_COUNT } SwapKey;
+
 // The numbers and switches of the update rule.
 typedef struct {
     double beta1, beta2, eps, weight_decay;
@@ -58,8 +61,12 @@ typedef struct {
     RuleSettings rule;
     uint64_t seed;
     Rounding rounding;
-    int64_t quantize_above; // a tensor of at most this many elements is not quantized
-    int64_t swap_batches;   // the least number of batches in which state is swapped
-    int64_t swap_min_size;  // a tensor of fewer elements is not swapped
-    int64_t batch_bytes;    // the most that one staged batch may hold
+    int64_t quantize_above;  // a tensor of at most this many elements is not quantized
+    int64_t swap_batches;    // the least number of batches in which state is swapped
+    int64_t swap_min_size;   // a tensor of fewer elements is not swapped
+    unsigned swap_keys;      // bit k is set if SwapKey k is swapped
+    double offload_fraction; // the share of the state that leaves the device
+    double disk_fraction;    // the share of that which goes to a file, under --state disk
+    const char *disk_folder; // for that file; it exists by the time the optimizer starts
+    int64_t batch_bytes;     // the most that one staged batch may hold
 } OptimizerSettings;

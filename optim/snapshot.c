@@ -45,7 +45,7 @@ void snapshot_destroy(Snapshot *snapshot) {
 // Lists the array at `home`, if there is one, under its tensor's name and a suffix.
 static void add(Snapshot *snapshot, const Home *home, SourceTensor entry, const char *suffix,
                 const char *encoding) {
-    if (!home->data) return;
+    if (!home_exists(*home)) return;
     size_t length = strlen(entry.name);
     if (length + strlen(suffix) >= sizeof entry.name)
         fail("the tensor name %s is too long to take the suffix %s", entry.name, suffix);
@@ -114,7 +114,7 @@ typedef struct {
 
 // Rounds the values to nearest, into the array at `home` if there is one.
 static void write_rounded(Home home, Format format, const Backend *device, const Incoming *in) {
-    if (!home.data) return;
+    if (!home_exists(home)) return;
     const void *rounded = in->values;
     if (format != FORMAT_FP32) {
         Array halves = {in->halves, format};
@@ -135,7 +135,7 @@ static bool load_tensor(const TensorPlan *plan, const Backend *device, const Ten
             return false;
         write_rounded(plan->homes[STATE_MASTER], plan_master_format(plan), device, in);
         write_rounded(plan->homes[ARRAY_WEIGHTS], plan->weights_format, device, in);
-        if (!plan->homes[STATE_RESIDUAL].data) continue;
+        if (!home_exists(plan->homes[STATE_RESIDUAL])) continue;
         for (int64_t i = 0; i < in->count; i++)
             in->values[i] -= bf16_to_float(bf16_from_float(in->values[i]));
         write_rounded(plan->homes[STATE_RESIDUAL], FORMAT_BF16, device, in);

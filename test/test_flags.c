@@ -96,7 +96,17 @@ static const char *const refusals[][2] = {
     {"--device gpu", "did you mean cuda?"},
     {"--device cuda:", "--device 'cuda:'"},
     {"--device cuda:1x", "--device 'cuda:1x'"},
-    {"--precision fp16", "--precision 'fp16'"},
+    {"--precision fp8", "--precision 'fp8'"},
+    {"--precision fp16 --master kahan", "--master kahan"},
+    {"--optimizer 4bit --amsgrad", "--amsgrad"},
+    {"--swap-keys m,w", "--swap-keys 'w'"},
+    {"--swap-keys m,", "--swap-keys ''"},
+    {"compare", "--optimizers"},
+    {"compare --optimizers adamw,4bit,adamw", "adamw is named twice"},
+    {"compare --optimizers adamw,4bits", "did you mean 4bit?"},
+    {"plot run", "--out"},
+    {"plan --budget 8X", "--budget '8X'"},
+    {"plan --budget 0", "--budget '0'"},
     {"--moment1 factored", "--moment1 'factored'"},
     {"--moment2 none", "--moment2 'none'"},
     {"--prompt hi", "a flag of 'train sample', not of 'train'"},
@@ -142,12 +152,14 @@ QUICK_TEST(flags_refusals_name_their_cause) {
 QUICK_TEST(flags_every_number_refuses_junk) {
     const char *junk[] = {"", "1x", "1,5", "0x1", "nan", "inf", "-1", "1e", "1e39", "1e999", "\t1"};
     for (const Flag *flag = flags; flag < flags + flag_count; flag++) {
-        if (flag->type != TYPE_INTEGER && flag->type != TYPE_REAL) continue;
+        if (flag->type != TYPE_INTEGER && flag->type != TYPE_REAL && flag->type != TYPE_SIZE)
+            continue;
+        Command command = COMMAND_TRAIN;
+        while (!flag_is_for(flag, command)) command++;
         for (int i = 0; i < LENGTH(junk); i++) {
             char line[128];
             char part[128];
-            snprintf(line, sizeof line, "%s --%s=%s",
-                     flag_is_for(flag, COMMAND_TRAIN) ? "" : "sample m", flag->name, junk[i]);
+            snprintf(line, sizeof line, "%s --%s=%s", commands[command].name, flag->name, junk[i]);
             snprintf(part, sizeof part, "--%s '%s'", flag->name, junk[i]);
             check_refused(line, part);
         }
