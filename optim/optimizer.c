@@ -18,6 +18,7 @@ struct Optimizer {
     int count;
     TensorPlan *plans;           // [count]
     Ring rings[PLACEMENT_COUNT]; // the device's first, so that it works while the CPU does
+    int64_t disk_bytes[USE_COUNT];
     int64_t updates;
     LossScale loss_scale;
 
@@ -52,6 +53,10 @@ void optimizer_layout(Optimizer *optimizer, Arena *arena) {
     optimizer->sums = arena_take(arena, SPACE_DEVICE, USE_STAGING, sums_bytes(optimizer));
     optimizer->clip = arena_take(arena, SPACE_DEVICE, USE_STAGING, sizeof(Clip));
     optimizer->host_clip = arena_take(arena, SPACE_PINNED, USE_STAGING, sizeof(Clip));
+}
+
+int64_t optimizer_disk_bytes(const Optimizer *optimizer, Use use) {
+    return optimizer->disk_bytes[use];
 }
 
 void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend *host) {

@@ -24,6 +24,9 @@ void optimizer_destroy(Optimizer *optimizer);
 // Takes the gradients, masters, moments and staging. The tensors' weights have just been laid out.
 void optimizer_layout(Optimizer *optimizer, Arena *arena);
 
+// The bytes of USE_MASTERS or USE_MOMENTS that live in the state file, which is in no arena.
+int64_t optimizer_disk_bytes(const Optimizer *optimizer, Use use);
+
 // `host` is the CPU's table, whose kernels update the state that is offloaded. When the device is
 // the CPU, the two are the same.
 void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend *host);
