@@ -22,6 +22,12 @@ endif
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 OPENMP ?= $(shell echo 'int main(void) { return omp_in_parallel(); }' | \
 	$(CC) -fopenmp -include omp.h -x c - -o /dev/null 2>/dev/null && echo -fopenmp)
+# stb's headers, for PNG. `make STB=` leaves them out.
+ifeq ($(origin STB),undefined)
+STB := $(shell $(CC) $(CPPFLAGS) -include stb/stb_image_write.h -E -x c /dev/null >/dev/null 2>&1 \
+	&& echo yes)
+endif
+STB_SOURCES := data/picture.c data/stb.c
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wformat=2 \
 	-Wdouble-promotion -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla
@@ -36,7 +42,8 @@ FLAGS_avx2 := -mavx2 -mfma -mf16c
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512
 FOREIGN := $(if $(filter x86_64,$(ARCH)),,%_avx2.c %_avx512.c) \
 	$(if $(filter aarch64 arm64,$(ARCH)),,%_neon.c)
-target_flags = $(FLAGS_$(lastword $(subst _, ,$(basename $1))))
+target_flags = $(FLAGS_$(lastword $(subst _, ,$(basename $1)))) \
+	$(if $(STB),$(if $(filter $(STB_SOURCES),$1),-DHAVE_STB))
 
 PARTS := core model optim cpu data cli
 SOURCES := $(filter-out $(FOREIGN),$(sort $(wildcard $(PARTS:%=%/*.c))))
@@ -53,11 +60,13 @@ all: $(PROGRAM)
 include cuda/cuda.mk
 
 # Says which optional parts were found, and rebuilds what depends on them when that changes.
-FOUND = OpenMP: $(if $(OPENMP),yes,no); CUDA: $(CUDA_FOUND)
+FOUND = OpenMP: $(if $(OPENMP),yes,no); stb (PNG): $(if $(STB),yes,no); CUDA: $(CUDA_FOUND)
 
 $(BUILD)/found: FORCE
 	@mkdir -p $(@D)
 	@echo '$(FOUND)' | cmp -s - $@ || echo '$(FOUND)' | tee $@
+
+$(STB_SOURCES:%.c=$(BUILD)/%.o): $(BUILD)/found
 
 run: $(PROGRAM)
 	$(abspath $(PROGRAM))

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "data/json.h"
+#include "data/picture.h"
 #include "optim/presets.h"
 
 // An optional part of the build.
@@ -47,7 +48,8 @@ static void print_table(const Part *parts, int gpus, const char *why_no_gpu) {
 }
 
 void command_info(const Settings *settings) {
-    Part parts[PART_COUNT] = {{"cuda", cuda_is_built_in()}, {"images", false}, {"mpi", false}};
+    Part parts[PART_COUNT] = {
+        {"cuda", cuda_is_built_in()}, {"images", pictures_are_built_in()}, {"mpi", false}};
     Error why_no_gpu;
     int gpus = cuda_device_count(&why_no_gpu);
     if (settings->json)

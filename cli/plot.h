@@ -1,7 +1,20 @@
-// The loss curves of one run or several, as a figure.
+// Loss curves as figures. A figure is SVG, or PNG if its path ends in .png, in either case. It
+// replaces the file atomically, and its size is bounded however long the runs are.
 #pragma once
 
 #include "cli/metrics.h"
 
-// Replaces the SVG file at `path` atomically. Its size is bounded, however long the runs are.
+// Whether this build can write PNG. If not, asking for one fails and says how to get it.
+bool plot_has_png(void);
+
+// The training and validation losses of each run.
 bool plot_write_losses(const char *path, const RunCurves *runs, int count, Error *error);
+
+typedef struct {
+    const char *name;
+    const RunCurves *seeds; // in the same order for every preset
+    int seed_count;
+} PresetCurves;
+
+// Each preset's mean loss, and its gap to the first preset against the spread between seeds.
+bool plot_write_comparison(const char *path, const PresetCurves *presets, int count, Error *error);

@@ -21,6 +21,8 @@ links() {
 
 # shellcheck disable=SC2086 # CC may hold arguments
 need "gcc libc6-dev" links ${CC:-cc}
+# shellcheck disable=SC2086
+need libstb-dev links ${CC:-cc} -include stb/stb_image_write.h
 need binutils command -v ar
 need make command -v make
 
