@@ -10,6 +10,7 @@
 
 #include "cli/commands.h"
 #include "cli/evaluate.h"
+#include "cli/flag_text.h"
 #include "cli/generate.h"
 #include "cli/help.h"
 #include "cli/progress.h"
@@ -105,12 +106,15 @@ static bool is_due(const Run *run, int64_t interval) {
 
 static void say_what_next(const Run *run) {
     if (run->settings->no_save) return;
+    const char *program = run->settings->program;
+    char *folder = shell_quoted(run->folder);
     if (run->step < run->settings->schedule.steps)
-        notice("stopped after step %" PRId64 "; go on with: train --resume %s", run->step,
-               run->folder);
+        notice("stopped after step %" PRId64 "; go on with: %s --resume %s", run->step, program,
+               folder);
     else
-        notice("saved in %s, with its curve in loss.svg; write more with: train sample %s",
-               run->folder, run->folder);
+        notice("saved in %s, with its curve in loss.svg; write more with: %s sample %s",
+               run->folder, program, folder);
+    free(folder);
 }
 
 static void train(Settings *settings) {
@@ -137,6 +141,9 @@ static void train(Settings *settings) {
 
 static void run_command(Settings *settings) {
     switch (settings->command) {
+    case COMMAND_COMPARE: command_compare(settings, train); break;
+    case COMMAND_PLAN: command_plan(settings); break;
+    case COMMAND_PLOT: command_plot(settings); break;
     case COMMAND_SAMPLE: command_sample(settings); break;
     case COMMAND_EVAL: command_eval(settings); break;
     case COMMAND_INFO: command_info(settings); break;

@@ -122,7 +122,8 @@ static bool check_operands(const Settings *settings, Error *error) {
 }
 
 bool settings_parse(Settings *settings, int argc, char *const *argv, Error *error) {
-    *settings = (Settings){.optimizer = optimizer_default_settings()};
+    *settings = (Settings){.program = argc > 0 ? argv[0] : "train",
+                           .optimizer = optimizer_default_settings()};
     for (const Flag *flag = flags; flag < flags + flag_count; flag++)
         if (flag->initial && !flag_set(settings, flag, flag->initial, ORIGIN_DEFAULT, error))
             return false;

@@ -32,7 +32,14 @@ static void forget(Engine *engine) {
 
 static Footprint footprint_of(const Engine *engine, DeviceTraits device) {
     Footprint footprint = {.device = device, .parameters = gpt_parameter_count(&engine->gpt)};
-    memcpy(footprint.bytes, engine->arena.bytes, sizeof footprint.bytes);
+    const Arena *arena = &engine->arena;
+    for (Use use = 0; use < USE_COUNT; use++) {
+        int64_t *bytes = footprint.bytes[use];
+        bytes[PLACE_DEVICE] = arena->bytes[SPACE_DEVICE][use];
+        bytes[PLACE_HOST] = arena->bytes[SPACE_PINNED][use] + arena->bytes[SPACE_HOST][use];
+        bytes[PLACE_DISK] = engine->optimizer ? optimizer_disk_bytes(engine->optimizer, use) : 0;
+    }
+    footprint.bytes[USE_STAGING][PLACE_DEVICE] += device.workspace_bytes;
     return footprint;
 }
 

@@ -5,25 +5,21 @@
 #include "cli/engine.h"
 #include "optim/presets.h"
 
-// What may be taken of a device's memory.
-typedef struct {
-    DeviceTraits device;
-    Keep keep;
-    int64_t bytes;
-} Budget;
-
 static int64_t bytes_needed(const Settings *settings, Budget budget) {
     Footprint footprint = engine_plan(settings, budget.keep, budget.device);
-    return footprint_device_bytes(&footprint);
+    return footprint_scarce_bytes(&footprint);
 }
 
-// At most the settings' own batch; 0 if not even one row fits.
-static int64_t largest_batch(Settings settings, Budget budget) {
+int64_t fit_largest_batch(const Settings *settings, Budget budget, int64_t most) {
+    Settings trial = *settings;
     int64_t fits = 0;
-    int64_t too_many = settings.batch + 1;
+    int64_t too_many = most + 1;
     while (too_many - fits > 1) {
-        settings.batch = (fits + too_many) / 2;
-        *(bytes_needed(&settings, budget) <= budget.bytes ? &fits : &too_many) = settings.batch;
+        trial.batch = (fits + too_many) / 2;
+        if (bytes_needed(&trial, budget) <= budget.bytes)
+            fits = trial.batch;
+        else
+            too_many = trial.batch;
     }
     return fits;
 }
@@ -32,12 +28,12 @@ static int64_t largest_batch(Settings settings, Budget budget) {
 // table, and win a tie.
 static Settings best_alternative(const Settings *settings, Budget budget) {
     Settings best = *settings;
-    best.batch = largest_batch(best, budget);
+    best.batch = fit_largest_batch(settings, budget, settings->batch);
     for (int preset = 0; budget.keep == KEEP_EVERYTHING && preset < PRESET_COUNT; preset++) {
         Settings other = settings_with_preset(settings, preset);
         Error illegal;
         if (!optimizer_check_settings(&other.optimizer, &illegal)) continue;
-        other.batch = largest_batch(other, budget);
+        other.batch = fit_largest_batch(&other, budget, settings->batch);
         if (other.batch > best.batch) best = other;
     }
     return best;
@@ -64,16 +60,10 @@ bool fit_check(const Settings *settings, Keep keep, const Machine *machine, Erro
     if (device.kind != DEVICE_CUDA) return true;
     Budget budget = {device, keep, cuda_free_bytes() + device.workspace_bytes}; // already taken
     Footprint footprint = engine_plan(settings, keep, device);
-    int64_t needed = footprint_device_bytes(&footprint);
-    if (needed <= budget.bytes) return true;
-
-    error_set(error, "out of device memory: %s has %s free, and this needs %s (",
-              machine->device->name, size_text(budget.bytes).text, size_text(needed).text);
-    for (Use use = 0; use < USE_COUNT; use++)
-        if (footprint.bytes[SPACE_DEVICE][use] > 0)
-            error_set(error, "%s%s %s, ", error->message, use_names[use],
-                      size_text(footprint.bytes[SPACE_DEVICE][use]).text);
-    error_set(error, "%sworkspace %s)", error->message, size_text(device.workspace_bytes).text);
+    if (footprint_scarce_bytes(&footprint) <= budget.bytes) return true;
+    error_set(error, "out of device memory: %s has %s free, and this needs %s",
+              machine->device->name, size_text(budget.bytes).text,
+              footprint_summary(&footprint).text);
     add_advice(error, settings, budget);
     return false;
 }

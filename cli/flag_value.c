@@ -198,6 +198,41 @@ bool flag_set(Settings *settings, const Flag *flag, const char *text, Origin ori
     return true;
 }
 
+static char *choices_text(const Flag *flag, const ChoiceList *list) {
+    char text[512] = "";
+    for (int i = 0; i < list->count; i++)
+        snprintf(text + strlen(text), sizeof text - strlen(text), "%s%s", i ? "," : "",
+                 flag->choice(list->values[i]));
+    return heap_format("%s", text);
+}
+
+static char *device_text(DeviceChoice device) {
+    if (device.automatic || device.kind == DEVICE_CPU)
+        return heap_format("%s", device.automatic ? "auto" : "cpu");
+    return device.index ? heap_format("cuda:%d", device.index) : heap_format("cuda");
+}
+
+// Fifteen digits give back any number that a person typed.
+static char *real_text(double value) {
+    char text[32];
+    snprintf(text, sizeof text, "%.15g", value);
+    return strtod(text, NULL) == value ? heap_format("%s", text) : heap_format("%.17g", value);
+}
+
+char *flag_value_text(const Settings *settings, const Flag *flag) {
+    const void *field = flag_field(settings, flag);
+    switch (flag->type) {
+    case TYPE_SWITCH: return heap_format("%s", *(const bool *)field ? "true" : "false");
+    case TYPE_INTEGER:
+    case TYPE_SIZE: return heap_format("%lld", (long long)*(const int64_t *)field);
+    case TYPE_REAL: return real_text(*(const double *)field);
+    case TYPE_CHOICE: return heap_format("%s", flag_choice_name(settings, flag));
+    case TYPE_CHOICES: return choices_text(flag, field);
+    case TYPE_DEVICE: return device_text(*(const DeviceChoice *)field);
+    default: return heap_format("%s", *(char *const *)field);
+    }
+}
+
 void flag_clear(Settings *settings, const Flag *flag) {
     void *field = (char *)settings + flag->offset;
     if (flag_is_repeatable(flag)) text_list_free(field);

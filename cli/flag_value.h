@@ -8,6 +8,9 @@
 // "false".
 bool flag_set(Settings *settings, const Flag *flag, const char *text, Origin origin, Error *error);
 
+// The value as one would type it, in a new string. The flag has one, and is not repeatable.
+char *flag_value_text(const Settings *settings, const Flag *flag);
+
 // Takes the value away, and frees it.
 void flag_clear(Settings *settings, const Flag *flag);
 

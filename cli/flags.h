@@ -97,6 +97,11 @@ static inline bool flag_is_repeatable(const Flag *flag) {
     return flag->type == TYPE_PATHS || flag->type == TYPE_PATTERNS;
 }
 
+// Whether a preset sets it.
+static inline bool flag_is_axis(const Flag *flag) {
+    return flag->resume == RESUME_AXIS || flag->resume == RESUME_FOLLOWING_AXIS;
+}
+
 static inline Origin flag_origin(const Settings *settings, const Flag *flag) {
     return settings->origins[flag - flags];
 }

@@ -5,18 +5,52 @@
 const char *const use_names[USE_COUNT] = {"weights", "gradients",   "masters",
                                           "moments", "activations", "staging"};
 
-static int64_t space_bytes(const Footprint *footprint, Space space) {
+int64_t footprint_total(const Footprint *footprint, Place place) {
     int64_t total = 0;
-    for (Use use = 0; use < USE_COUNT; use++) total += footprint->bytes[space][use];
+    for (Use use = 0; use < USE_COUNT; use++) total += footprint->bytes[use][place];
     return total;
 }
 
-int64_t footprint_device_bytes(const Footprint *footprint) {
-    return space_bytes(footprint, SPACE_DEVICE) + footprint->device.workspace_bytes;
+int64_t footprint_of_use(const Footprint *footprint, Use use) {
+    const int64_t *bytes = footprint->bytes[use];
+    return bytes[PLACE_DEVICE] + bytes[PLACE_HOST] + bytes[PLACE_DISK];
 }
 
-int64_t footprint_host_bytes(const Footprint *footprint) {
-    return space_bytes(footprint, SPACE_PINNED) + space_bytes(footprint, SPACE_HOST);
+static int64_t scarce_bytes_of_use(const Footprint *footprint, Use use) {
+    const int64_t *bytes = footprint->bytes[use];
+    return bytes[PLACE_DEVICE] + (footprint->device.kind == DEVICE_CPU ? bytes[PLACE_HOST] : 0);
+}
+
+int64_t footprint_scarce_bytes(const Footprint *footprint) {
+    int64_t total = 0;
+    for (Use use = 0; use < USE_COUNT; use++) total += scarce_bytes_of_use(footprint, use);
+    return total;
+}
+
+double footprint_bytes_per_parameter(const Footprint *footprint) {
+    int64_t total = 0;
+    for (Use use = 0; use < USE_ACTIVATIONS; use++) total += footprint->bytes[use][PLACE_DEVICE];
+    return (double)total / (double)footprint->parameters;
+}
+
+// Nothing is added for no bytes.
+static void add_size(FootprintSummary *summary, const char *before, int64_t bytes,
+                     const char *after) {
+    size_t used = strlen(summary->text);
+    if (bytes > 0)
+        snprintf(summary->text + used, sizeof summary->text - used, "%s%s %s", before,
+                 size_text(bytes).text, after);
+}
+
+FootprintSummary footprint_summary(const Footprint *footprint) {
+    bool is_gpu = footprint->device.kind == DEVICE_CUDA;
+    FootprintSummary summary = {""};
+    add_size(&summary, "", footprint_scarce_bytes(footprint), is_gpu ? "on the GPU" : "of RAM");
+    for (Use use = 0; use < USE_COUNT; use++)
+        add_size(&summary, use ? ", " : ": ", scarce_bytes_of_use(footprint, use), use_names[use]);
+    if (is_gpu) add_size(&summary, "; ", footprint_total(footprint, PLACE_HOST), "of RAM");
+    add_size(&summary, "; ", footprint_total(footprint, PLACE_DISK), "of disk");
+    return summary;
 }
 
 SizeText size_text(int64_t bytes) {

@@ -3,17 +3,32 @@
 
 #include "core/arena.h"
 
+// On the CPU, the first two are both RAM.
+typedef enum { PLACE_DEVICE, PLACE_HOST, PLACE_DISK, PLACE_COUNT } Place;
+
 typedef struct {
     DeviceTraits device;
     int64_t parameters;
-    int64_t bytes[SPACE_COUNT][USE_COUNT];
+    int64_t bytes[USE_COUNT][PLACE_COUNT]; // the back end's workspace counts as staging
 } Footprint;
 
 extern const char *const use_names[USE_COUNT];
 
-// The device's bytes include the back end's workspace. On the CPU both are RAM.
-int64_t footprint_device_bytes(const Footprint *footprint);
-int64_t footprint_host_bytes(const Footprint *footprint);
+int64_t footprint_total(const Footprint *footprint, Place place);
+int64_t footprint_of_use(const Footprint *footprint, Use use);
+
+// What a budget bounds: a GPU's own memory, or all the RAM of a run on the CPU.
+int64_t footprint_scarce_bytes(const Footprint *footprint);
+
+// The weights, gradients and state on the device, for each parameter.
+double footprint_bytes_per_parameter(const Footprint *footprint);
+
+// One line: the scarce bytes and their parts, then what lies elsewhere.
+typedef struct {
+    char text[384];
+} FootprintSummary;
+
+FootprintSummary footprint_summary(const Footprint *footprint);
 
 // A size for people, such as "1.85 GiB".
 typedef struct {

@@ -71,6 +71,17 @@ static bool open_text(Run *run, Error *error) {
            (!run->validation.corpus || evaluate_check(&run->validation, error));
 }
 
+// State on disk needs its folder before the optimizer starts.
+static bool prepare_disk(Run *run, Error *error) {
+    Settings *settings = run->settings;
+    if (settings->optimizer.variant.state != PLACEMENT_DISK) return true;
+    if (settings->disk_dir ? !folder_create(settings->disk_dir, error)
+                           : !run_folder_create(run, error))
+        return false;
+    settings->optimizer.disk_folder = settings->disk_dir ? settings->disk_dir : run->folder;
+    return true;
+}
+
 static bool load_weights(Engine *engine, const TensorSource *weights, Error *error) {
     return gpt_check_source(&engine->gpt, weights, error) &&
            optimizer_load_weights(engine->optimizer, weights, error);
@@ -103,8 +114,18 @@ static void announce(const Run *run) {
            master_names[variant.master], encoding_names[variant.moment1],
            encoding_names[variant.moment2], placement_names[variant.state]);
     machine_announce(&engine->machine, variant.precision);
+    Footprint footprint = engine_footprint(engine);
+    notice("memory     %s", footprint_summary(&footprint).text);
     notice("folder     %s", run->folder);
     if (run->step > 0) notice("resuming after step %" PRId64, run->step);
+}
+
+void run_resolve(Settings *settings) {
+    Run run = {.settings = settings};
+    Start start;
+    if (settings->resume) run_folder_check(settings);
+    start_open(&start, &run);
+    start_close(&start);
 }
 
 int64_t run_last_step(const Settings *settings) {
@@ -127,7 +148,7 @@ bool run_open(Run *run, Settings *settings) {
     }
 
     Error error;
-    if (!open_text(run, &error)) fail("%s", error.message);
+    if (!open_text(run, &error) || !prepare_disk(run, &error)) fail("%s", error.message);
     engine_open(&run->engine, settings, KEEP_EVERYTHING);
     if (!load_start(run, &start, &error)) fail("%s", error.message);
     start_close(&start);

@@ -28,5 +28,8 @@ typedef struct {
 bool run_open(Run *run, Settings *settings);
 void run_close(Run *run);
 
+// Completes the settings as run_open would, and opens nothing.
+void run_resolve(Settings *settings);
+
 // The last step that this process runs.
 int64_t run_last_step(const Settings *settings);

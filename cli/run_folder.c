@@ -129,7 +129,7 @@ bool run_folder_restore(Run *run, const Checkpoint *checkpoint, Error *error) {
 }
 
 // Making the folder is the claim on it, so two runs that start together get different ones.
-static bool claim_free_folder(char **folder, Error *error) {
+bool run_folder_claim(char **folder, Error *error) {
     if (!folder_create(RUNS_FOLDER, error)) return false;
     for (int number = 1;; number++) {
         *folder = heap_format(RUNS_FOLDER "/%03d", number);
@@ -173,14 +173,18 @@ static bool save_checkpoint(Run *run, Error *error) {
     return checkpoint_save(run->folder, &contents, run->settings->keep, error);
 }
 
+bool run_folder_create(Run *run, Error *error) {
+    if (run->folder) return true;
+    const char *named = run->settings->out ? run->settings->out : run->settings->resume;
+    if (!named) return run_folder_claim(&run->folder, error);
+    run->folder = heap_format("%s", named);
+    return folder_create(named, error);
+}
+
 bool run_folder_open(Run *run, Error *error) {
     const Settings *settings = run->settings;
-    const char *named = settings->out ? settings->out : settings->resume;
     bool is_branch = branches_off(settings) && run->step > 0;
-    if (named) run->folder = heap_format("%s", named);
-    if (named ? !folder_create(named, error) : !claim_free_folder(&run->folder, error))
-        return false;
-
+    if (!run_folder_create(run, error)) return false;
     JsonWriter writer = {.indented = true};
     write_settings(&writer, NULL, settings);
     char *metrics_path = path_join(run->folder, METRICS_FILE);
@@ -203,8 +207,8 @@ static bool save_summary(const Run *run, Error *error) {
     json_write_double(&writer, "val_loss", run->val_loss);
     json_write_double(&writer, "tokens_per_second", 1e3 * run->tokens_trained / run->training_ms);
     json_write_integer(&writer, "parameters", footprint.parameters);
-    json_write_integer(&writer, "peak_device_bytes", footprint_device_bytes(&footprint));
-    json_write_integer(&writer, "peak_host_bytes", footprint_host_bytes(&footprint));
+    json_write_integer(&writer, "peak_device_bytes", footprint_total(&footprint, PLACE_DEVICE));
+    json_write_integer(&writer, "peak_host_bytes", footprint_total(&footprint, PLACE_HOST));
     json_write_integer(&writer, "peak_resident_bytes", usage.ru_maxrss * KIB);
     json_write_string(&writer, "device", run->engine.machine.device->name);
     write_settings(&writer, "settings", run->settings);

@@ -14,7 +14,13 @@ void run_folder_inherit_settings(Settings *settings);
 // Takes the counters and the optimizer's state from a checkpoint.
 bool run_folder_restore(Run *run, const Checkpoint *checkpoint, Error *error);
 
-// Chooses and makes the folder, saves the settings, and opens the metrics after the steps done.
+// Makes the first free runs/NNN, and gives its name in a new string.
+bool run_folder_claim(char **folder, Error *error);
+
+// Chooses and makes the run's folder, unless that has been done.
+bool run_folder_create(Run *run, Error *error);
+
+// Creates the folder, saves the settings, and opens the metrics after the steps done.
 bool run_folder_open(Run *run, Error *error);
 
 // Writes the summary and the plot, then a checkpoint unless --no-save is given.

@@ -2,8 +2,10 @@
 #include "cli/settings.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "cli/flag_value.h"
+#include "core/heap.h"
 #include "optim/presets.h"
 
 #define MOST_STEP_TOKENS 0x1p31      // times the most steps, still an int64_t
@@ -17,6 +19,24 @@ bool settings_given(const Settings *settings, const void *field) {
 
 bool settings_train(const Settings *settings) {
     return flag_is_for(flag_find("lr"), settings->command);
+}
+
+static TextList text_list_copy(TextList list) {
+    TextList copy = {0};
+    for (int i = 0; i < list.count; i++) text_list_add(&copy, list.items[i]);
+    return copy;
+}
+
+Settings settings_copy(const Settings *settings) {
+    Settings copy = *settings;
+    copy.operands = text_list_copy(copy.operands);
+    for (const Flag *flag = flags; flag < flags + flag_count; flag++) {
+        void *field = (char *)&copy + flag->offset;
+        if (flag_is_repeatable(flag)) *(TextList *)field = text_list_copy(*(TextList *)field);
+        if ((flag->type == TYPE_PATH || flag->type == TYPE_TEXT) && *(char **)field)
+            *(char **)field = heap_format("%s", *(char **)field);
+    }
+    return copy;
 }
 
 void settings_free(Settings *settings) {
@@ -106,7 +126,11 @@ static void resolve_optimizer(Settings *settings) {
 Settings settings_with_preset(const Settings *settings, int preset) {
     Settings other = *settings;
     other.preset = preset;
-    other.optimizer.variant = presets[preset].variant;
+    other.origins[flag_of_field(&other, &other.preset) - flags] = ORIGIN_GIVEN;
+    for (const Flag *flag = flags; flag < flags + flag_count; flag++)
+        if (flag_is_axis(flag) && flag_origin(&other, flag) != ORIGIN_GIVEN)
+            flag_clear(&other, flag);
+    resolve_optimizer(&other);
     return other;
 }
 
@@ -129,13 +153,17 @@ static bool check_shape(const Settings *settings, int64_t tokenizer_vocab, Error
     return true;
 }
 
+int64_t settings_most_rows(const Settings *settings) {
+    double scores = (double)(settings->shape.heads * round_up(settings->seq_len, 8)); // a token's
+    double tokens = fmin(MOST_STEP_TOKENS, MOST_STEP_ACTIVATIONS / (double)settings->shape.width);
+    if (settings->dropout > 0) tokens = fmin(tokens, MOST_RANDOM_ELEMENTS / scores);
+    return (int64_t)fmin(tokens / (double)(settings->accumulate * settings->seq_len),
+                         flag_of_field(settings, &settings->batch)->range.most);
+}
+
 static bool check_step_size(const Settings *settings, Error *error) {
+    if (settings->batch <= settings_most_rows(settings)) return true;
     double tokens = (double)(settings->batch * settings->accumulate * settings->seq_len);
-    double scores = tokens * (double)(settings->shape.heads * round_up(settings->seq_len, 8));
-    if (tokens <= MOST_STEP_TOKENS &&
-        tokens * (double)settings->shape.width <= MOST_STEP_ACTIVATIONS &&
-        (settings->dropout == 0 || scores <= MOST_RANDOM_ELEMENTS))
-        return true;
     return error_set(error,
                      "--batch %" PRId64 " x --accumulate %" PRId64 " x --seq-len %" PRId64
                      " is %.0f tokens in one step, too many for this model; lower one of them",

@@ -56,6 +56,7 @@ enum { FLAG_CAPACITY = 128 };
 
 // The settings own their strings. A string with no value is NULL.
 typedef struct {
+    const char *program; // as it was called; borrowed
     Command command;
     bool help, version; // either ends the parsing: print it and exit
     TextList operands;  // the words that are not flags: MODEL, or the runs to plot
@@ -111,12 +112,17 @@ bool settings_parse(Settings *settings, int argc, char *const *argv, Error *erro
 bool settings_resolve(Settings *settings, const GptShape *loaded, int64_t tokenizer_vocab,
                       Error *error);
 
-// Resolved settings with every axis taken from another preset. The copy borrows their strings.
+// Resolved settings as if another --optimizer had been given. The copy borrows their strings.
 Settings settings_with_preset(const Settings *settings, int preset);
 
 // Whether the command describes a training run.
 bool settings_train(const Settings *settings);
 
+// The largest --batch that the other settings allow.
+int64_t settings_most_rows(const Settings *settings);
+
+// A copy that owns its strings.
+Settings settings_copy(const Settings *settings);
 void settings_free(Settings *settings);
 
 // Whether the command line has the flag of this field, as in settings_given(s, &s->batch).

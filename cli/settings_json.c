@@ -45,13 +45,11 @@ static void write_list(JsonWriter *writer, const char *key, const Flag *flag,
     json_end_array(writer);
 }
 
-static void write_choices(JsonWriter *writer, const char *key, const Flag *flag,
-                          const ChoiceList *list) {
-    char text[512] = "";
-    for (int i = 0; i < list->count; i++)
-        snprintf(text + strlen(text), sizeof text - strlen(text), "%s%s", i ? "," : "",
-                 flag->choice(list->values[i]));
+static void write_as_typed(JsonWriter *writer, const char *key, const Settings *settings,
+                           const Flag *flag) {
+    char *text = flag_value_text(settings, flag);
     json_write_string(writer, key, text);
+    free(text);
 }
 
 static void write_flag(JsonWriter *writer, const char *key, const Settings *settings,
@@ -62,8 +60,6 @@ static void write_flag(JsonWriter *writer, const char *key, const Settings *sett
         json_write_bool(writer, key, *(const bool *)field);
     else if (flag_is_repeatable(flag))
         write_list(writer, key, flag, field);
-    else if (flag->type == TYPE_CHOICES && has_value)
-        write_choices(writer, key, flag, field);
     else if (flag->type == TYPE_PATH)
         write_path(writer, key, *(char *const *)field);
     else if (flag->type == TYPE_TEXT)
@@ -72,8 +68,8 @@ static void write_flag(JsonWriter *writer, const char *key, const Settings *sett
         json_write_integer(writer, key, *(const int64_t *)field);
     else if (flag->type == TYPE_REAL && has_value)
         json_write_double(writer, key, *(const double *)field);
-    else if (flag->type == TYPE_CHOICE && has_value)
-        json_write_string(writer, key, flag_choice_name(settings, flag));
+    else if (has_value)
+        write_as_typed(writer, key, settings, flag);
     else
         json_write_null(writer, key);
 }
@@ -119,12 +115,10 @@ static bool read_flag(Settings *settings, const Flag *flag, const Json *value, E
     return true;
 }
 
-// A given value as it would be saved, in a new string. Only these types can be RESUME_FIXES.
+// A given value as it would be saved, in a new string.
 static char *given_text(const Settings *settings, const Flag *flag) {
-    const void *field = flag_field(settings, flag);
-    if (flag->type == TYPE_PATH) return lasting_path(*(char *const *)field);
-    if (flag->type == TYPE_CHOICE) return heap_format("%s", flag_choice_name(settings, flag));
-    return heap_format("%lld", (long long)*(const int64_t *)field);
+    if (flag->type != TYPE_PATH) return flag_value_text(settings, flag);
+    return lasting_path(*(char *const *)flag_field(settings, flag));
 }
 
 static bool check_unchanged(const Settings *settings, const Flag *flag, const Json *value,
@@ -142,8 +136,7 @@ static bool check_unchanged(const Settings *settings, const Flag *flag, const Js
 
 // Whether another flag on the command line takes the place of this one's saved value.
 static bool is_superseded(const Settings *settings, const Flag *flag) {
-    if (flag->resume == RESUME_AXIS || flag->resume == RESUME_FOLLOWING_AXIS)
-        return settings_given(settings, &settings->preset);
+    if (flag_is_axis(flag)) return settings_given(settings, &settings->preset);
     return flag_field(settings, flag) == &settings->val_data &&
            settings_given(settings, &settings->val_fraction);
 }

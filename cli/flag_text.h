@@ -1,0 +1,10 @@
+// Settings back into a command line, ready to paste into a shell.
+#pragma once
+
+#include "cli/settings.h"
+
+// A new string: the word, in quotes if a shell would otherwise change it.
+char *shell_quoted(const char *word);
+
+// A new string: the command that trains with every flag of training that was given.
+char *settings_command_line(const Settings *settings);
