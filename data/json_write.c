@@ -11,7 +11,7 @@
 #include "data/json.h"
 #include "data/utf8.h"
 
-enum { FIRST_CAPACITY = 1024, NUMBER_BYTES = 32 };
+enum { FIRST_CAPACITY = 1024, NUMBER_BYTES = 40 };
 
 static void append_bytes(JsonWriter *writer, const char *text, int64_t bytes) {
     if (writer->bytes + bytes >= writer->capacity) {
