@@ -4,8 +4,6 @@
 
 #include "core/heap.h"
 
-enum { STAGING_ALIGNMENT = 128 }; // one of a GPU's memory transactions
-
 int64_t piece_offset(const Piece *piece, int array) {
     int64_t offset = piece->offset;
     for (int before = 0; before < array; before++)
@@ -19,15 +17,26 @@ static int64_t travelling_bytes(const TensorPlan *plan, int64_t count) {
     return piece_offset(&(Piece){.plan = plan, .count = count}, ARRAY_COUNT);
 }
 
+static int64_t file_bytes(const TensorPlan *plan, int64_t count) {
+    int64_t bytes = 0;
+    for (int array = 0; array < STATE_ARRAY_COUNT; array++)
+        bytes += round_up(plan_file_bytes(plan, array, count), STAGING_ALIGNMENT);
+    return bytes;
+}
+
+static int64_t staged_bytes(const TensorPlan *plan, int64_t count) {
+    return travelling_bytes(plan, count) + file_bytes(plan, count);
+}
+
 // How many of a tensor's last `left` elements fit in `room` bytes: all, or a number of whole units.
 static int64_t elements_that_fit(const TensorPlan *plan, int64_t left, int64_t room) {
-    if (travelling_bytes(plan, left) <= room) return left;
+    if (staged_bytes(plan, left) <= room) return left;
     int64_t unit = plan_chunk_unit(plan);
     int64_t fit = 0;
     int64_t too_many = divide_up(left, unit);
     while (too_many - fit > 1) {
         int64_t middle = (fit + too_many) / 2;
-        if (travelling_bytes(plan, middle * unit) <= room)
+        if (staged_bytes(plan, middle * unit) <= room)
             fit = middle;
         else
             too_many = middle;
@@ -42,10 +51,12 @@ static void open_batch(Batches *list) {
 
 static void add_piece(Batches *list, const TensorPlan *plan, int64_t first, int64_t count) {
     Batch *batch = &list->batches[list->count - 1];
+    int number = first == 0 ? 0 : list->pieces[list->piece_count - 1].number + 1;
     list->pieces = heap_resize(list->pieces, list->piece_count + 1, sizeof(Piece));
-    list->pieces[list->piece_count++] = (Piece){plan, first, count, batch->bytes};
+    list->pieces[list->piece_count++] = (Piece){plan, number, first, count, batch->bytes};
     batch->piece_count++;
     batch->bytes += travelling_bytes(plan, count);
+    batch->file_bytes += file_bytes(plan, count);
     list->largest_bytes = larger(list->largest_bytes, batch->bytes);
 }
 
@@ -54,7 +65,8 @@ static void add_tensor(Batches *list, const TensorPlan *plan, int64_t limit) {
     if (list->count == 0) open_batch(list);
     for (int64_t first = 0; first < size;) {
         const Batch *batch = &list->batches[list->count - 1];
-        int64_t count = elements_that_fit(plan, size - first, limit - batch->bytes);
+        int64_t count =
+            elements_that_fit(plan, size - first, limit - batch->bytes - batch->file_bytes);
         if (count == 0 && batch->bytes > 0) {
             open_batch(list);
             continue;
@@ -74,7 +86,7 @@ Batches batches_cut(const OptimizerSettings *settings, Placement placement, cons
     int64_t total = 0;
     for (int i = 0; i < plan_count; i++)
         if (belongs(&plans[i], placement))
-            total += travelling_bytes(&plans[i], tensor_size(plans[i].tensor));
+            total += staged_bytes(&plans[i], tensor_size(plans[i].tensor));
     int64_t limit = total > 0 ? placement_route(placement)->batch_bytes(settings, total) : 0;
 
     Batches list = {0};

@@ -1,27 +1,31 @@
 // Cuts the tensors of one placement into batches of about equal size, so that staging does not grow
-// with the largest tensor. A batch's size is that of its travelling arrays: tensors of which
-// nothing travels make a single batch, of no bytes.
+// with the largest tensor. A batch's size is that of its arrays that travel or come from a file:
+// tensors that have none make a single batch, of no bytes.
 #pragma once
 
 #include "optim/plan.h"
 
+enum { STAGING_ALIGNMENT = 128 }; // one of a GPU's memory transactions
+
 // Consecutive elements of one tensor.
 typedef struct {
     const TensorPlan *plan;
+    int number; // among the pieces of its tensor
     int64_t first, count;
     int64_t offset; // of its travelling arrays in the batch, in bytes
 } Piece;
 
 typedef struct {
     int first_piece, piece_count;
-    int64_t bytes;
+    int64_t bytes; // that travel
+    int64_t file_bytes;
 } Batch;
 
 typedef struct {
     Piece *pieces; // in the order of the tensors and their elements
     Batch *batches;
     int piece_count, count;
-    int64_t largest_bytes;
+    int64_t largest_bytes; // that travel
 } Batches;
 
 // A batch exceeds the route's limit only if it is a single plan_chunk_unit that does.

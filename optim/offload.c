@@ -18,6 +18,16 @@ static int64_t offload_batch_bytes(const OptimizerSettings *settings, int64_t to
     return smaller(most, divide_up(total_bytes, OFFLOAD_LEAST_BATCHES));
 }
 
+// With a file, four times the bytes are staged. As many more batches keep the slots as small, until
+// a transfer would be too short for a disk to reach its speed.
+enum { DISK_LEAST_BATCHES = 4 * OFFLOAD_LEAST_BATCHES };
+#define DISK_LEAST_BATCH_BYTES MIB
+
+static int64_t disk_batch_bytes(const OptimizerSettings *settings, int64_t total_bytes) {
+    int64_t share = larger(divide_up(total_bytes, DISK_LEAST_BATCHES), DISK_LEAST_BATCH_BYTES);
+    return smaller(smaller(settings->batch_bytes, OFFLOAD_BATCH_BYTES), share);
+}
+
 static void offload_await_fetch(const Backend *device, const Slot *slot) {
     device->host_wait(slot->fetched);
 }
@@ -35,6 +45,18 @@ const Route offload_route = {
     .fetch_stream = STREAM_DOWNLOAD,
     .store_stream = STREAM_UPLOAD,
     .batch_bytes = offload_batch_bytes,
+    .await_fetch = offload_await_fetch,
+    .await_update = offload_await_update,
+};
+
+const Route disk_route = {
+    .home = SPACE_HOST,
+    .in_file = true,
+    .cpu_updates = true,
+    .staging = SPACE_PINNED,
+    .fetch_stream = STREAM_DOWNLOAD,
+    .store_stream = STREAM_UPLOAD,
+    .batch_bytes = disk_batch_bytes,
     .await_fetch = offload_await_fetch,
     .await_update = offload_await_update,
 };

@@ -18,7 +18,6 @@ struct Optimizer {
     int count;
     TensorPlan *plans;           // [count]
     Ring rings[PLACEMENT_COUNT]; // the device's first, so that it works while the CPU does
-    int64_t disk_bytes[USE_COUNT];
     int64_t updates;
     LossScale loss_scale;
 
@@ -36,8 +35,7 @@ Optimizer *optimizer_create(const OptimizerSettings *settings, const Tensor *ten
     optimizer->settings = *settings;
     optimizer->count = count;
     optimizer->loss_scale.value = loss_scale_is_needed(settings->variant) ? LOSS_SCALE_START : 1;
-    optimizer->plans = heap_allocate(count, sizeof(TensorPlan));
-    for (int i = 0; i < count; i++) optimizer->plans[i] = plan_tensor(settings, &tensors[i], i);
+    optimizer->plans = plan_tensors(settings, tensors, count);
     for (Placement placement = 0; placement < PLACEMENT_COUNT; placement++)
         optimizer->rings[placement] = ring_create(settings, placement, optimizer->plans, count);
     return optimizer;
@@ -56,12 +54,19 @@ void optimizer_layout(Optimizer *optimizer, Arena *arena) {
 }
 
 int64_t optimizer_disk_bytes(const Optimizer *optimizer, Use use) {
-    return optimizer->disk_bytes[use];
+    int64_t bytes = 0;
+    for (const TensorPlan *plan = optimizer->plans; plan < optimizer->plans + optimizer->count;
+         plan++)
+        for (int array = 0; array < STATE_ARRAY_COUNT; array++)
+            if (plan_array_use(array) == use)
+                bytes += plan_file_bytes(plan, array, tensor_size(plan->tensor));
+    return bytes;
 }
 
 void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend *host) {
     Placement placement = optimizer->settings.variant.state;
-    if (device->traits.kind == DEVICE_CPU && placement != PLACEMENT_DEVICE)
+    if (device->traits.kind == DEVICE_CPU &&
+        (placement == PLACEMENT_HOST || placement == PLACEMENT_SWAP))
         notice("on the CPU, --state %s runs its whole pipeline but saves no RAM",
                placement_names[placement]);
 
@@ -69,7 +74,9 @@ void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend 
     optimizer->began = device->event_create();
     optimizer->clipped = device->event_create();
     optimizer->ended = device->event_create();
-    for (int i = 0; i < PLACEMENT_COUNT; i++) ring_start(&optimizer->rings[i], device, host);
+    for (int i = 0; i < PLACEMENT_COUNT; i++)
+        ring_start(&optimizer->rings[i], optimizer->plans, optimizer->settings.disk_folder, device,
+                   host);
     optimizer->weights = snapshot_of_weights(optimizer->plans, optimizer->count, device);
     optimizer->state = snapshot_of_state(optimizer->plans, optimizer->count, device);
 

@@ -28,7 +28,7 @@ void optimizer_layout(Optimizer *optimizer, Arena *arena);
 int64_t optimizer_disk_bytes(const Optimizer *optimizer, Use use);
 
 // `host` is the CPU's table, whose kernels update the state that is offloaded. When the device is
-// the CPU, the two are the same.
+// the CPU, the two are the same. A state file is reserved here, or the program ends with the cause.
 void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend *host);
 
 GradientSink optimizer_gradient_sink(Optimizer *optimizer);

@@ -5,7 +5,8 @@ static const Route resident_route = {.home = SPACE_DEVICE};
 const Route *placement_route(Placement placement) {
     static const Route *const routes[PLACEMENT_COUNT] = {[PLACEMENT_DEVICE] = &resident_route,
                                                          [PLACEMENT_HOST] = &offload_route,
-                                                         [PLACEMENT_SWAP] = &swap_route};
+                                                         [PLACEMENT_SWAP] = &swap_route,
+                                                         [PLACEMENT_DISK] = &disk_route};
     return routes[placement];
 }
 

@@ -6,6 +6,7 @@
 //   device   device memory      device    nothing
 //   host     RAM                CPU       gradients down, weights up   optim/offload.c
 //   swap     pinned RAM         device    the state, up and down       optim/swap.c
+//   disk     a file             CPU       as host, and the state       optim/disk.h
 #pragma once
 
 #include "core/backend.h"
@@ -15,10 +16,16 @@
 typedef struct {
     char *memory;
     Event *fetched, *updated, *stored;
+
+    // For state whose home is a file.
+    char *record;
+    int64_t record_position; // in the file
+    int64_t read, written;   // the tickets of the latest transfers
 } Slot;
 
 typedef struct {
     Space home;       // of the masters and moments
+    bool in_file;     // they only pass through that space
     bool cpu_updates; // otherwise the device does
 
     // The rest is for a route on which something travels.
@@ -32,9 +39,9 @@ typedef struct {
     void (*await_update)(const Backend *device, const Slot *slot);
 } Route;
 
-extern const Route offload_route, swap_route;
+extern const Route offload_route, swap_route, disk_route;
 
 const Route *placement_route(Placement placement);
 
-// The placement of one tensor's state.
+// The placement of one tensor's state, before the fractions are cut.
 Placement placement_choose(const OptimizerSettings *settings, int64_t elements);

@@ -1,5 +1,6 @@
 #include "optim/plan.h"
 
+#include "core/heap.h"
 #include "optim/encoding.h"
 
 // Small tensors save too little to be worth quantizing, and a vector has no rows and columns.
@@ -20,24 +21,72 @@ static Recipe choose_recipe(const OptimizerSettings *settings, const Tensor *ten
     return recipe;
 }
 
-TensorPlan plan_tensor(const OptimizerSettings *settings, const Tensor *tensor, int number) {
+static Space choose_space(const OptimizerSettings *settings, Placement placement, int array) {
+    static const SwapKey keys[STATE_ARRAY_COUNT] = {
+        [STATE_MASTER] = SWAP_MASTER, [STATE_RESIDUAL] = SWAP_MASTER,
+        [STATE_M] = SWAP_M,           [STATE_M_SCALE] = SWAP_M,
+        [STATE_V] = SWAP_V,           [STATE_V_SCALE] = SWAP_V,
+        [STATE_VMAX] = SWAP_VMAX};
+    bool stays = placement == PLACEMENT_SWAP && !(settings->swap_keys & 1U << keys[array]);
+    return stays ? SPACE_DEVICE : placement_route(placement)->home;
+}
+
+static TensorPlan plan_tensor(const OptimizerSettings *settings, const Tensor *tensor, int number,
+                              Placement placement) {
     bool decays = tensor->rank == 2 || settings->rule.decay_all;
     TensorPlan plan = {.tensor = tensor,
                        .number = number,
                        .recipe = choose_recipe(settings, tensor),
                        .decay = decays ? (float)settings->rule.weight_decay : 0.0F,
-                       .placement = placement_choose(settings, tensor_size(tensor)),
+                       .placement = placement,
                        .weights_format = settings->variant.precision,
                        .gradient_format = settings->variant.grads};
     const Route *route = placement_route(plan.placement);
     bool same_format = master_format(plan.recipe.master) == settings->variant.precision;
     plan.weights_are_master = tensor->frozen || (same_format && !route->cpu_updates);
 
-    for (int array = 0; array < STATE_ARRAY_COUNT; array++) plan.homes[array].space = route->home;
+    for (int array = 0; array < STATE_ARRAY_COUNT; array++)
+        plan.homes[array].space = choose_space(settings, placement, array);
     if (plan.weights_are_master) plan.homes[STATE_MASTER].space = SPACE_DEVICE;
     plan.homes[ARRAY_GRADIENT].space = SPACE_DEVICE;
     plan.homes[ARRAY_WEIGHTS].space = SPACE_DEVICE;
     return plan;
+}
+
+static int64_t bytes_off_device(const TensorPlan *plan) {
+    int64_t bytes = 0;
+    for (int array = 0; array < STATE_ARRAY_COUNT; array++)
+        if (plan->homes[array].space != SPACE_DEVICE)
+            bytes += plan_array_bytes(plan, array, tensor_size(plan->tensor));
+    return bytes;
+}
+
+// Cuts the list between two tensors, as near as can be to `fraction` of the bytes that are off the
+// device. The tensors after the cut get the placement `rest`. Returns the number before it.
+static int cut(TensorPlan *plans, int count, const OptimizerSettings *settings, double fraction,
+               Placement rest) {
+    int64_t total = 0;
+    for (int i = 0; i < count; i++) total += bytes_off_device(&plans[i]);
+    int kept = 0;
+    for (int64_t before = 0; kept < count; kept++) {
+        int64_t bytes = bytes_off_device(&plans[kept]);
+        if ((double)before + (double)bytes / 2 > fraction * (double)total) break;
+        before += bytes;
+    }
+    for (int i = kept; i < count; i++) plans[i] = plan_tensor(settings, plans[i].tensor, i, rest);
+    return kept;
+}
+
+TensorPlan *plan_tensors(const OptimizerSettings *settings, const Tensor *tensors, int count) {
+    TensorPlan *plans = heap_allocate(count, sizeof(TensorPlan));
+    for (int i = 0; i < count; i++) {
+        Placement placement = placement_choose(settings, tensor_size(&tensors[i]));
+        plans[i] = plan_tensor(settings, &tensors[i], i, placement);
+    }
+    int leaving = cut(plans, count, settings, settings->offload_fraction, PLACEMENT_DEVICE);
+    if (settings->variant.state == PLACEMENT_DISK)
+        cut(plans, leaving, settings, settings->disk_fraction, PLACEMENT_HOST);
+    return plans;
 }
 
 Format plan_master_format(const TensorPlan *plan) {
@@ -50,6 +99,11 @@ int64_t plan_array_bytes(const TensorPlan *plan, int array, int64_t count) {
     if (array == ARRAY_WEIGHTS)
         return plan->weights_are_master ? 0 : count * format_bytes(plan->weights_format);
     return state_array_bytes(plan->recipe, (StateArray)array, count);
+}
+
+int64_t plan_file_bytes(const TensorPlan *plan, int array, int64_t count) {
+    bool in_file = array < STATE_ARRAY_COUNT && placement_route(plan->placement)->in_file;
+    return in_file ? plan_array_bytes(plan, array, count) : 0;
 }
 
 bool plan_array_travels(const TensorPlan *plan, int array) {
@@ -77,7 +131,7 @@ static Home take_margin(Arena *arena, const TensorPlan *plan, int64_t count) {
     return (Home){space, arena_take(arena, space, USE_MOMENTS, float_bytes(count))};
 }
 
-static Use array_use(int array) {
+Use plan_array_use(int array) {
     if (array == ARRAY_GRADIENT) return USE_GRADIENTS;
     return array == STATE_MASTER || array == STATE_RESIDUAL ? USE_MASTERS : USE_MOMENTS;
 }
@@ -86,10 +140,12 @@ void plan_layout(TensorPlan *plan, Arena *arena) {
     const Tensor *tensor = plan->tensor;
     int weights = plan->weights_are_master ? (int)STATE_MASTER : (int)ARRAY_WEIGHTS;
     for (int array = 0; array < ARRAY_COUNT; array++) {
+        if (plan_file_bytes(plan, array, 1) > 0) continue;
         Home *home = &plan->homes[array];
         int64_t bytes = plan_array_bytes(plan, array, tensor_size(tensor));
-        home->data = array == weights ? tensor->weights.data
-                                      : arena_take(arena, home->space, array_use(array), bytes);
+        home->data = array == weights
+                         ? tensor->weights.data
+                         : arena_take(arena, home->space, plan_array_use(array), bytes);
     }
     if (!plan_has_margins(plan)) return;
     plan->row = take_margin(arena, plan, tensor->rows);
@@ -108,14 +164,18 @@ static void home_zero(Home home, const Backend *device, int64_t bytes) {
 }
 
 void home_read(void *out, const Backend *device, Home home, int64_t offset, int64_t bytes) {
-    if (home.space == SPACE_DEVICE)
+    if (home.on_disk.file)
+        file_array_read(out, home.on_disk, offset, bytes);
+    else if (home.space == SPACE_DEVICE)
         device->copy_now(out, home.data + offset, bytes);
     else
         memcpy(out, home.data + offset, (size_t)bytes);
 }
 
 void home_write(Home home, const Backend *device, int64_t offset, const void *in, int64_t bytes) {
-    if (home.space == SPACE_DEVICE)
+    if (home.on_disk.file)
+        file_array_write(home.on_disk, offset, in, bytes);
+    else if (home.space == SPACE_DEVICE)
         device->copy_now(home.data + offset, in, bytes);
     else
         memcpy(home.data + offset, in, (size_t)bytes);

@@ -4,6 +4,7 @@
 
 #include "core/arena.h"
 #include "core/tensor.h"
+#include "optim/disk_file.h"
 #include "optim/kernels.h"
 #include "optim/placement.h"
 
@@ -17,11 +18,12 @@ enum {
 // Where an array is between updates.
 typedef struct {
     Space space;
-    char *data; // NULL for an absent array, and until the arena is committed
+    char *data;        // NULL for an absent array, and until the arena is committed
+    FileArray on_disk; // in place of `data`, once the optimizer has started
 } Home;
 
 static inline bool home_exists(Home home) {
-    return home.data != NULL;
+    return home.data != NULL || home.on_disk.file != NULL;
 }
 
 typedef struct {
@@ -38,16 +40,23 @@ typedef struct {
     Home row, column, next_row, next_column, row_mean;
 } TensorPlan;
 
-TensorPlan plan_tensor(const OptimizerSettings *settings, const Tensor *tensor, int number);
+// A plan for each tensor. Release with free().
+TensorPlan *plan_tensors(const OptimizerSettings *settings, const Tensor *tensors, int count);
 void plan_layout(TensorPlan *plan, Arena *arena);
 
-// Zeroes the moments, the residual and the margins.
+// Zeroes the moments, the residual and the margins. A new file is zero already.
 void plan_zero_state(const TensorPlan *plan, const Backend *device);
 
 // The bytes of an array's first `count` elements, or 0 if the tensor has no such array.
 int64_t plan_array_bytes(const TensorPlan *plan, int array, int64_t count);
 
-// Whether the updater cannot reach the array at its home.
+// The same, but 0 unless the array's home is a file.
+int64_t plan_file_bytes(const TensorPlan *plan, int array, int64_t count);
+
+// The line of the memory plan that an array belongs to.
+Use plan_array_use(int array);
+
+// Whether the array must cross between the device and the host to meet its updater.
 bool plan_array_travels(const TensorPlan *plan, int array);
 
 // Chunks start at multiples of this many elements.

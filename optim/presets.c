@@ -15,6 +15,9 @@ const Preset presets[PRESET_COUNT] = {
     {"swap",
      {FORMAT_BF16, FORMAT_BF16, MASTER_FP32,  ENCODING_FP32, ENCODING_FP32,     PLACEMENT_SWAP},
      "mixed, with the state in RAM, sent to the device for each update"},
+    {"disk",
+     {FORMAT_BF16, FORMAT_BF16, MASTER_FP32,  ENCODING_FP32, ENCODING_FP32,     PLACEMENT_DISK},
+     "mixed, with the state in a file, updated by the CPU"},
     {"bf16",
      {FORMAT_BF16, FORMAT_BF16, MASTER_BF16,  ENCODING_BF16, ENCODING_BF16,     PLACEMENT_DEVICE},
      "all in bf16, rounded stochastically"},
@@ -52,8 +55,10 @@ const char *const encoding_names[ENCODING_COUNT] = {
     [ENCODING_NONE] = "none",
 };
 
-const char *const placement_names[PLACEMENT_COUNT] = {
-    [PLACEMENT_DEVICE] = "device", [PLACEMENT_HOST] = "host", [PLACEMENT_SWAP] = "swap"};
+const char *const placement_names[PLACEMENT_COUNT] = {[PLACEMENT_DEVICE] = "device",
+                                                      [PLACEMENT_HOST] = "host",
+                                                      [PLACEMENT_SWAP] = "swap",
+                                                      [PLACEMENT_DISK] = "disk"};
 
 const char *const rounding_names[ROUNDING_COUNT] = {
     [ROUNDING_AUTO] = "auto", [ROUNDING_NEAREST] = "nearest", [ROUNDING_STOCHASTIC] = "stochastic"};

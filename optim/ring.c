@@ -20,19 +20,30 @@ Ring ring_create(const OptimizerSettings *settings, Placement placement, const T
                  .batches = batches_cut(settings, placement, plans, plan_count)};
     for (int i = 0; i < ring.batches.piece_count; i++)
         if (plan_has_margins(ring.batches.pieces[i].plan)) ring.gathers = true;
+    ring.disk = disk_arrange(&ring.batches);
     ring.chunks = heap_allocate(ring.batches.piece_count, sizeof(Chunk));
     if (ring.batches.largest_bytes > 0)
         ring.slot_count = (int)smaller(RING_SLOTS, ring.batches.count);
     return ring;
 }
 
-void ring_layout(Ring *ring, Arena *arena) {
-    for (int i = 0; i < ring->slot_count; i++)
-        ring->slots[i].memory =
-            arena_take(arena, ring->route->staging, USE_STAGING, ring->batches.largest_bytes);
+static char *take_pages(Arena *arena, int64_t bytes) {
+    if (bytes == 0) return NULL;
+    char *memory = arena_take(arena, SPACE_HOST, USE_STAGING, bytes + DISK_PAGE);
+    return memory ? memory + -(uintptr_t)memory % DISK_PAGE : NULL;
 }
 
-void ring_start(Ring *ring, const Backend *device, const Backend *host) {
+void ring_layout(Ring *ring, Arena *arena) {
+    for (int i = 0; i < ring->slot_count; i++) {
+        ring->slots[i].memory =
+            arena_take(arena, ring->route->staging, USE_STAGING, ring->batches.largest_bytes);
+        ring->slots[i].record = take_pages(arena, ring->disk.largest_record);
+    }
+}
+
+void ring_start(Ring *ring, TensorPlan *plans, const char *disk_folder, const Backend *device,
+                const Backend *host) {
+    disk_start(&ring->disk, plans, &ring->batches, disk_folder, ring->slots[0].record);
     ring->device = device;
     ring->kernels = ring->route->cpu_updates ? host->adamw : device->adamw;
     for (int i = 0; i < ring->slot_count; i++) {
@@ -48,6 +59,7 @@ void ring_destroy(Ring *ring) {
         ring->device->event_destroy(ring->slots[i].updated);
         ring->device->event_destroy(ring->slots[i].stored);
     }
+    disk_destroy(&ring->disk);
     batches_free(&ring->batches);
     free(ring->chunks);
 }
@@ -59,7 +71,18 @@ static char *at_home(const Piece *piece, int array) {
     return data ? data + plan_array_bytes(piece->plan, array, piece->first) : NULL;
 }
 
+// Empty unless the array's home is a file.
+static Extent in_file(const Piece *piece, int array) {
+    const Extent *parts = piece->plan->homes[array].on_disk.parts;
+    return parts ? parts[piece->number] : (Extent){0};
+}
+
+static char *in_record(const Slot *slot, Extent extent) {
+    return slot->record + (extent.position - slot->record_position);
+}
+
 static char *at_updater(const Piece *piece, int array, const Slot *slot) {
+    if (in_file(piece, array).bytes > 0) return in_record(slot, in_file(piece, array));
     if (!plan_array_travels(piece->plan, array)) return at_home(piece, array);
     return slot->memory + piece_offset(piece, array);
 }
@@ -109,18 +132,31 @@ static void update(const Ring *ring, const UpdateRule *rule, const Batch *batch,
 
 typedef enum { FETCH, STORE } Direction;
 
-static const Slot *slot_of(const Ring *ring, int batch) {
+static Slot *slot_of(Ring *ring, int batch) {
     return &ring->slots[batch % RING_SLOTS];
 }
 
-static void copy_batch(const Ring *ring, const Pass *pass, int number, Direction direction) {
+// Moves that much of the slot's record in one transfer. Records share no page.
+static void copy_record(DiskFile *file, Slot *slot, Extent extent, Direction direction) {
+    Extent pages = extent_whole_pages(extent);
+    Transfer transfer = {in_record(slot, pages), pages, .after_write = slot->written};
+    if (direction == FETCH)
+        slot->read = disk_file_queue(file, DISK_READ, transfer);
+    else
+        slot->written = disk_file_queue(file, DISK_WRITE, transfer);
+}
+
+static void copy_batch(Ring *ring, const Pass *pass, int number, Direction direction) {
     const Batch *batch = &ring->batches.batches[number];
     unsigned arrays = direction == FETCH ? pass->reads : pass->writes;
+    Extent of_file = {0};
     for (int i = 0; i < batch->piece_count; i++) {
         const Piece *piece = &ring->batches.pieces[batch->first_piece + i];
         if (pass->margins_only && !plan_has_margins(piece->plan)) continue;
         for (int array = 0; array < ARRAY_COUNT; array++) {
-            if (!(arrays & BIT(array)) || !plan_array_travels(piece->plan, array)) continue;
+            if (!(arrays & BIT(array))) continue;
+            of_file = extent_join(of_file, in_file(piece, array));
+            if (!plan_array_travels(piece->plan, array)) continue;
             char *home = at_home(piece, array);
             char *staged = at_updater(piece, array, slot_of(ring, number));
             int64_t bytes = plan_array_bytes(piece->plan, array, piece->count);
@@ -130,23 +166,25 @@ static void copy_batch(const Ring *ring, const Pass *pass, int number, Direction
                 ring->device->copy(home, staged, bytes, ring->route->store_stream);
         }
     }
+    if (of_file.bytes > 0) copy_record(ring->disk.file, slot_of(ring, number), of_file, direction);
 }
 
-static void fetch(const Ring *ring, const Pass *pass, int batch) {
-    const Slot *slot = slot_of(ring, batch);
+static void fetch(Ring *ring, const Pass *pass, int batch) {
+    Slot *slot = slot_of(ring, batch);
+    slot->record_position = ring->disk.records[batch].position;
     ring->device->stream_wait(ring->route->fetch_stream, slot->stored); // its last batch has left
     copy_batch(ring, pass, batch, FETCH);
     ring->device->record(slot->fetched, ring->route->fetch_stream);
 }
 
-static void store(const Ring *ring, const Pass *pass, int batch) {
+static void store(Ring *ring, const Pass *pass, int batch) {
     const Slot *slot = slot_of(ring, batch);
     ring->route->await_update(ring->device, slot);
     copy_batch(ring, pass, batch, STORE);
     ring->device->record(slot->stored, ring->route->store_stream);
 }
 
-static void run_pass(const Ring *ring, const Pass *pass, const UpdateRule *rule) {
+static void run_pass(Ring *ring, const Pass *pass, const UpdateRule *rule) {
     int count = ring->batches.count;
     bool travels = ring->slot_count > 0;
     if (travels) fetch(ring, pass, 0);
@@ -154,6 +192,7 @@ static void run_pass(const Ring *ring, const Pass *pass, const UpdateRule *rule)
         const Slot *slot = slot_of(ring, batch);
         if (travels && batch + 1 < count) fetch(ring, pass, batch + 1);
         if (travels) ring->route->await_fetch(ring->device, slot);
+        if (ring->disk.file) disk_file_wait(ring->disk.file, DISK_READ, slot->read);
         pass->work(ring, rule, &ring->batches.batches[batch], slot);
         if (travels) store(ring, pass, batch);
     }
@@ -171,6 +210,8 @@ void ring_update(Ring *ring, const UpdateRule *rule) {
                  .writes = ALL_STATE | BIT(ARRAY_WEIGHTS),
                  .work = update};
     run_pass(ring, &pass, rule);
-    if (ring->slot_count > 0)
-        ring->device->stream_wait(STREAM_COMPUTE, slot_of(ring, ring->batches.count - 1)->stored);
+    if (ring->slot_count == 0) return;
+    const Slot *last = slot_of(ring, ring->batches.count - 1);
+    ring->device->stream_wait(STREAM_COMPUTE, last->stored);
+    if (ring->disk.file) disk_file_wait(ring->disk.file, DISK_WRITE, last->written);
 }

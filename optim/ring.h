@@ -5,13 +5,14 @@
 // lives, so resident state takes no slot, no copy and no event.
 #pragma once
 
-#include "optim/batches.h"
+#include "optim/disk.h"
 
 enum { RING_SLOTS = 3 };
 
 typedef struct {
     const Route *route;
     Batches batches;
+    Disk disk;      // of no bytes, unless the route has a file
     bool gathers;   // some tensor has margins
     Chunk *chunks;  // room to describe a batch to the kernels
     int slot_count; // 0 if nothing travels
@@ -24,9 +25,11 @@ typedef struct {
 Ring ring_create(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
                  int plan_count);
 void ring_layout(Ring *ring, Arena *arena);
-void ring_start(Ring *ring, const Backend *device, const Backend *host);
+void ring_start(Ring *ring, TensorPlan *plans, const char *disk_folder, const Backend *device,
+                const Backend *host);
 void ring_destroy(Ring *ring);
 
 // Queues the update of all its tensors. Later work on the compute stream follows the last store.
-// The next call's fetches do not, so the host must wait for the device between two calls.
+// The next call's fetches do not, so the host must wait for the device between two calls. A file
+// has been written by the time this returns.
 void ring_update(Ring *ring, const UpdateRule *rule);

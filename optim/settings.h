@@ -28,6 +28,7 @@ typedef enum {
     PLACEMENT_DEVICE,
     PLACEMENT_HOST, // in RAM, updated by the CPU
     PLACEMENT_SWAP, // in pinned RAM, sent to the device and back for each update
+    PLACEMENT_DISK, // in a file, updated by the CPU
     PLACEMENT_COUNT
 } Placement;
 

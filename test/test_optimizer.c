@@ -294,7 +294,7 @@ QUICK_TEST(optimizer_presets_take_their_bytes_a_parameter) {
     } table[PRESET_COUNT] = {
         {"adamw", {16}},    {"mixed", {16}},           {"offload", {4, 0, 12}}, {"swap", {4, 12}},
         {"bf16", {8}},      {"kahan", {10}},           {"8bit", {10.06}},       {"4bit", {9.03}},
-        {"factored", {12}}, {"4bit-factored", {8.53}}, {"minimal", {4.53}},
+        {"factored", {12}}, {"4bit-factored", {8.53}}, {"minimal", {4.53}},     {"disk", {4}},
     };
     for (int i = 0; i < PRESET_COUNT; i++) {
         test_note("%s", table[i].name);

@@ -1,0 +1,30 @@
+// Disk: offload, with the masters and moments in a file (Rajbhandari et al., "ZeRO-Infinity",
+// 2021). Gradients and weights travel as in optim/offload.c, and the state keeps pace with them:
+//
+//   reading thread   state 0   state 1    state 2
+//   the CPU                    update 0   update 1   update 2
+//   writing thread                        state 0    state 1    state 2
+//
+// A disk is fast only at large transfers, so the file is in the order of use. Each batch has a
+// record of whole pages, which one read brings in and one write puts back, and a slot holds it as
+// it lies in the file. Within a record like arrays are together, for the pass that reads only v:
+//
+//   | masters, m, v of batch 0 | masters, m, v of batch 1 | ...
+#pragma once
+
+#include "optim/batches.h"
+
+typedef struct {
+    Extent *records; // [batch]
+    Extent *parts;   // [StateArray][piece]
+    int64_t bytes, largest_record;
+    DiskFile *file; // NULL until the start, and if there are no bytes
+} Disk;
+
+// Finds a place in the file for each of the batches' arrays that belongs there. There may be none.
+Disk disk_arrange(const Batches *batches);
+
+// Opens the file, and makes it the home of those arrays. `spare` has room for the largest record.
+void disk_start(Disk *disk, TensorPlan *plans, const Batches *batches, const char *folder,
+                char *spare);
+void disk_destroy(Disk *disk);
