@@ -1,6 +1,117 @@
+// train compare: each preset on each seed, then a table and a figure. A seed fixes the first
+// weights and the batches, so the runs of one seed differ only in their optimizer.
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
 #include "cli/commands.h"
+#include "cli/comparison_runs.h"
+#include "cli/plot.h"
+#include "cli/run_folder.h"
+#include "core/heap.h"
+
+static bool stops_early(const Settings *shared) {
+    return run_last_step(shared) < shared->schedule.steps;
+}
+
+// Trains one preset on one seed, unless that has been done.
+static void complete_run(Comparison *comparison, const Settings *shared, int row, int seed,
+                         void (*train)(Settings *settings)) {
+    int preset = shared->compared.values[row];
+    char *folder = comparison_run_folder(shared, preset, shared->seed + seed);
+    RunResult *result = &comparison->rows[row].runs[seed];
+    bool is_kept = comparison_run_result(result, folder, run_last_step(shared));
+    Settings settings = comparison_run_settings(shared, preset, shared->seed + seed);
+    const char *state = settings.resume ? ", resuming" : "";
+    notice("run %d of %d: %s%s", seed * comparison->row_count + row + 1,
+           comparison->seed_count * comparison->row_count, folder,
+           is_kept ? ", done already" : state);
+    if (!is_kept) {
+        notice_set_quiet(true); // leaves the run its warnings and the terminal's progress line
+        train(&settings);
+        notice_set_quiet(shared->quiet);
+        if (!comparison_run_result(result, folder, run_last_step(shared)))
+            fail("%s has its last checkpoint but no summary of it; remove it to train it again",
+                 folder);
+        if (isfinite(result->val_loss))
+            notice("  validation loss %.4f, %.0f tokens/s", result->val_loss,
+                   result->tokens_per_second);
+        else if (!stops_early(shared))
+            notice("  diverged");
+    }
+    settings_free(&settings);
+    free(folder);
+}
+
+static void read_curves(RunCurves *curves, const Settings *shared, int row, int seed) {
+    char *folder = comparison_run_folder(shared, shared->compared.values[row], shared->seed + seed);
+    char *path = path_join(folder, "metrics.jsonl");
+    Error error;
+    if (!metrics_read(curves, path, &error)) fail("%s", error.message);
+    free(path);
+    free(folder);
+}
+
+static void save_figures(const Comparison *comparison, const Settings *shared) {
+    int seeds = comparison->seed_count;
+    int run_count = comparison->row_count * seeds;
+    RunCurves *runs = heap_allocate(run_count, sizeof *runs); // [row, seed]
+    PresetCurves curves[CHOICE_CAPACITY];
+    for (int i = 0; i < run_count; i++) {
+        read_curves(&runs[i], shared, i / seeds, i % seeds);
+        runs[i].name = comparison->rows[i / seeds].name;
+        if (i % seeds == 0) curves[i / seeds] = (PresetCurves){runs[i].name, &runs[i], seeds};
+    }
+    for (int png = 0; png <= (int)plot_has_png(); png++) {
+        char *path = path_join(shared->out, png ? "loss.png" : "loss.svg");
+        Error error;
+        if (!plot_write_comparison(path, curves, comparison->row_count, &error))
+            fail("%s", error.message);
+        free(path);
+    }
+    for (int i = 0; i < run_count; i++) metrics_free_curves(&runs[i]);
+    free(runs);
+}
+
+static void report(Comparison *comparison, const Settings *shared) {
+    comparison_summarize(comparison);
+    JsonWriter writer = {.indented = true};
+    comparison_write(&writer, comparison);
+    if (shared->json)
+        fputs(writer.text, stdout);
+    else
+        comparison_print(stdout, comparison);
+    Error error;
+    if (!json_save_in_and_free(&writer, shared->out, "compare.json", &error))
+        fail("%s", error.message);
+    save_figures(comparison, shared);
+    notice("saved in %s, with the table in compare.json and the curves in loss.svg", shared->out);
+}
 
 void command_compare(Settings *settings, void (*train)(Settings *settings)) {
-    (void)settings, (void)train;
-    fail("compare is not written yet");
+    ComparisonRow rows[CHOICE_CAPACITY] = {0};
+    Comparison comparison = {.rows = rows,
+                             .row_count = settings->compared.count,
+                             .seed_count = (int)settings->seeds,
+                             .first_seed = settings->seed};
+    comparison_check(&comparison, settings);
+    Error error;
+    if (settings->out ? !folder_create(settings->out, &error)
+                      : !run_folder_claim(&settings->out, &error))
+        fail("%s", error.message);
+    for (int row = 0; row < comparison.row_count; row++)
+        rows[row].runs = heap_allocate(comparison.seed_count, sizeof(RunResult));
+
+    notice("if this is stopped, the same command with --out %s goes on with it", settings->out);
+    // Seed by seed, so that an early stop leaves whole sets of presets.
+    for (int seed = 0; seed < comparison.seed_count; seed++)
+        for (int row = 0; row < comparison.row_count; row++)
+            complete_run(&comparison, settings, row, seed, train);
+
+    if (stops_early(settings))
+        notice("stopped after step %" PRId64 "; leave out --stop-after to finish and get the table",
+               settings->stop_after);
+    else
+        report(&comparison, settings);
+    for (int row = 0; row < comparison.row_count; row++) free(rows[row].runs);
 }

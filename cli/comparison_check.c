@@ -1,0 +1,209 @@
+// Everything that could stop a comparison halfway or make it unfair, found before it starts.
+#include <stdlib.h>
+
+#include "cli/comparison_runs.h"
+#include "cli/evaluate.h"
+#include "cli/fit.h"
+#include "cli/flags.h"
+#include "cli/run_folder.h"
+#include "cli/settings_json.h"
+#include "core/heap.h"
+#include "optim/presets.h"
+
+// What all the runs start from.
+typedef struct {
+    const Settings *shared;
+    ModelFolder init;
+    Tokenizer tokenizer;
+    Corpus corpus;
+} Inputs;
+
+static void open_model(Inputs *inputs) {
+    const Settings *shared = inputs->shared;
+    Error error;
+    inputs->tokenizer = tokenizer_of_bytes();
+    if (!shared->init) return;
+    if (!model_folder_open(&inputs->init, shared->init, &error) ||
+        (!settings_given(shared, &shared->tokenizer) &&
+         !tokenizer_load(&inputs->tokenizer, inputs->init.path, &error)))
+        fail("%s", error.message);
+}
+
+static Settings resolved_settings(const Inputs *inputs, int preset, int64_t seed) {
+    Settings settings = comparison_run_settings(inputs->shared, preset, seed);
+    const GptShape *loaded = settings.init ? &inputs->init.shape : NULL;
+    Error error;
+    if (!settings_resolve(&settings, loaded, inputs->tokenizer.vocab, &error))
+        fail_usage("with the preset %s: %s", presets[preset].name, error.message);
+    return settings;
+}
+
+static void open_text(Inputs *inputs, const Settings *settings) {
+    Corpus held_out = {0};
+    Error error;
+    if (!corpus_open(&inputs->corpus, (const char *const *)settings->data.items,
+                     settings->data.count, &inputs->tokenizer, &error) ||
+        (settings->val_data && !corpus_open(&held_out, (const char *const *)&settings->val_data, 1,
+                                            &inputs->tokenizer, &error)))
+        fail("%s", error.message);
+    Batches batches = {.split = split_whole(&inputs->corpus, "training"),
+                       .seq_len = settings->seq_len};
+    Split validation = split_whole(&held_out, "validation");
+    if (!settings->val_data)
+        split_by_fraction(&batches.split, &validation, &inputs->corpus, settings->val_fraction);
+    if (!batches_check(&batches, &error) || !evaluate_check(&validation, &error))
+        fail("%s", error.message);
+    corpus_close(&held_out);
+}
+
+static void check_presets(Comparison *comparison, Inputs *inputs) {
+    const Settings *shared = inputs->shared;
+    Machine machine = machine_open(shared);
+    for (int i = 0; i < comparison->row_count; i++) {
+        ComparisonRow *row = &comparison->rows[i];
+        int preset = shared->compared.values[i];
+        Settings settings = resolved_settings(inputs, preset, shared->seed + shared->seeds - 1);
+        if (i == 0) open_text(inputs, &settings);
+        row->name = presets[preset].name;
+        Footprint plan = engine_plan(&settings, KEEP_EVERYTHING, machine.device->traits);
+        row->device_bytes_per_parameter = footprint_bytes_per_parameter(&plan);
+        Error error;
+        if (!fit_check(&settings, KEEP_EVERYTHING, &machine, &error))
+            fail("with the preset %s: %s", row->name, error.message);
+        settings_free(&settings);
+    }
+    machine_close(&machine);
+}
+
+// Settings as this release saves them, with every key and in one order.
+static Json as_saved(const Settings *settings) {
+    JsonWriter writer = {0};
+    json_begin_object(&writer, NULL);
+    settings_write(&writer, settings);
+    json_end_object(&writer);
+    Json saved;
+    Error error;
+    if (!json_parse(&saved, writer.text, writer.bytes, "the settings", &error))
+        fail("%s", error.message);
+    json_writer_free(&writer);
+    return saved;
+}
+
+// A run's settings.json, with the defaults for the keys that it lacks.
+static Json load_saved(const char *folder, int64_t tokenizer_vocab) {
+    char program[] = "train";
+    Settings settings;
+    Json file;
+    bool is_usage;
+    Error error;
+    if (!settings_parse(&settings, 1, (char *[]){program, NULL}, &error) ||
+        !json_load_in(&file, folder, "settings.json", &error) ||
+        !settings_inherit(&settings, &is_usage, &file, &error))
+        fail("%s", error.message);
+    if (!settings_resolve(&settings, NULL, tokenizer_vocab, &error))
+        fail("%s has a wrong setting: %s", file.origin, error.message);
+    Json saved = as_saved(&settings);
+    json_free(&file);
+    settings_free(&settings);
+    return saved;
+}
+
+// The flag that a key stands for, or NULL if runs that differ in it may still be compared.
+static const Flag *flag_that_counts(const char *key) {
+    char *name = heap_format("%s", key);
+    for (char *c = strchr(name, '_'); c; c = strchr(c, '_')) *c = '-';
+    const Flag *flag = flag_find(name);
+    free(name);
+    if (flag == flag_find("eval-batches")) return flag; // chooses the text that is scored
+    if (!flag || flag->group == GROUP_OUTPUT || flag == flag_find("disk-dir")) return NULL;
+    return flag == flag_find("model") ? NULL : flag; // the numbers of its shape count instead
+}
+
+// A new string.
+static char *value_text(const Json *value) {
+    if (value->type != JSON_NULL && value->text) return heap_format("%s", value->text);
+    char *text = heap_format("%s", value->count ? value->items[0].text : "none");
+    for (int64_t i = 1; i < value->count; i++) {
+        char *longer = heap_format("%s, %s", text, value->items[i].text);
+        free(text);
+        text = longer;
+    }
+    return text;
+}
+
+static void check_same_settings(const char *folder, const Json *saved, const Json *wanted) {
+    for (const Json *value = wanted->items; value < wanted->items + wanted->count; value++) {
+        const Flag *flag = flag_that_counts(value->key);
+        if (!flag) continue;
+        char *ours = value_text(value);
+        char *theirs = value_text(json_find(saved, value->key));
+        if (strcmp(ours, theirs) != 0)
+            fail("--%s is %s here, but %s in the run %s; give the same settings to go on, or "
+                 "choose another folder with --out",
+                 flag->name, ours, theirs, folder);
+        free(ours);
+        free(theirs);
+    }
+}
+
+// Only a checkpoint remembers what the text was.
+static void check_same_text(const char *folder, const Corpus *corpus) {
+    Json trainer = {0};
+    const Json *fingerprint;
+    Error error;
+    if (json_load_in(&trainer, folder, "latest/trainer.json", &error) &&
+        json_get(&fingerprint, &trainer, "data", JSON_ARRAY, &error) &&
+        !corpus_matches_fingerprint(corpus, fingerprint, &error))
+        fail("--data: %s; %s read other text, so choose another folder with --out", error.message,
+             folder);
+    json_free(&trainer);
+}
+
+static void check_earlier_run(const Inputs *inputs, int preset, int64_t seed) {
+    Settings settings = resolved_settings(inputs, preset, seed);
+    if (settings.resume) {
+        Json saved = load_saved(settings.resume, inputs->tokenizer.vocab);
+        Json wanted = as_saved(&settings);
+        check_same_settings(settings.resume, &saved, &wanted);
+        check_same_text(settings.resume, &inputs->corpus);
+        json_free(&saved);
+        json_free(&wanted);
+    }
+    run_folder_check(&settings);
+    settings_free(&settings);
+}
+
+// Every run in the folder counts, named this time or not, so that any of them may be compared
+// later.
+static void check_earlier_runs(const Inputs *inputs) {
+    const char *out = inputs->shared->out;
+    if (file_exists_in(out, "settings.json") || file_exists_in(out, "metrics.jsonl"))
+        fail("--out %s holds a single run, not a comparison; choose another folder", out);
+    Listing listing;
+    Error error;
+    if (!folder_list(&listing, out, &error)) fail("%s", error.message);
+    for (int64_t i = 0; i < listing.count; i++) {
+        char *suffix = strstr(listing.names[i], "-seed");
+        if (!suffix) continue;
+        *suffix = '\0';
+        const Preset *preset = preset_find(listing.names[i]);
+        const char *seed = suffix + strlen("-seed");
+        if (preset && seed[0] && seed[strspn(seed, "0123456789")] == '\0')
+            check_earlier_run(inputs, (int)(preset - presets), strtoll(seed, NULL, 10));
+    }
+    listing_free(&listing);
+}
+
+void comparison_check(Comparison *comparison, const Settings *shared) {
+    if (!shared->val_data && shared->val_fraction == 0)
+        fail_usage("--val-fraction 0 turns off the validation that compare judges by; give a "
+                   "fraction above 0, or --val-data");
+    if (shared->json && shared->sample_every)
+        fail_usage("--sample-every would print samples into the output of --json; leave out one");
+    Inputs inputs = {.shared = shared};
+    open_model(&inputs);
+    check_presets(comparison, &inputs);
+    if (shared->out && file_exists(shared->out)) check_earlier_runs(&inputs);
+    corpus_close(&inputs.corpus);
+    model_folder_close(&inputs.init);
+}
