@@ -8,10 +8,15 @@ typedef struct {
     double x, y;
 } Point;
 
+// `share` of the way from one point to another.
+static inline Point point_between(Point from, Point to, double share) {
+    return (Point){from.x + share * (to.x - from.x), from.y + share * (to.y - from.y)};
+}
+
 typedef struct {
     uint32_t color; // 0xRRGGBB
     double width, opacity;
-    bool dashed;
+    double dash, gap; // lengths along the line; with no gap it is solid
 } Pen;
 
 // Which part of a text lies at its position.
@@ -24,12 +29,12 @@ typedef struct {
 } Lettering;
 
 #define CANVAS_INK 0x222222U
-#define CANVAS_LETTER_WIDTH 0.62 // a generous mean, as a share of the text's size
 
 typedef struct Canvas Canvas;
 struct Canvas {
     void (*polyline)(Canvas *canvas, const Point *points, int count, Pen pen);
-    void (*ring)(Canvas *canvas, Point center, double radius, Pen pen); // white inside
+    void (*polygon)(Canvas *canvas, const Point *points, int count, uint32_t color); // filled
+    void (*ring)(Canvas *canvas, Point center, double radius, Pen pen);              // white inside
     // `at` is halfway up the letters. The text may hold any bytes.
     void (*text)(Canvas *canvas, Point at, const char *text, Lettering lettering);
     // Replaces the file atomically, and frees the canvas whatever the outcome.
@@ -42,3 +47,4 @@ static inline void canvas_line(Canvas *canvas, Point from, Point to, Pen pen) {
 
 // A white page.
 Canvas *canvas_open_svg(int width, int height);
+Canvas *canvas_open_png(int width, int height); // with twice as many pixels each way, to be sharp

@@ -21,17 +21,26 @@ static FILE *stream_of(Canvas *canvas) {
 static void end_with_pen(FILE *stream, Pen pen) {
     fprintf(stream, " stroke=\"#%06x\" stroke-width=\"%g\"", (unsigned)pen.color, pen.width);
     if (pen.opacity < 1) fprintf(stream, " stroke-opacity=\"%g\"", pen.opacity);
-    if (pen.dashed) fputs(" stroke-dasharray=\"6 4\"", stream);
+    if (pen.gap > 0) fprintf(stream, " stroke-dasharray=\"%g %g\"", pen.dash, pen.gap);
     fputs("/>\n", stream);
 }
 
-static void svg_polyline(Canvas *canvas, const Point *points, int count, Pen pen) {
-    FILE *stream = stream_of(canvas);
-    fputs("<polyline points=\"", stream);
+static void begin_with_points(FILE *stream, const char *element, const Point *points, int count) {
+    fprintf(stream, "<%s points=\"", element);
     for (int i = 0; i < count; i++)
         fprintf(stream, "%s%.1f,%.1f", i > 0 ? " " : "", points[i].x, points[i].y);
-    fputs("\" fill=\"none\"", stream);
-    end_with_pen(stream, pen);
+    fputc('"', stream);
+}
+
+static void svg_polyline(Canvas *canvas, const Point *points, int count, Pen pen) {
+    begin_with_points(stream_of(canvas), "polyline", points, count);
+    fputs(" fill=\"none\"", stream_of(canvas));
+    end_with_pen(stream_of(canvas), pen);
+}
+
+static void svg_polygon(Canvas *canvas, const Point *points, int count, uint32_t color) {
+    begin_with_points(stream_of(canvas), "polygon", points, count);
+    fprintf(stream_of(canvas), " fill=\"#%06x\"/>\n", (unsigned)color);
 }
 
 static void svg_ring(Canvas *canvas, Point center, double radius, Pen pen) {
@@ -75,13 +84,13 @@ static bool svg_save_and_free(Canvas *canvas, const char *path, Error *error) {
 
 Canvas *canvas_open_svg(int width, int height) {
     Svg *svg = heap_allocate(1, sizeof *svg);
-    svg->canvas = (Canvas){svg_polyline, svg_ring, svg_text, svg_save_and_free};
+    svg->canvas = (Canvas){svg_polyline, svg_polygon, svg_ring, svg_text, svg_save_and_free};
     svg->stream = open_memstream(&svg->text, &svg->bytes);
     if (!svg->stream) fail("out of memory while drawing a figure");
     fprintf(svg->stream,
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
             "viewBox=\"0 0 %d %d\" font-family=\"Helvetica, Arial, sans-serif\" fill=\"#%06x\" "
-            "stroke-linejoin=\"round\">\n"
+            "stroke-linejoin=\"round\" stroke-linecap=\"round\">\n"
             "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n",
             width, height, width, height, CANVAS_INK);
     return &svg->canvas;

@@ -2,10 +2,13 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
+
+#include "core/heap.h"
 
 enum { MOST_INTERVALS = 9, TICK_LENGTH = 4, LABEL_SIZE = 12, TITLE_SIZE = 14 };
 
-static const Pen grid_pen = {.color = 0xe8e8e8, .width = 1, .opacity = 1};
+static const Pen grid_pen = {.color = CANVAS_INK, .width = 1, .opacity = 0.1};
 static const Pen axis_pen = {.color = CANVAS_INK, .width = 1, .opacity = 1};
 
 // The least of 1, 2 or 5 times a power of ten that is at least `value`.
@@ -80,4 +83,27 @@ void panel_draw(Canvas *canvas, const Panel *panel) {
     title.upward = true;
     canvas->text(canvas, (Point){left - PANEL_LEFT_MARGIN + TITLE_SIZE, (panel->top + bottom) / 2},
                  panel->y.title, title);
+}
+
+// Where `end` lies; or, if that is outside, where the line to it from `other` leaves the panel.
+static Point place_within(const Panel *panel, Point end, Point other) {
+    double y = fmin(fmax(end.y, panel->y.low), panel->y.high);
+    double x = y == end.y ? end.x : point_between(other, end, (y - other.y) / (end.y - other.y)).x;
+    return panel_place(panel, x, y);
+}
+
+void panel_draw_curve(Canvas *canvas, const Panel *panel, const Point *values, int count, Pen pen) {
+    Point *stretch = heap_allocate(count, sizeof *stretch); // since the line last came in
+    int length = 0;
+    for (int i = 1; i < count; i++) {
+        Point from = values[i - 1], to = values[i];
+        if (fmin(from.y, to.y) > panel->y.high || fmax(from.y, to.y) < panel->y.low) continue;
+        if (length == 0) stretch[length++] = place_within(panel, from, to);
+        stretch[length++] = place_within(panel, to, from);
+        if (i == count - 1 || to.y < panel->y.low || to.y > panel->y.high) {
+            canvas->polyline(canvas, stretch, length, pen);
+            length = 0;
+        }
+    }
+    free(stretch);
 }

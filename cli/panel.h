@@ -25,3 +25,6 @@ Point panel_place(const Panel *panel, double x, double y);
 
 // The grid, the axes, their labels and their titles.
 void panel_draw(Canvas *canvas, const Panel *panel);
+
+// A line through pairs of finite values, cut where it passes above or below the panel.
+void panel_draw_curve(Canvas *canvas, const Panel *panel, const Point *values, int count, Pen pen);

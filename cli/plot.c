@@ -1,46 +1,40 @@
+// The figure of runs: each one's training loss, raw and smoothed, and its validation loss.
 #include "cli/plot.h"
 
-#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/panel.h"
+#include "cli/plot_parts.h"
 #include "core/heap.h"
 
 enum { PANEL_WIDTH = 620, PANEL_HEIGHT = 380, MARGIN = 20 };
-enum { LEGEND_GAP = 36, LEGEND_ROW = 20, LEGEND_SIZE = 13, SWATCH = 26, NAME_BYTES = 40 };
+enum { NAME_BYTES = 40 };
 enum { MOST_POINTS = 600, MOST_RINGS = 50 }; // for each curve, however long
 #define RING_RADIUS 3.0
-
-// Okabe and Ito's colours, which colour-blind readers can tell apart. Yellow, the faintest on
-// white, comes last.
-static const uint32_t palette[] = {0x0072b2, 0xd55e00, 0x009e73, 0xcc79a7,
-                                   0xe69f00, 0x56b4e9, 0x000000, 0xf0e442};
 
 typedef enum { MARK_RAW, MARK_SMOOTHED, MARK_VALIDATION, MARK_COUNT } Mark;
 
 static const char *const mark_names[MARK_COUNT] = {"training", "training, smoothed", "validation"};
 
-static Pen pen_for(Mark mark, uint32_t color) {
-    if (mark == MARK_RAW) return (Pen){.color = color, .width = 1, .opacity = 0.25};
-    return (Pen){.color = color, .width = mark == MARK_SMOOTHED ? 2 : 1.5, .opacity = 1};
+// Only the smoothed line takes the dashes of the run's pen.
+static Pen pen_for(Mark mark, Pen pen) {
+    if (mark == MARK_RAW) return (Pen){.color = pen.color, .width = 1, .opacity = 0.25};
+    if (mark == MARK_VALIDATION) return (Pen){.color = pen.color, .width = 1.5, .opacity = 1};
+    return pen;
 }
 
-// When the colours run out, they come again in dashes.
 static Pen run_pen(Mark mark, int run) {
-    Pen pen = pen_for(mark, palette[run % LENGTH(palette)]);
-    pen.dashed = mark == MARK_SMOOTHED && run / LENGTH(palette) % 2 == 1;
-    return pen;
+    return pen_for(mark, plot_pen(run));
 }
 
 // A copy without the losses that are not finite in fp32.
 static Curve finite_part(Curve curve) {
     Curve finite = {heap_allocate(curve.count, sizeof(CurvePoint)), 0};
     for (int64_t i = 0; i < curve.count; i++)
-        if (fabs(curve.points[i].loss) <= (double)FLT_MAX)
-            finite.points[finite.count++] = curve.points[i];
+        if (plot_can_draw(curve.points[i].loss)) finite.points[finite.count++] = curve.points[i];
     return finite;
 }
 
@@ -75,11 +69,6 @@ static Point place(const Panel *panel, CurvePoint point) {
     return panel_place(panel, point.step, point.loss);
 }
 
-// Number `pick` of `picks` evenly spread points, of which the first and the last are two.
-static int64_t spread(int64_t pick, int64_t picks, int64_t count) {
-    return picks > 1 ? pick * (count - 1) / (picks - 1) : 0;
-}
-
 // A long curve is cut into stretches, and each keeps its lowest and highest point: no spike is
 // lost.
 static void draw_raw(Canvas *canvas, const Panel *panel, Curve curve, Pen pen) {
@@ -100,21 +89,12 @@ static void draw_raw(Canvas *canvas, const Panel *panel, Curve curve, Pen pen) {
     if (count > 1) canvas->polyline(canvas, points, count, pen);
 }
 
-// The mean over a window centred on the point, so that it does not lag. The window narrows toward
-// the start, where the loss falls fast.
-static CurvePoint smoothed(Curve curve, int64_t center) {
-    int64_t reach = smaller(divide_up(curve.count, 80), center / 4);
-    int64_t end = smaller(center + reach + 1, curve.count);
-    double sum = 0;
-    for (int64_t i = center - reach; i < end; i++) sum += curve.points[i].loss;
-    return (CurvePoint){curve.points[center].step, sum / (double)(end - (center - reach))};
-}
-
 static void draw_smoothed(Canvas *canvas, const Panel *panel, Curve curve, Pen pen) {
     Point points[MOST_POINTS];
+    int64_t reach = divide_up(curve.count, 80);
     int count = (int)smaller(curve.count, MOST_POINTS);
     for (int i = 0; i < count; i++)
-        points[i] = place(panel, smoothed(curve, spread(i, count, curve.count)));
+        points[i] = place(panel, plot_smoothed(curve, plot_pick(i, count, curve.count), reach));
     if (count > 1) canvas->polyline(canvas, points, count, pen);
     if (count == 1) canvas->ring(canvas, points[0], pen.width / 2, pen); // a dot
 }
@@ -122,8 +102,8 @@ static void draw_smoothed(Canvas *canvas, const Panel *panel, Curve curve, Pen p
 static void draw_validation(Canvas *canvas, const Panel *panel, Curve curve, Pen pen) {
     int64_t count = smaller(curve.count, MOST_RINGS);
     for (int64_t i = 0; i < count; i++)
-        canvas->ring(canvas, place(panel, curve.points[spread(i, count, curve.count)]), RING_RADIUS,
-                     pen);
+        canvas->ring(canvas, place(panel, curve.points[plot_pick(i, count, curve.count)]),
+                     RING_RADIUS, pen);
 }
 
 typedef struct {
@@ -144,15 +124,16 @@ static void draw_legend_row(Canvas *canvas, double left, int row, const char *te
                             Pen pen) {
     double y = MARGIN + LEGEND_ROW * (row + 0.5);
     if (mark == MARK_VALIDATION)
-        canvas->ring(canvas, (Point){left + SWATCH / 2.0, y}, RING_RADIUS, pen);
+        canvas->ring(canvas, (Point){left + LEGEND_SWATCH / 2.0, y}, RING_RADIUS, pen);
     else
-        canvas_line(canvas, (Point){left, y}, (Point){left + SWATCH, y}, pen);
-    canvas->text(canvas, (Point){left + SWATCH + LEGEND_SIZE / 2.0, y}, text,
-                 (Lettering){.size = LEGEND_SIZE});
+        canvas_line(canvas, (Point){left, y}, (Point){left + LEGEND_SWATCH, y}, pen);
+    plot_legend_text(canvas, (Point){left, y}, text);
 }
 
 // The runs' colours, an empty row, and what the marks mean.
 static void draw_legend(Canvas *canvas, double left, const RunCurves *runs, int count) {
+    Pen grey = plot_pen(0);
+    grey.color = 0x555555;
     bool has_validation = false;
     for (int run = 0; run < count; run++) {
         draw_legend_row(canvas, left, run, label_of(&runs[run]).text, MARK_SMOOTHED,
@@ -162,14 +143,14 @@ static void draw_legend(Canvas *canvas, double left, const RunCurves *runs, int 
     for (int mark = 0; mark < MARK_COUNT; mark++)
         if (mark != MARK_VALIDATION || has_validation)
             draw_legend_row(canvas, left, count + 1 + mark, mark_names[mark], (Mark)mark,
-                            pen_for((Mark)mark, 0x555555));
+                            pen_for((Mark)mark, grey));
 }
 
 static int legend_width(const RunCurves *runs, int count) {
-    int64_t letters = (int64_t)strlen(mark_names[MARK_SMOOTHED]);
+    int64_t width = plot_legend_width(mark_names[MARK_SMOOTHED]);
     for (int run = 0; run < count; run++)
-        letters = larger(letters, (int64_t)strlen(label_of(&runs[run]).text));
-    return SWATCH + (int)((double)(letters + 1) * CANVAS_LETTER_WIDTH * LEGEND_SIZE);
+        width = larger(width, plot_legend_width(label_of(&runs[run]).text));
+    return (int)width;
 }
 
 // One kind of mark at a time, so that no run's faint line covers another's strong one.
@@ -193,7 +174,7 @@ bool plot_write_losses(const char *path, const RunCurves *runs, int count, Error
     int legend_left = PANEL_LEFT_MARGIN + PANEL_WIDTH + LEGEND_GAP;
     int legend_height = LEGEND_ROW * (count + 1 + MARK_COUNT);
     int height = MARGIN + (int)larger(PANEL_HEIGHT + PANEL_BOTTOM_MARGIN, legend_height);
-    Canvas *canvas = canvas_open_svg(legend_left + legend_width(runs, count), height);
+    Canvas *canvas = plot_open_canvas(path, legend_left + legend_width(runs, count), height);
     draw_losses(canvas, finite, count);
     draw_legend(canvas, legend_left, finite, count);
 

@@ -17,4 +17,5 @@ typedef struct {
 } PresetCurves;
 
 // Each preset's mean loss, and its gap to the first preset against the spread between seeds.
+// There is at least one preset.
 bool plot_write_comparison(const char *path, const PresetCurves *presets, int count, Error *error);
