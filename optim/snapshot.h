@@ -11,6 +11,8 @@ typedef struct {
     SourceTensor *tensors;
     const Home **homes; // of each tensor
     const Backend *device;
+    const TensorPlan *plans; // [plan_count], in a snapshot of the state
+    int plan_count;
 } Snapshot;
 
 // Every tensor's master, or its weights if it is frozen.
@@ -21,7 +23,8 @@ Snapshot *snapshot_of_state(const TensorPlan *plans, int count, const Backend *d
 
 void snapshot_destroy(Snapshot *snapshot);
 
-// Both check every name, type and shape before they change anything.
+// Both check every name, type and shape before they change anything, and every number as it
+// comes. What was saved under other encodings is converted, as optim/convert.h describes.
 bool snapshot_load_weights(const TensorPlan *plans, int count, const Backend *device,
                            const TensorSource *source, Error *error);
 bool snapshot_load_state(const Snapshot *state, const TensorSource *source, Error *error);

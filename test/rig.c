@@ -1,5 +1,7 @@
 #include "test/rig.h"
 
+#include <unistd.h>
+
 #include "core/philox.h"
 #include "test/test.h"
 
@@ -19,6 +21,7 @@ OptimizerSettings rig_settings(const char *preset) {
     OptimizerSettings settings = optimizer_default_settings();
     settings.variant = preset_find(preset)->variant;
     settings.rule.weight_decay = 0.1;
+    settings.disk_folder = ".";
     return settings;
 }
 
@@ -103,6 +106,7 @@ static Rig *rig_create(const OptimizerSettings *settings, const Tensor *tensors,
     CHECK_THAT(optimizer_check_settings(settings, &error), "%s", error.message);
     Rig *rig = test_allocate(1, sizeof *rig);
     rig->count = count;
+    rig->gradient = rig_gradient;
     rig->tensors = memcpy(test_allocate(count, sizeof(Tensor)), tensors, count * sizeof(Tensor));
     rig->outgoing = test_allocate(count, sizeof(Array));
     rig->optimizer = optimizer_create(settings, rig->tensors, count);
@@ -156,7 +160,7 @@ StepOutcome rig_step_scaled(Rig *rig, int64_t step, float factor) {
             int64_t size = tensor_size(&rig->tensors[i]);
             CHECK_EQUAL(gradient.format, rig->outgoing[i].format);
             for (int64_t e = 0; e < size; e++)
-                array_store(rig->outgoing[i], e, factor * rig_gradient(step, i, e));
+                array_store(rig->outgoing[i], e, factor * rig->gradient(step, i, e));
             rig->device->copy(gradient.data, rig->outgoing[i].data,
                               size * format_bytes(gradient.format), STREAM_COMPUTE);
         }
@@ -183,12 +187,30 @@ Result rig_result(Rig *rig) {
     return result;
 }
 
+static bool try_resume(Rig *rig, Result result, Error *error) {
+    if (!optimizer_load_weights(rig->optimizer, &result.masters->source, error)) return false;
+    return !result.state ||
+           optimizer_load_state(rig->optimizer, &result.state->source, result.updates, error);
+}
+
 void rig_resume(Rig *rig, Result result) {
     Error error;
-    CHECK_THAT(
-        optimizer_load_weights(rig->optimizer, &result.masters->source, &error) &&
-            optimizer_load_state(rig->optimizer, &result.state->source, result.updates, &error),
-        "%s", error.message);
+    CHECK_THAT(try_resume(rig, result, &error), "%s", error.message);
+}
+
+const char *rig_resume_aloud(Rig *rig, Result result) {
+    FILE *file = fopen("notices", "w");
+    int original = dup(STDERR_FILENO);
+    CHECK(file && original >= 0 && dup2(fileno(file), STDERR_FILENO) >= 0);
+    notice_set_quiet(false);
+    Error error;
+    bool loaded = try_resume(rig, result, &error);
+    notice_set_quiet(true);
+    dup2(original, STDERR_FILENO);
+    close(original);
+    fclose(file);
+    CHECK_THAT(loaded, "%s", error.message);
+    return test_read_file(NULL, "notices");
 }
 
 void result_check_same(Result found, Result wanted) {
@@ -196,6 +218,11 @@ void result_check_same(Result found, Result wanted) {
     saved_check_same(found.state, wanted.state, "state");
     saved_check_same(found.masters, wanted.masters, "masters");
     saved_check_same(found.weights, wanted.weights, "device's weights");
+}
+
+Observed result_observed(Result result, const OptimizerSettings *settings) {
+    return (Observed){settings, &result.masters->source, &result.state->source,
+                      &result.weights->source, result.updates};
 }
 
 Result result_of_run(const OptimizerSettings *settings, int64_t steps, const Backend *device,

@@ -4,6 +4,7 @@
 
 #include "optim/optimizer.h"
 #include "optim/presets.h"
+#include "test/reference_state.h"
 
 #define RIG_LR 0.01
 
@@ -14,6 +15,7 @@ typedef struct {
     Optimizer *optimizer;
     Arena arena;
     Array *outgoing; // [count], pinned: each gradient on its way to the device
+    float (*gradient)(int64_t step, int tensor, int64_t element); // at first, rig_gradient
 } Rig;
 
 // A source whose bytes are in host memory, which lasts until the test ends.
@@ -57,7 +59,10 @@ typedef struct {
 
 Result rig_result(Rig *rig);
 void rig_resume(Rig *rig, Result result);
+// The same, and returns the notices that it printed. The result may lack its state.
+const char *rig_resume_aloud(Rig *rig, Result result);
 void result_check_same(Result found, Result wanted);
+Observed result_observed(Result result, const OptimizerSettings *settings);
 
 // The result of steps 1 to `steps` on rig_tensors.
 Result result_of_run(const OptimizerSettings *settings, int64_t steps, const Backend *device,

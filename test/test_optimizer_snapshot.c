@@ -1,6 +1,4 @@
 // What the optimizer gives to a checkpoint, and what it accepts from one.
-#include <unistd.h>
-
 #include "cpu/cpu.h"
 #include "test/rig.h"
 #include "test/test.h"
@@ -102,58 +100,117 @@ QUICK_TEST(optimizer_kahan_residual_starts_with_what_bf16_dropped) {
 }
 
 // What loading the weights prints.
-static const char *notices_of_loading(const char *preset, const Saved *weights) {
+static const char *notices_of_loading(const char *preset, Saved *weights) {
     Rig *rig = open_preset(preset, rig_tensors, RIG_TENSOR_COUNT);
-    FILE *file = fopen("notices", "w");
-    int original = dup(STDERR_FILENO);
-    CHECK(file && original >= 0 && dup2(fileno(file), STDERR_FILENO) >= 0);
-    notice_set_quiet(false);
-    Error error;
-    bool loaded = optimizer_load_weights(rig->optimizer, &weights->source, &error);
-    dup2(original, STDERR_FILENO);
-    close(original);
-    fclose(file);
-    CHECK_THAT(loaded, "%s", error.message);
+    const char *notices = rig_resume_aloud(rig, (Result){.masters = weights});
     rig_close(rig);
-    return test_read_file(NULL, "notices");
+    return notices;
 }
 
 QUICK_TEST(optimizer_says_when_16_bit_weights_become_fp32_masters) {
-    const Saved *narrow = result_of_preset("bf16").masters;
+    Saved *narrow = result_of_preset("bf16").masters;
     CHECK_CONTAINS(notices_of_loading("mixed", narrow), "saved.safetensors holds 16-bit weights");
     CHECK(!*notices_of_loading("bf16", narrow));
     CHECK(!*notices_of_loading("mixed", result_of_preset("mixed").masters)); // one is frozen
     cpu->close();
 }
 
-// Why the source is refused, which must change nothing.
+// ---- Damaged checkpoints ----
+
+// Why the source is refused. A wrong name or shape must change nothing.
 static const char *refusal(const char *preset, const Saved *saved, bool as_state) {
     static Error error;
     Rig *rig = open_preset(preset, rig_tensors, RIG_TENSOR_COUNT);
     Result before = rig_result(rig);
     CHECK(as_state ? !optimizer_load_state(rig->optimizer, &saved->source, 1, &error)
                    : !optimizer_load_weights(rig->optimizer, &saved->source, &error));
-    result_check_same(rig_result(rig), before);
+    if (!strstr(error.message, ": element ")) result_check_same(rig_result(rig), before);
     rig_close(rig);
     CHECK_CONTAINS(error.message, "saved.safetensors");
     return error.message;
 }
 
+static int index_of(const Saved *saved, const char *name) {
+    int index = source_find(&saved->source, name);
+    CHECK_THAT(index >= 0, "there is no %s", name);
+    return index;
+}
+
 QUICK_TEST(optimizer_refuses_a_checkpoint_that_does_not_fit) {
     Result plain = result_of_preset("adamw");
-    CHECK_CONTAINS(refusal("4bit", plain.state, true), "tall.m is encoded as \"fp32\"");
-    CHECK_CONTAINS(refusal("factored", plain.state, true), "tall.v.row is missing");
-    CHECK_CONTAINS(refusal("bf16", result_of_preset("kahan").state, true),
-                   "no place for the tensor tall.k");
-
-    SourceTensor *last = &plain.state->tensors[plain.state->source.count - 1];
+    SourceTensor *last = &plain.state->tensors[index_of(plain.state, "even.v")];
     last->type = ELEMENT_BF16;
     CHECK_CONTAINS(refusal("adamw", plain.state, true), "even.v is 256 x 32 bf16");
     last->type = ELEMENT_FP32;
     last->rows--;
-    CHECK_CONTAINS(refusal("adamw", plain.state, true), "even.v is 255 x 32 fp32");
+    CHECK_CONTAINS(refusal("4bit", plain.state, true), "even.v is 255 x 32 fp32");
 
     plain.masters->source.count--;
     CHECK_CONTAINS(refusal("adamw", plain.masters, false), "even is missing");
+    cpu->close();
+}
+
+QUICK_TEST(optimizer_refuses_a_state_that_lacks_any_one_array) {
+    cpu = cpu_open(cpu_best_isa(), 1);
+    OptimizerSettings savers[] = {rig_settings("kahan"), rig_settings("4bit"),
+                                  rig_settings("factored")};
+    savers[0].rule.amsgrad = true;
+    savers[2].variant.moment1 = ENCODING_NONE;
+    for (int i = 0; i < LENGTH(savers); i++) {
+        Saved *state = result_of_run(&savers[i], 1, cpu, cpu).state;
+        for (SourceTensor *lost = state->tensors; strncmp(lost->name, "tall", 4) == 0; lost++) {
+            char wanted[2 * TENSOR_NAME_BYTES];
+            snprintf(wanted, sizeof wanted, "%s is missing", lost->name);
+            lost->name[0] = 'w';
+            CHECK_CONTAINS(refusal("adamw", state, true), wanted);
+            lost->name[0] = 't';
+        }
+    }
+    cpu->close();
+}
+
+QUICK_TEST(optimizer_refuses_a_state_with_a_wrong_label_or_a_stray_array) {
+    static const char *const cases[][3] = {
+        {"tall.m", "3bit", "tall.m has the unknown encoding \"3bit\""},
+        {"tall.m", "factored", "tall.m has the unknown encoding"},
+        {"tall.v", "none", "tall.v has the unknown encoding"},
+        {"tall.m", "8bit", "tall.m is 1 x 5569 bytes, but should be 1 x 11137"},
+        {"tall.v.col", "factored", "tall.v.col is encoded as \"factored\", not as 4bit"},
+        {"tall.m", "none", "tall.m is 1 x 5569 bytes"},
+    };
+    for (int i = 0; i < LENGTH(cases); i++) {
+        Saved *state = result_of_preset("4bit").state;
+        SourceTensor *entry = &state->tensors[index_of(state, cases[i][0])];
+        snprintf(entry->encoding, sizeof entry->encoding, "%s", cases[i][1]);
+        CHECK_CONTAINS(refusal("adamw", state, true), cases[i][2]);
+    }
+    Saved *state = result_of_preset("4bit").state;
+    for (int i = index_of(state, "tall.v"); i <= index_of(state, "tall.v.col"); i++)
+        snprintf(state->tensors[i].encoding, sizeof state->tensors[i].encoding, "factored");
+    CHECK_CONTAINS(refusal("adamw", state, true), "no place for the tensor tall.v;");
+    cpu->close();
+}
+
+QUICK_TEST(optimizer_refuses_numbers_that_no_run_stores) {
+    static const struct {
+        const char *preset, *array;
+        float value;
+    } cases[] = {
+        {"adamw", "even.m", NAN},       {"adamw", "even.v", INFINITY},
+        {"adamw", "even.v", -1e-9F},    {"bf16", "even.v", -1},
+        {"kahan", "even.k", NAN},       {"8bit", "even.m.scale", -INFINITY},
+        {"8bit", "even.v.scale", -1},   {"4bit", "even.v.row", -1},
+        {"factored", "even.v.col", -1}, {"factored", "even.v.row", NAN},
+    };
+    for (int i = 0; i < LENGTH(cases); i++) {
+        Saved *state = result_of_preset(cases[i].preset).state;
+        int index = index_of(state, cases[i].array);
+        array_store((Array){state->bytes[index], (Format)state->tensors[index].type}, 5,
+                    cases[i].value);
+        char wanted[2 * TENSOR_NAME_BYTES];
+        snprintf(wanted, sizeof wanted, "element 5 of the tensor %s is", cases[i].array);
+        CHECK_CONTAINS(refusal(cases[i].preset, state, true), wanted);
+        CHECK_CONTAINS(refusal("minimal", state, true), wanted);
+    }
     cpu->close();
 }

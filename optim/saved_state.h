@@ -1,0 +1,30 @@
+// A tensor's state as a checkpoint holds it: which arrays, under which names and in which shapes.
+// Each array is labelled with its encoding, so the file alone says which recipe saved it, and a
+// file that fits no recipe is damaged.
+#pragma once
+
+#include "core/source.h"
+#include "optim/plan.h"
+
+// The arrays: each StateArray but the master, which is saved with the weights, and the margins.
+enum { SAVED_ROW = STATE_ARRAY_COUNT, SAVED_COLUMN, SAVED_ARRAY_COUNT };
+
+typedef struct {
+    const TensorSource *source;
+    Recipe recipe;                // its master tells only whether it was MASTER_KAHAN
+    int index[SAVED_ARRAY_COUNT]; // in the source, or -1
+} SavedState;
+
+// Describes one array of a trained tensor. False if the recipe has no such array.
+bool saved_state_entry(SourceTensor *out, const Tensor *tensor, Recipe recipe, int array);
+
+// Where the plan keeps that array.
+const Home *saved_state_home(const TensorPlan *plan, int array);
+
+// Fills out[i] for each trained plans[i]. The source must hold their recipes' arrays and no other.
+bool saved_state_find(SavedState *out, const TensorPlan *plans, int count,
+                      const TensorSource *source, Error *error);
+
+// Reads packed bytes, and refuses numbers that no run stores.
+bool saved_state_read(void *out, const SavedState *saved, int array, int64_t offset, int64_t bytes,
+                      Error *error);
