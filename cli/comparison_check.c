@@ -99,7 +99,7 @@ static Json load_saved(const char *folder, int64_t tokenizer_vocab) {
     if (!settings_parse(&settings, 1, (char *[]){program, NULL}, &error) ||
         !json_load_in(&file, folder, "settings.json", &error) ||
         !settings_inherit(&settings, &is_usage, &file, &error))
-        fail("%s", error.message);
+        fail("%s; remove %s to train it again", error.message, folder);
     if (!settings_resolve(&settings, NULL, tokenizer_vocab, &error))
         fail("%s has a wrong setting: %s", file.origin, error.message);
     Json saved = as_saved(&settings);
