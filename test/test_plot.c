@@ -197,8 +197,14 @@ QUICK_TEST(plot_png_marks_cover_their_areas) {
     Picture picture = read_png("marks.png");
     CHECK(picture.width == 120 && picture.height == 120);
     CHECK(memcmp(&picture.pixels[3 * (8 * 120 + 40)], "\x00\x72\xb2", 3) == 0);
-    const double areas[] = {160,       (2 * hypot(40, 6) + M_PI) / 2,   5 * (10 + M_PI),
-                            12 * M_PI, 4.5 * 1.72 + 0.86 * 0.86 * M_PI, 300};
+    const double areas[] = {
+        40 * 8 / 2.0,                                           // the triangle
+        (2 * hypot(40, 6) + M_PI) / 2,                          // the line, half opaque
+        5 * (10 + M_PI),                                        // five dashes
+        (4 * 4 - 2 * 2) * M_PI,                                 // the ring
+        (4.5 * 1.72 + 0.86 * 0.86 * M_PI) * (1 - 0x22 / 255.0), // the hyphen, in dark grey
+        60 * 5, // what the page holds of the rectangle
+    };
     for (int band = 0; band < LENGTH(areas); band++) {
         test_note("band %d", band);
         CHECK_NEAR(ink_in_band(&picture, band), areas[band], 0.02 * areas[band]);
