@@ -2,10 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/statvfs.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "core/heap.h"
@@ -159,8 +160,12 @@ static int open_nameless(const char *folder) {
 
 static void reserve(int descriptor, const char *folder, int64_t bytes) {
     // Ask first: a reservation that fails fills the disk for a moment, for every other program too.
-    struct statvfs disk;
-    if (fstatvfs(descriptor, &disk) == 0 && disk.f_blocks > 0) {
+    struct statfs disk;
+    if (fstatfs(descriptor, &disk) == 0 && disk.f_blocks > 0) {
+        if (disk.f_type == TMPFS_MAGIC)
+            notice("%s is itself in RAM, so --state disk saves none; choose another folder with "
+                   "--disk-dir",
+                   folder);
         double free_bytes = (double)disk.f_bavail * (double)disk.f_frsize;
         if (free_bytes < (double)bytes)
             fail("%s: the optimizer's state needs %.1f MiB of disk, but %.1f MiB is free; %s",

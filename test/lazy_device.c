@@ -10,6 +10,7 @@
 struct Event {
     Stream stream;
     int64_t position;
+    int64_t time; // on the simulated clock
 };
 
 typedef enum { WAIT, COPY, ZERO, SUM_SQUARES, CLIP, GATHER, CONCLUDE, UPDATE } TaskKind;
@@ -29,11 +30,14 @@ typedef struct {
 typedef struct {
     Task *tasks;
     int64_t queued, done, capacity;
+    int64_t time;  // when the queued work ends
+    bool in_batch; // it has a copy since its last record
 } Queue;
 
 LazyLog lazy_log;
 static const AdamWKernels *cpu_kernels;
 static Queue queues[STREAM_COUNT];
+static int64_t host_time;
 static struct {
     char *base;
     int64_t bytes;
@@ -75,6 +79,14 @@ static void check_on_device(const void *memory) {
 
 // ---- Streams ----
 
+// Work starts when the host has asked for it and its worker is free.
+static void spend(int64_t *time, Stream timeline_of, int64_t ticks) {
+    Timeline *timeline = &lazy_log.timelines[timeline_of];
+    *time = larger(*time, host_time) + ticks;
+    if (timeline->count < MOST_SPANS)
+        timeline->spans[timeline->count++] = (Span){*time - ticks, *time};
+}
+
 static void enqueue(Stream stream, Task task) {
     Queue *queue = &queues[stream];
     if (queue->queued == queue->capacity) {
@@ -85,7 +97,7 @@ static void enqueue(Stream stream, Task task) {
 }
 
 static Event end_of(Stream stream) {
-    return (Event){stream, queues[stream].queued};
+    return (Event){stream, queues[stream].queued, larger(queues[stream].time, host_time)};
 }
 
 static bool has_happened(Event event) {
@@ -97,16 +109,6 @@ static Task *next_task(Stream stream) {
     if (has_happened(end_of(stream))) return NULL;
     Task *task = &queues[stream].tasks[queues[stream].done];
     return task->kind == WAIT && !has_happened(task->event) ? NULL : task;
-}
-
-// Whether the stream is free to start work of this kind, past the waits that are over.
-static bool can_start(Stream stream, TaskKind kind) {
-    const Queue *queue = &queues[stream];
-    for (int64_t i = queue->done; i < queue->queued; i++) {
-        const Task *task = &queue->tasks[i];
-        if (task->kind != WAIT || !has_happened(task->event)) return task->kind == kind;
-    }
-    return false;
 }
 
 static void run(Task *task) {
@@ -127,13 +129,11 @@ static void run(Task *task) {
 
 // A stream runs in bursts, some of them long, so that any of the three may get far ahead.
 static void drain_until(Event event) {
+    host_time = larger(host_time, event.time);
     device_memory_set_reachable(true);
     while (!has_happened(event)) {
         Stream stream = test_random() % STREAM_COUNT;
         for (int burst = 1 << test_random() % 6; burst > 0 && next_task(stream); burst--) {
-            lazy_log.unordered += can_start(STREAM_UPLOAD, COPY) &&
-                                  can_start(STREAM_DOWNLOAD, COPY) &&
-                                  can_start(STREAM_COMPUTE, UPDATE);
             run(next_task(stream));
             queues[stream].done++;
             if (has_happened(event)) break;
@@ -167,13 +167,15 @@ static void lazy_event_destroy(Event *event) {
 
 static void lazy_record(Event *event, Stream stream) {
     *event = end_of(stream);
+    queues[stream].in_batch = false;
 }
 
 static void lazy_stream_wait(Stream stream, Event *event) {
+    queues[stream].time = larger(queues[stream].time, event->time);
     enqueue(stream, (Task){.kind = WAIT, .event = *event});
 }
 
-// There is no clock: a millisecond is one task of the compute stream.
+// A millisecond is one task of the compute stream.
 static double lazy_elapsed_ms(Event *start, Event *end) {
     CHECK(has_happened(*start) && has_happened(*end));
     return (double)(end->position - start->position);
@@ -185,6 +187,9 @@ static void lazy_copy(void *to, const void *from, int64_t bytes, Stream stream) 
     CHECK_THAT(up || down, "a stream's copy must be between device and pinned memory");
     CHECK(stream != (up ? STREAM_DOWNLOAD : STREAM_UPLOAD));
     lazy_log.bytes[stream] += bytes;
+    if (stream != STREAM_COMPUTE && !queues[stream].in_batch)
+        spend(&queues[stream].time, stream, TRANSFER_TICKS);
+    queues[stream].in_batch = true;
     enqueue(stream, (Task){.kind = COPY, .to = to, .from = from, .count = bytes});
 }
 
@@ -249,7 +254,21 @@ static void lazy_conclude(const UpdateRule *rule, const Chunk *chunk) {
 
 static void lazy_update(const UpdateRule *rule, const Chunk *chunks, int count) {
     lazy_log.updates++;
+    spend(&queues[STREAM_COMPUTE].time, STREAM_COMPUTE, UPDATE_TICKS);
     enqueue_chunks(UPDATE, rule, chunks, count);
+}
+
+static void host_update(const UpdateRule *rule, const Chunk *chunks, int count) {
+    spend(&host_time, STREAM_COMPUTE, UPDATE_TICKS);
+    cpu_kernels->update(rule, chunks, count);
+}
+
+const Backend *lazy_host(void) {
+    static AdamWKernels kernels;
+    static const Backend table = {.name = "the lazy device's host", .adamw = &kernels};
+    kernels = *cpu_kernels;
+    kernels.update = host_update;
+    return &table;
 }
 
 static void lazy_close(void) {

@@ -6,16 +6,33 @@
 
 #include "core/backend.h"
 
+// A simulated clock says when work would run if each stream went as fast as its events allow. A
+// batch's transfer is delayed, so that it takes longer than its update.
+enum { TRANSFER_TICKS = 3, UPDATE_TICKS = 2, MOST_SPANS = 64 };
+
+typedef struct {
+    int64_t start, end;
+} Span;
+
+// The first MOST_SPANS batches. On a copy stream, a batch is the copies between two records.
+typedef struct {
+    Span spans[MOST_SPANS];
+    int count;
+} Timeline;
+
 // What the device has been asked to do. A test may reset it.
 typedef struct {
     int64_t bytes[STREAM_COUNT]; // copied on each stream
     int host_waits;
-    int updates;   // calls of the update kernel
-    int unordered; // times that an upload, a download and an update were all free to run
+    int updates;                      // calls of the update kernel
+    Timeline timelines[STREAM_COUNT]; // the compute stream's has the updates, the host's too
 } LazyLog;
 
 extern LazyLog lazy_log;
 
 const Backend *lazy_device_open(const Backend *cpu);
+
+// The CPU's kernels, for a host whose updates take simulated time.
+const Backend *lazy_host(void);
 
 bool lazy_device_is_idle(void);
