@@ -128,7 +128,8 @@ static int64_t float_bytes(int64_t count) {
 
 static Home take_margin(Arena *arena, const TensorPlan *plan, int64_t count) {
     Space space = placement_route(plan->placement)->cpu_updates ? SPACE_HOST : SPACE_DEVICE;
-    return (Home){space, arena_take(arena, space, USE_MOMENTS, float_bytes(count))};
+    return (Home){.space = space,
+                  .data = arena_take(arena, space, USE_MOMENTS, float_bytes(count))};
 }
 
 Use plan_array_use(int array) {
