@@ -54,7 +54,10 @@ static ssize_t counted_write(int descriptor, const void *in, size_t bytes, off_t
 static void count_step(const char *preset, float gradient_factor) {
     Rig *rig = open_on_disk(preset, cpu);
     disk_calls = (DiskCalls){counted_read, counted_write};
-    for (int i = 0; i < DISK_DIRECTION_COUNT; i++) moved[i] = started[i] = 0;
+    for (int i = 0; i < DISK_DIRECTION_COUNT; i++) {
+        moved[i] = 0;
+        started[i] = 0;
+    }
     rig_step_scaled(rig, 1, gradient_factor);
     rig_close(rig);
 }
