@@ -77,7 +77,7 @@ QUICK_TEST(disk_step_takes_one_read_and_one_write_a_batch) {
     int64_t padding = (int64_t)started[DISK_WRITE] * DISK_PAGE;
     int64_t state = 4 * elements + elements + elements / 128 * 4;
     CHECK_NEAR(moved[DISK_WRITE], state, (double)padding);
-    CHECK_NEAR(moved[DISK_READ] - moved[DISK_WRITE], elements / 2, 2.0 * (double)padding);
+    CHECK_NEAR(moved[DISK_READ] - moved[DISK_WRITE], 0.5 * (double)elements, 2.0 * (double)padding);
     cpu->close();
 }
 
