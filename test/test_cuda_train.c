@@ -65,6 +65,34 @@ TEST(cuda_follows_the_cpu_with_dropout_and_odd_shapes) {
     check_follows_cpu("--dropout 0.2 --accumulate 2 --vocab 263 --optimizer mixed", FORMAT_BF16);
 }
 
+TEST(cuda_follows_the_cpu_in_fp16_and_with_other_gradient_formats) {
+    need_gpu();
+    check_follows_cpu("--precision fp16", FORMAT_FP16);
+    check_follows_cpu("--precision bf16 --grads fp32 --accumulate 2", FORMAT_BF16);
+    check_follows_cpu("--precision fp32 --grads bf16 --accumulate 2", FORMAT_BF16);
+}
+
+TEST(cuda_follows_the_cpu_with_frozen_tensors_and_other_rules) {
+    need_gpu();
+    check_follows_cpu("--freeze 'h.0.*' --freeze 'wpe.*' --freeze '*.bias'", FORMAT_FP32);
+    check_follows_cpu("--amsgrad --l2 --beta2 0.9", FORMAT_FP32);
+}
+
+TEST(cuda_disk_and_a_share_of_the_state_give_the_bits_of_mixed) {
+    need_gpu();
+    const char *flags = GPU_MODEL "--layers 1 --steps 3 --optimizer mixed --device cuda";
+    const char *placements[] = {"disk", "host --offload-fraction 0.5",
+                                "swap --offload-fraction 0.5",
+                                "disk --offload-fraction 0.5 --disk-fraction 0.5"};
+    test_train("%s --out mixed", flags);
+    for (int i = 0; i < LENGTH(placements); i++) {
+        test_note("--state %s", placements[i]);
+        test_train("%s --state %s --out moved", flags, placements[i]);
+        program_check_same_runs("mixed", "moved");
+        test_shell("rm -r moved");
+    }
+}
+
 // On hardware the seeds change nothing, and these are repeated runs.
 TEST(cuda_mixed_offload_and_swap_give_the_same_bits_in_any_stream_order) {
     need_gpu();

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
@@ -40,6 +41,19 @@ class Recipe:
     eps: float = 1e-8
     weight_decay: float = 0.1
     clip: float = 0.0
+    amsgrad: bool = False
+    l2: bool = False
+    maximize: bool = False
+    decay_all: bool = False
+    no_bias_correction: bool = False
+    freeze: str = ""
+
+    def flags(self):
+        return {
+            name: value
+            for name, value in asdict(self).items()
+            if value is not False and value != ""
+        }
 
     def rate(self, step):
         if step <= self.warmup:
@@ -48,13 +62,38 @@ class Recipe:
         return self.min_lr + (self.lr - self.min_lr) * (1 + math.cos(math.pi * progress)) / 2
 
 
+class UncorrectedAdamW(torch.optim.Optimizer):
+    """AdamW without its bias correction, for which PyTorch has no option."""
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            (weights,), (beta1, beta2) = group["params"], group["betas"]
+            state = self.state[weights]
+            state["m"] = beta1 * state.get("m", 0) + (1 - beta1) * weights.grad
+            state["v"] = beta2 * state.get("v", 0) + (1 - beta2) * weights.grad**2
+            weights *= 1 - group["lr"] * group["weight_decay"]
+            weights -= group["lr"] * state["m"] / (state["v"].sqrt() + group["eps"])
+
+
+def make_optimizer(trained, recipe):
+    groups = [
+        {"params": [p], "weight_decay": recipe.weight_decay * (recipe.decay_all or p.dim() == 2)}
+        for p in trained
+    ]
+    constants = {"betas": (recipe.beta1, recipe.beta2), "eps": recipe.eps}
+    if recipe.no_bias_correction:
+        return UncorrectedAdamW(groups, constants)
+    kind = torch.optim.Adam if recipe.l2 else torch.optim.AdamW
+    return kind(groups, amsgrad=recipe.amsgrad, maximize=recipe.maximize, **constants)
+
+
 def train_reference(model, recipe, text):
     """Returns each step's loss and gradient norm. It takes a step's rows in one pass."""
-    groups = [
-        {"params": [p], "weight_decay": recipe.weight_decay if p.dim() == 2 else 0}
-        for p in model.parameters()
-    ]
-    optimizer = torch.optim.AdamW(groups, betas=(recipe.beta1, recipe.beta2), eps=recipe.eps)
+    for name, weights in model.named_parameters():
+        weights.requires_grad = not fnmatch(name, recipe.freeze)
+    trained = [p for p in model.parameters() if p.requires_grad]
+    optimizer = make_optimizer(trained, recipe)
     windows = torch.tensor(list(text)).unfold(0, recipe.seq_len + 1, recipe.seq_len)
     batches = windows.split(recipe.batch * recipe.accumulate)[: recipe.steps]
     history = []
@@ -63,8 +102,8 @@ def train_reference(model, recipe, text):
         loss = mean_loss(model, batch)
         loss.backward()
         # PyTorch's own fp32 norm of a large tensor is less exact than ours.
-        norm = torch.cat([p.grad.flatten() for p in model.parameters()]).double().norm()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip or math.inf)
+        norm = torch.cat([p.grad.flatten() for p in trained]).double().norm()
+        torch.nn.utils.clip_grad_norm_(trained, recipe.clip or math.inf)
         for group in optimizer.param_groups:
             group["lr"] = recipe.rate(step)
         optimizer.step()
@@ -74,6 +113,9 @@ def train_reference(model, recipe, text):
 
 def movement_error(name, start, ours, theirs):
     found, wanted = ours - start, theirs - start
+    if not wanted.any():
+        assert not found.any(), f"{name} moved"
+        return 0
     if name.endswith("c_attn.bias"):
         # Softmax ignores the keys' bias, so its gradient is rounding noise, which Adam magnifies.
         found, wanted = found.view(3, -1)[::2], wanted.view(3, -1)[::2]
@@ -85,7 +127,7 @@ def compare_training(start, recipe, **flags):
     """Trains both from the model in the folder `start`, and returns the largest differences."""
     size = recipe.steps * recipe.batch * recipe.accumulate * recipe.seq_len + 1
     text = write_text(Path("text.txt"), size)
-    train(data="text.txt", order="sequential", val_fraction=0, out="run", **asdict(recipe), **flags)
+    train(data="text.txt", order="sequential", val_fraction=0, out="run", **recipe.flags(), **flags)
     reference = load_model(start)
     history = train_reference(reference, recipe, text)
     if recipe.clip:
@@ -132,6 +174,15 @@ def tests():
     variations = {
         "short_rows": replace(odd, seq_len=23),
         "other_constants": replace(odd, beta1=0.8, beta2=0.95, eps=1e-4, weight_decay=2.0),
+        # A short memory lets v fall below its maximum within ten steps.
+        "amsgrad": replace(odd, amsgrad=True, beta2=0.5),
+        "l2": replace(odd, l2=True, clip=1.0),
+        "maximize": replace(odd, maximize=True),
+        "maximize_l2": replace(odd, maximize=True, l2=True),
+        "decay_all": replace(odd, decay_all=True, weight_decay=2.0),
+        "no_bias_correction": replace(odd, no_bias_correction=True, lr=2e-4),
+        "frozen_layer": replace(odd, freeze="transformer.h.0.*", clip=1.0),
+        "frozen_embeddings": replace(odd, freeze="transformer.w?e.weight", clip=1.0),
     }
     for name, recipe in variations.items():
         yield f"training_{name}", partial(from_their_weights, ODD, recipe)
