@@ -6,6 +6,7 @@
 # make memcheck          every preset under Valgrind
 # make test-sanitize     the quick tests and every preset under ASan and UBSan
 # make test-arm          the kernels' tests on 64-bit Arm, emulated
+# make test-faults       planted faults must fail the tests
 # make test-oracle       training, checkpoints, eval and sample against PyTorch and transformers
 # make test-full         `make test` and the long sweeps; DATA=tinyshakespeare.txt adds real training
 # make bench             whole steps beside PyTorch; BENCH="--rounds 9 --cases tiny" passes options
@@ -34,7 +35,7 @@ with_cuda_tools = $(call with_nvcc,if test/tools/environment.sh cuda $(CUDA_ENV)
 
 .PHONY: setup setup-checks lint lint-c lint-cuda lint-cute lint-python lint-shell lint-layout \
 	memcheck test-sanitize sanitized-checks sanitized-kernels test-arm test-full oracle-env test-oracle \
-	bench bench-operations
+	test-faults bench bench-operations
 
 # The Makefile has done the work by now.
 setup setup-checks:
@@ -137,6 +138,11 @@ sanitized-checks: $(PROGRAM) $(BUILD)/run-tests
 
 sanitized-kernels: emulated
 	$(RUN_EMULATED_TESTS) --quick $(or $(ONLY),$(EMULATED_TESTS))
+
+# ---- The tests themselves ----
+
+test-faults: $(PROGRAM) $(BUILD)/run-tests
+	CC='$(CC)' python3 test/tools/planted_faults.py $(BUILD) $(ONLY)
 
 # ---- Other processors, other programs, longer runs ----
 

@@ -1,0 +1,123 @@
+"""Plants faults, each in a scratch copy of the tree, and shows that a named test fails on each.
+
+usage: planted_faults.py BUILD [TEST...]
+
+BUILD holds the built tests, whose objects are reused. TESTs replace each fault's own test.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+PARTS = ("core", "model", "optim", "cpu", "cuda", "data", "cli", "test")
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    path: str
+    right: str
+    wrong: str
+    test: str
+
+
+FAULTS = (
+    Fault(
+        name="a wrong 4-bit code book",
+        path="optim/4bit.h",
+        right="0.4375F",
+        wrong="0.4735F",
+        test="adamw_every_recipe_follows_the_reference",
+    ),
+    Fault(
+        name="a dropped bias correction",
+        path="optim/optimizer.c",
+        right="1 - pow(rule->beta2, t)",
+        wrong="1",
+        test="optimizer_follows_adamw_in_double_precision",
+    ),
+    Fault(
+        name="a stale swap buffer",
+        path="optim/swap.c",
+        right="device->stream_wait(STREAM_COMPUTE, slot->fetched);",
+        wrong="(void)device, (void)slot;",
+        test="optimizer_pipelines_give_the_same_bits_in_any_order",
+    ),
+)
+
+
+def copy_tree(scratch: Path, build: Path) -> None:
+    """The copies keep their times, so make rebuilds only what a fault touches."""
+    for name in ("Makefile", "train.c"):
+        shutil.copy2(name, scratch)
+    for part in PARTS:
+        shutil.copytree(part, scratch / part)
+    for folder in (".", *PARTS):
+        copies = scratch / "build" / folder
+        copies.mkdir(exist_ok=True)
+        for path in (build / folder).glob("*.o"):
+            shutil.copy2(path, copies)
+        for path in (build / folder).glob("*.d"):
+            (copies / path.name).write_text(path.read_text().replace(f"{build}/", "build/"))
+
+
+def run_tests(tree: Path, tests: list[str]) -> subprocess.CompletedProcess[str]:
+    """Builds the tree first, without CUDA and with little optimization, which is quicker."""
+    settings = ["BUILD=build", "PROGRAM=train", "NVCC=", "CFLAGS=-O1"]
+    unchanged = "--assume-old=build/builtin_text.o"
+    environment = {**os.environ, "MAKEFLAGS": "", "MAKELEVEL": "0"}
+    make = ["make", "--silent", unchanged, *settings]
+    subprocess.run(
+        [*make, "train", "build/run-tests"],
+        cwd=tree,
+        env=environment,
+        stdout=subprocess.DEVNULL,
+        check=True,
+    )
+    return subprocess.run(
+        [*make, "test", f"ONLY={' '.join(tests)}"],
+        cwd=tree,
+        env=environment,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def is_caught(fault: Fault, tree: Path, tests: list[str]) -> bool:
+    path = tree / fault.path
+    source = path.read_text()
+    if source.count(fault.right) != 1:
+        print(f"FAIL {fault.name}: `{fault.right}` must occur once in {fault.path}")
+        return False
+    sound = run_tests(tree, tests)
+    if sound.returncode != 0:
+        print(f"FAIL {fault.name}: the tests fail without it\n{sound.stdout}{sound.stderr}")
+        return False
+    path.write_text(source.replace(fault.right, fault.wrong))
+    lines = run_tests(tree, tests).stdout.splitlines()
+    failed = [line.split()[1] for line in lines if line.startswith("FAIL ")]
+    if failed:
+        print(f"ok   {fault.name} fails {', '.join(failed)}")
+    else:
+        print(f"FAIL {fault.name} survives {', '.join(tests)}")
+    return bool(failed)
+
+
+def main() -> int:
+    build, *tests = sys.argv[1:]
+    status = 0
+    for fault in FAULTS:
+        with tempfile.TemporaryDirectory(prefix="adamant-faults-") as scratch:
+            copy_tree(Path(scratch), Path(build))
+            status |= not is_caught(fault, Path(scratch), tests or [fault.test])
+        sys.stdout.flush()
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
