@@ -119,8 +119,8 @@ static void mark_crossings(Raster *raster, Point a, Point b) {
         double x = clamp(point_between(a, b, (y - a.y) / (b.y - a.y)).x, 0, raster->picture.width);
         int column = (int)x;
         float *row = coverage_row(raster, subrow / SUBROWS);
-        if (column < box.right) row[column] += (float)(change * (column + 1 - x));
-        if (column + 1 < box.right) row[column + 1] += (float)(change * (x - column));
+        if (column < raster->picture.width) row[column] += (float)(change * (column + 1 - x));
+        if (column + 1 < raster->picture.width) row[column + 1] += (float)(change * (x - column));
     }
 }
 

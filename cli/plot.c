@@ -42,27 +42,33 @@ typedef struct {
     double last_step, lowest, highest;
 } Extent;
 
-static void extend(Extent *extent, Curve curve) {
-    for (int64_t i = 0; i < curve.count; i++) {
+static void extend(Extent *extent, Curve curve, int64_t first) {
+    for (int64_t i = first; i < curve.count; i++) {
         extent->last_step = fmax(extent->last_step, curve.points[i].step);
         extent->lowest = fmin(extent->lowest, curve.points[i].loss);
         extent->highest = fmax(extent->highest, curve.points[i].loss);
     }
 }
 
-static Panel panel_around(const RunCurves *runs, int count) {
+// Runs are drawn together to see where they differ, so the plunge of their first steps is let off
+// the scale.
+static Panel panel_around(const RunCurves *runs, int count, int height) {
     Extent extent = {0, HUGE_VAL, -HUGE_VAL};
     for (int run = 0; run < count; run++) {
-        extend(&extent, runs[run].training);
-        extend(&extent, runs[run].validation);
+        extend(&extent, runs[run].training, count > 1 ? runs[run].training.count / 20 : 0);
+        extend(&extent, runs[run].validation, 0);
     }
     if (extent.lowest > extent.highest) extent = (Extent){1, 0, 1};
     return (Panel){PANEL_LEFT_MARGIN,
                    MARGIN,
                    PANEL_WIDTH,
-                   PANEL_HEIGHT,
+                   height,
                    axis_spanning("step", 0, extent.last_step, 1),
                    axis_spanning("loss (nats per token)", extent.lowest, extent.highest, 0.01)};
+}
+
+static Point values_of(CurvePoint point) {
+    return (Point){point.step, point.loss};
 }
 
 static Point place(const Panel *panel, CurvePoint point) {
@@ -82,11 +88,10 @@ static void draw_raw(Canvas *canvas, const Panel *panel, Curve curve, Pen pen) {
             if (curve.points[i].loss < curve.points[lowest].loss) lowest = i;
             if (curve.points[i].loss > curve.points[highest].loss) highest = i;
         }
-        points[count++] = place(panel, curve.points[smaller(lowest, highest)]);
-        if (lowest != highest)
-            points[count++] = place(panel, curve.points[larger(lowest, highest)]);
+        points[count++] = values_of(curve.points[smaller(lowest, highest)]);
+        if (lowest != highest) points[count++] = values_of(curve.points[larger(lowest, highest)]);
     }
-    if (count > 1) canvas->polyline(canvas, points, count, pen);
+    panel_draw_curve(canvas, panel, points, count, pen);
 }
 
 static void draw_smoothed(Canvas *canvas, const Panel *panel, Curve curve, Pen pen) {
@@ -94,9 +99,10 @@ static void draw_smoothed(Canvas *canvas, const Panel *panel, Curve curve, Pen p
     int64_t reach = divide_up(curve.count, 80);
     int count = (int)smaller(curve.count, MOST_POINTS);
     for (int i = 0; i < count; i++)
-        points[i] = place(panel, plot_smoothed(curve, plot_pick(i, count, curve.count), reach));
-    if (count > 1) canvas->polyline(canvas, points, count, pen);
-    if (count == 1) canvas->ring(canvas, points[0], pen.width / 2, pen); // a dot
+        points[i] = values_of(plot_smoothed(curve, plot_pick(i, count, curve.count), reach));
+    panel_draw_curve(canvas, panel, points, count, pen);
+    if (count == 1)
+        canvas->ring(canvas, place(panel, curve.points[0]), pen.width / 2, pen); // a dot
 }
 
 static void draw_validation(Canvas *canvas, const Panel *panel, Curve curve, Pen pen) {
@@ -154,11 +160,14 @@ static int legend_width(const RunCurves *runs, int count) {
 }
 
 // One kind of mark at a time, so that no run's faint line covers another's strong one.
-static void draw_losses(Canvas *canvas, const RunCurves *runs, int count) {
-    Panel panel = panel_around(runs, count);
+static void draw_losses(Canvas *canvas, const RunCurves *runs, int count, int height) {
+    Panel panel = panel_around(runs, count, height - MARGIN - PANEL_BOTTOM_MARGIN);
     panel_draw(canvas, &panel);
-    for (int run = 0; run < count; run++)
-        draw_raw(canvas, &panel, runs[run].training, run_pen(MARK_RAW, run));
+    for (int run = 0; run < count; run++) {
+        Pen pen = run_pen(MARK_RAW, run);
+        pen.opacity /= count; // so that together they stay faint
+        draw_raw(canvas, &panel, runs[run].training, pen);
+    }
     for (int run = 0; run < count; run++)
         draw_smoothed(canvas, &panel, runs[run].training, run_pen(MARK_SMOOTHED, run));
     for (int run = 0; run < count; run++)
@@ -175,7 +184,7 @@ bool plot_write_losses(const char *path, const RunCurves *runs, int count, Error
     int legend_height = LEGEND_ROW * (count + 1 + MARK_COUNT);
     int height = MARGIN + (int)larger(PANEL_HEIGHT + PANEL_BOTTOM_MARGIN, legend_height);
     Canvas *canvas = plot_open_canvas(path, legend_left + legend_width(runs, count), height);
-    draw_losses(canvas, finite, count);
+    draw_losses(canvas, finite, count, height);
     draw_legend(canvas, legend_left, finite, count);
 
     for (int run = 0; run < count; run++) metrics_free_curves(&finite[run]);

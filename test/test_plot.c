@@ -68,6 +68,16 @@ QUICK_TEST(plot_survives_few_points_and_many_runs) {
     CHECK_CONTAINS(error.message, "absent/loss.svg");
 }
 
+QUICK_TEST(plot_of_several_runs_leaves_out_the_plunge) {
+    CurvePoint points[40];
+    for (int i = 0; i < LENGTH(points); i++) points[i] = (CurvePoint){i + 1, i ? 2 + i % 2 : 90};
+    RunCurves runs[] = {{"a", {points, 40}, {0}}, {"b", {points, 40}, {0}}};
+    CHECK_CONTAINS(drawn(NULL, runs, 1), ">90</text>");
+    const char *svg = drawn(NULL, runs, 2);
+    CHECK_CONTAINS(svg, ">2.2</text>");
+    CHECK_CONTAINS(svg, "<polyline points=\"107.0,20.0 ");
+}
+
 TEST(plot_of_a_million_steps_is_small_and_keeps_a_spike) {
     enum { STEPS = 1000000, SPIKE = 500000 };
     Curve curve = {test_allocate(STEPS, sizeof(CurvePoint)), STEPS};
@@ -134,9 +144,9 @@ QUICK_TEST(plot_comparison_survives_short_runs) {
 QUICK_TEST(plot_font_has_every_printable_character) {
     Glyph box = font_next_glyph(&(const char *){"\u00e9"});
     CHECK_NEAR(font_width("\u00e9\xff"), 2 * box.advance, 1e-12);
-    for (char letter = '!'; letter <= '~'; letter++) {
+    for (int letter = '!'; letter <= '~'; letter++) {
         test_note("%c", letter);
-        Glyph glyph = font_next_glyph(&(const char *){(char[]){letter, 0}});
+        Glyph glyph = font_next_glyph(&(const char *){(char[]){(char)letter, 0}});
         CHECK(glyph.count >= 2 && glyph.count < GLYPH_MOST_POINTS);
         CHECK(glyph.count != box.count || glyph.advance != box.advance);
         for (int i = 0; i < glyph.count; i++)
