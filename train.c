@@ -105,7 +105,7 @@ static bool is_due(const Run *run, int64_t interval) {
 }
 
 static void say_what_next(const Run *run) {
-    if (run->settings->no_save) return;
+    if (run->settings->no_save || run->settings->command == COMMAND_COMPARE) return;
     const char *program = run->settings->program;
     char *folder = shell_quoted(run->folder);
     if (run->step < run->settings->schedule.steps)

@@ -27,9 +27,7 @@ static void complete_run(Comparison *comparison, const Settings *shared, int row
            comparison->seed_count * comparison->row_count, folder,
            is_kept ? ", done already" : state);
     if (!is_kept) {
-        notice_set_quiet(true); // leaves the run its warnings and the terminal's progress line
         train(&settings);
-        notice_set_quiet(shared->quiet);
         if (!comparison_run_result(result, folder, run_last_step(shared)))
             fail("%s has its last checkpoint but no summary of it; remove it to train it again",
                  folder);

@@ -56,23 +56,21 @@ static void open_text(Inputs *inputs, const Settings *settings) {
     corpus_close(&held_out);
 }
 
-static void check_presets(Comparison *comparison, Inputs *inputs) {
+static void check_presets(Comparison *comparison, Inputs *inputs, const Machine *machine) {
     const Settings *shared = inputs->shared;
-    Machine machine = machine_open(shared);
     for (int i = 0; i < comparison->row_count; i++) {
         ComparisonRow *row = &comparison->rows[i];
         int preset = shared->compared.values[i];
         Settings settings = resolved_settings(inputs, preset, shared->seed + shared->seeds - 1);
         if (i == 0) open_text(inputs, &settings);
         row->name = presets[preset].name;
-        Footprint plan = engine_plan(&settings, KEEP_EVERYTHING, machine.device->traits);
+        Footprint plan = engine_plan(&settings, KEEP_EVERYTHING, machine->device->traits);
         row->device_bytes_per_parameter = footprint_bytes_per_parameter(&plan);
         Error error;
-        if (!fit_check(&settings, KEEP_EVERYTHING, &machine, &error))
+        if (!fit_check(&settings, KEEP_EVERYTHING, machine, &error))
             fail("with the preset %s: %s", row->name, error.message);
         settings_free(&settings);
     }
-    machine_close(&machine);
 }
 
 // Settings as this release saves them, with every key and in one order.
@@ -202,8 +200,13 @@ void comparison_check(Comparison *comparison, const Settings *shared) {
         fail_usage("--sample-every would print samples into the output of --json; leave out one");
     Inputs inputs = {.shared = shared};
     open_model(&inputs);
-    check_presets(comparison, &inputs);
+    Machine machine = machine_open(shared);
+    check_presets(comparison, &inputs, &machine);
     if (shared->out && file_exists(shared->out)) check_earlier_runs(&inputs);
+    Error error;
+    if (shared->disk_dir && !folder_create(shared->disk_dir, &error)) fail("%s", error.message);
+    notice("device     %s", machine.device->name);
+    machine_close(&machine);
     corpus_close(&inputs.corpus);
     model_folder_close(&inputs.init);
 }

@@ -74,7 +74,7 @@ static bool open_text(Run *run, Error *error) {
 // State on disk needs its folder before the optimizer starts.
 static bool prepare_disk(Run *run, Error *error) {
     Settings *settings = run->settings;
-    if (strcmp(placement_names[settings->optimizer.variant.state], "disk") != 0) return true;
+    if (settings->optimizer.variant.state != PLACEMENT_DISK) return true;
     if (settings->disk_dir ? !folder_create(settings->disk_dir, error)
                            : !run_folder_create(run, error))
         return false;
@@ -153,7 +153,7 @@ bool run_open(Run *run, Settings *settings) {
     if (!load_start(run, &start, &error)) fail("%s", error.message);
     start_close(&start);
     if (!run_folder_open(run, &error)) fail("%s", error.message);
-    announce(run);
+    if (settings->command == COMMAND_TRAIN) announce(run); // a comparison has many runs
     return true;
 }
 

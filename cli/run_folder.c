@@ -37,6 +37,8 @@ void run_folder_check(const Settings *settings) {
              resume);
     if (resume && !holds_run(resume))
         fail("--resume %s: this is not a run's folder, as it has no " SETTINGS_FILE, resume);
+    if (settings->out && file_exists_in(settings->out, "compare.json"))
+        fail("--out %s holds a comparison; choose another folder", settings->out);
     if (settings->out && holds_run(settings->out) && (!resume || branches_off(settings)))
         fail("--out %s already holds a run; go on with --resume %s, or choose another folder",
              settings->out, settings->out);
