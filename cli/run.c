@@ -89,6 +89,9 @@ static bool load_weights(Engine *engine, const TensorSource *weights, Error *err
 
 static bool load_start(Run *run, const Start *start, Error *error) {
     const ModelFolder *model = start_model(start);
+    if (model && model->weights.count > 0 && model->weights.tensors[0].type == ELEMENT_FP32 &&
+        run->settings->optimizer.variant.master == MASTER_BF16)
+        notice("%s holds fp32 weights: --master bf16 rounds them to bf16", model->weights.origin);
     if (model)
         return load_weights(&run->engine, &model->weights, error) &&
                (!start->checkpoint.found || run_folder_restore(run, &start->checkpoint, error));

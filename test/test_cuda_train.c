@@ -177,7 +177,7 @@ TEST(cuda_out_of_memory_names_the_sizes_and_what_fits) {
     Outcome outcome = test_shell("\"$TRAIN\" %s", flags);
     CHECK_EQUAL(outcome.status, 1);
     CHECK_CONTAINS(outcome.err, "has 80.0 MiB free");
-    CHECK_CONTAINS(outcome.err, "moments 49.2 MiB");
+    CHECK_CONTAINS(outcome.err, "49.2 MiB moments");
     CHECK_CONTAINS(outcome.err, "--optimizer offload would fit");
     test_train("%s --optimizer offload", flags);
 
