@@ -133,3 +133,18 @@ static bool save_class(const char *folder, Error *error) {
 bool tokenizer_save(const Tokenizer *tokenizer, const char *folder, Error *error) {
     return save_vocabulary(tokenizer, folder, error) && save_class(folder, error);
 }
+
+Tokenizer tokenizer_of_palette(const Palette *palette) {
+    int32_t start = palette_start_token(palette);
+    return (Tokenizer){
+        .kind = TOKENIZER_PALETTE, .vocab = start + 1, .end_of_text = start, .palette = *palette};
+}
+
+void tokenizer_free(Tokenizer *tokenizer) {
+    *tokenizer = (Tokenizer){0};
+}
+
+int64_t tokenizer_safe_cut(const Tokenizer *tokenizer, const char *text, int64_t bytes) {
+    (void)tokenizer, (void)text;
+    return bytes;
+}
