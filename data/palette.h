@@ -4,13 +4,17 @@
 #pragma once
 
 #include "data/inputs.h"
+#include "data/picture.h"
+
+#define PALETTE_FILE "palette.json"
 
 enum { PALETTE_MAX_COLORS = 255, PALETTE_DEFAULT_SIDE = 16, PALETTE_MAX_SIDE = 256 };
+enum { PALETTE_LEARNT_COLORS = 32 }; // few enough for a tiny model to learn
 
 typedef struct {
     int side; // pixels along each edge
     int count;
-    uint8_t colors[PALETTE_MAX_COLORS][3];
+    uint8_t colors[PALETTE_MAX_COLORS][PICTURE_CHANNELS];
 } Palette;
 
 static inline int32_t palette_start_token(const Palette *palette) {
@@ -21,8 +25,11 @@ static inline int64_t palette_pixels(const Palette *palette) {
     return (int64_t)palette->side * palette->side;
 }
 
-// The same pictures always give the same palette.
+// PALETTE_LEARNT_COLORS colours from dark to light, or fewer if the pictures have fewer. The same
+// pictures always give the same palette.
 bool palette_learn(Palette *palette, const Inputs *pictures, int side, Error *error);
+
+bool palette_equal(const Palette *a, const Palette *b);
 
 // Writes 1 + palette_pixels ids. Several threads may call it at once.
 bool palette_encode(int32_t *ids, const Palette *palette, const char *path, Error *error);
