@@ -39,7 +39,7 @@ static void compute_gradient(Run *run, int64_t step) {
     for (pass.number = 0; pass.number < training.passes; pass.number++) {
         Tokens tokens = pass_host_tokens(&pass);
         Error error;
-        if (!batches_fill(tokens.inputs, tokens.targets, &run->batches, run->rows, pass.rows,
+        if (!batches_fill(tokens.inputs, tokens.targets, &run->text.batches, run->rows, pass.rows,
                           &error))
             fail("%s", error.message);
         run->rows += pass.rows;
@@ -79,7 +79,7 @@ static void take_step(Run *run) {
 }
 
 static void validate(Run *run) {
-    run->val_loss = evaluate(&run->engine, &run->validation, run->settings->eval_batches).loss;
+    run->val_loss = evaluate(&run->engine, &run->text.validation, run->settings->eval_batches).loss;
     Error error;
     if (!metrics_write_validation(&run->metrics, run->step, run->val_loss, &error))
         fail("%s", error.message);
@@ -95,8 +95,10 @@ static void save(Run *run) {
 static void show_sample(const Run *run) {
     Error error;
     notice("step %" PRId64 ": a sample", run->step);
-    if (!generate_text(&run->engine, &run->tokenizer, run->settings, run->step, &error))
+    char *png_path = path_join(run->folder, "sample.png"); // for a model of pictures
+    if (!generate_sample(png_path, &run->engine, &run->tokenizer, run->settings, run->step, &error))
         warning("%s", error.message);
+    free(png_path);
 }
 
 // Whether something done every `interval` steps, and after the schedule's last, is due.
@@ -112,8 +114,8 @@ static void say_what_next(const Run *run) {
         notice("stopped after step %" PRId64 "; go on with: %s --resume %s", run->step, program,
                folder);
     else
-        notice("saved in %s, with its curve in loss.svg; write more with: %s sample %s",
-               run->folder, program, folder);
+        notice("saved in %s, with its curve in loss.svg; for more: %s sample %s%s", run->folder,
+               program, folder, run->tokenizer.kind == TOKENIZER_PALETTE ? " --out grid.png" : "");
     free(folder);
 }
 
@@ -131,7 +133,7 @@ static void train(Settings *settings) {
     while (run.step < last_step) {
         take_step(&run);
         progress_update(&progress, run.step, run.loss, clock_ms());
-        if (run.validation.corpus && is_due(&run, settings->eval_every)) validate(&run);
+        if (run.text.validation.corpus && is_due(&run, settings->eval_every)) validate(&run);
         if (is_due(&run, settings->save_every) || run.step == last_step) save(&run);
         if (settings->sample_every && is_due(&run, settings->sample_every)) show_sample(&run);
     }
@@ -146,6 +148,7 @@ static void run_command(Settings *settings) {
     case COMMAND_PLOT: command_plot(settings); break;
     case COMMAND_SAMPLE: command_sample(settings); break;
     case COMMAND_EVAL: command_eval(settings); break;
+    case COMMAND_TOKENIZE: command_tokenize(settings); break;
     case COMMAND_INFO: command_info(settings); break;
     default: train(settings); break;
     }

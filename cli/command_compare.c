@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/comparison_runs.h"
+#include "cli/pipes.h"
 #include "cli/plot.h"
 #include "cli/run_folder.h"
 #include "core/heap.h"
@@ -86,17 +87,24 @@ static void report(Comparison *comparison, const Settings *shared) {
     notice("saved in %s, with the table in compare.json and the curves in loss.svg", shared->out);
 }
 
+static void create_folder(Settings *shared) {
+    Error error;
+    if (shared->out ? !folder_create(shared->out, &error) : !run_folder_claim(&shared->out, &error))
+        fail("%s", error.message);
+}
+
 void command_compare(Settings *settings, void (*train)(Settings *settings)) {
     ComparisonRow rows[CHOICE_CAPACITY] = {0};
     Comparison comparison = {.rows = rows,
                              .row_count = settings->compared.count,
                              .seed_count = (int)settings->seeds,
                              .first_seed = settings->seed};
+    if (pipes_are_named(settings)) {
+        create_folder(settings);
+        pipes_keep(settings, settings->out);
+    }
     comparison_check(&comparison, settings);
-    Error error;
-    if (settings->out ? !folder_create(settings->out, &error)
-                      : !run_folder_claim(&settings->out, &error))
-        fail("%s", error.message);
+    create_folder(settings);
     for (int row = 0; row < comparison.row_count; row++)
         rows[row].runs = heap_allocate(comparison.seed_count, sizeof(RunResult));
 

@@ -2,46 +2,63 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "cli/commands.h"
 #include "cli/evaluate.h"
 #include "cli/generate.h"
-#include "data/model_folder.h"
+#include "cli/pipes.h"
+#include "cli/start.h"
+#include "cli/text.h"
 
-// Opens MODEL, and completes the settings with its shape.
-static void open_model(ModelFolder *model, Tokenizer *tokenizer, Settings *settings) {
+static void open_model(Start *start, Tokenizer *tokenizer, Settings *settings) {
     Error error;
-    if (!model_folder_open(model, settings->operands.items[0], &error) ||
-        !tokenizer_load(tokenizer, model->path, &error))
-        fail("%s", error.message);
-    if (!settings_resolve(settings, &model->shape, tokenizer->vocab, &error))
-        fail_usage("%s", error.message);
+    start_open(start, tokenizer, settings);
+    if (!start_resolve(settings, start, tokenizer, &error)) fail_usage("%s", error.message);
 }
 
-static void load_and_close_model(Engine *engine, ModelFolder *model, const Settings *settings,
+static void load_and_close_model(Engine *engine, Start *start, const Settings *settings,
                                  Keep keep) {
     Error error;
     engine_open(engine, settings, keep);
-    if (!gpt_load_weights(&engine->gpt, engine->machine.device, &model->weights, &error))
+    if (!gpt_load_weights(&engine->gpt, engine->machine.device, &start_model(start)->weights,
+                          &error))
         fail("%s", error.message);
-    model_folder_close(model);
+    start_close(start);
     machine_announce(&engine->machine, engine->gpt.precision);
 }
 
+// Pictures go to a file, and text to stdout.
+static void check_sample_flags(const Settings *settings, bool draws) {
+    const char *extension = settings->out ? strrchr(settings->out, '.') : NULL;
+    if (draws && (!extension || strcasecmp(extension, ".png") != 0))
+        fail_usage("%s draws pictures: name their file with --out FILE.png",
+                   settings->operands.items[0]);
+    if (draws && settings->prompt[0])
+        fail_usage("--prompt: %s draws pictures, and reads no text", settings->operands.items[0]);
+    if (!draws && settings->out)
+        fail_usage("--out %s is for a model of pictures; this one writes text, to stdout",
+                   settings->out);
+}
+
 void command_sample(Settings *settings) {
-    ModelFolder model;
+    Start start;
     Tokenizer tokenizer;
-    open_model(&model, &tokenizer, settings);
+    open_model(&start, &tokenizer, settings);
+    bool draws = tokenizer.kind == TOKENIZER_PALETTE;
+    check_sample_flags(settings, draws);
     // One row, no longer than the text can get: a prompt has at most a token for each byte.
+    int64_t longest = (int64_t)strlen(settings->prompt) + 1 + settings->tokens;
     settings->batch = 1;
-    settings->seq_len =
-        smaller(settings->shape.context, (int64_t)strlen(settings->prompt) + 1 + settings->tokens);
+    if (!draws) settings->seq_len = smaller(settings->shape.context, longest);
 
     Engine engine;
     Error error;
-    load_and_close_model(&engine, &model, settings, KEEP_KEYS);
-    if (!generate_text(&engine, &tokenizer, settings, 0, &error)) fail("%s", error.message);
+    load_and_close_model(&engine, &start, settings, KEEP_KEYS);
+    if (!generate_sample(settings->out, &engine, &tokenizer, settings, 0, &error))
+        fail("%s", error.message);
     engine_close(&engine);
+    tokenizer_free(&tokenizer);
 }
 
 static void print_evaluation(Evaluation result, bool as_json) {
@@ -61,21 +78,22 @@ static void print_evaluation(Evaluation result, bool as_json) {
 }
 
 void command_eval(Settings *settings) {
-    ModelFolder model;
+    Start start;
     Tokenizer tokenizer;
-    open_model(&model, &tokenizer, settings);
+    pipes_keep_for_now(settings);
+    open_model(&start, &tokenizer, settings);
 
     Corpus corpus;
     Error error;
-    if (!corpus_open(&corpus, (const char *const *)settings->data.items, settings->data.count,
-                     &tokenizer, &error))
+    if (!text_open_corpus(&corpus, &settings->data, settings, &tokenizer, &error))
         fail("%s", error.message);
     Split split = split_whole(&corpus, "evaluation");
     if (!evaluate_check(&split, &error)) fail("%s", error.message);
 
     Engine engine;
-    load_and_close_model(&engine, &model, settings, KEEP_NOTHING);
+    load_and_close_model(&engine, &start, settings, KEEP_NOTHING);
     print_evaluation(evaluate(&engine, &split, 0), settings->json);
     engine_close(&engine);
     corpus_close(&corpus);
+    tokenizer_free(&tokenizer);
 }

@@ -112,12 +112,13 @@ static bool check_operands(const Settings *settings, Error *error) {
     if (settings->operands.count < command->least_operands)
         return error_set(error, "%s needs a %s. Usage: train %s", command->name, command->operand,
                          command->usage);
-    if (settings->command == COMMAND_EVAL && settings->data.count == 0)
-        return error_set(error, "eval needs --data. Usage: train %s", command->usage);
+    bool tokenizes = settings->command == COMMAND_TOKENIZE;
+    if ((settings->command == COMMAND_EVAL || tokenizes) && settings->data.count == 0)
+        return error_set(error, "%s needs --data. Usage: train %s", command->name, command->usage);
     if (settings->command == COMMAND_COMPARE && settings->compared.count == 0)
         return error_set(error, "compare needs --optimizers. Usage: train %s", command->usage);
-    if (settings->command == COMMAND_PLOT && !settings->out)
-        return error_set(error, "plot needs --out. Usage: train %s", command->usage);
+    if ((settings->command == COMMAND_PLOT || tokenizes) && !settings->out)
+        return error_set(error, "%s needs --out. Usage: train %s", command->name, command->usage);
     return true;
 }
 

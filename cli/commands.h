@@ -9,4 +9,5 @@ void command_plan(Settings *settings);
 void command_plot(const Settings *settings);
 void command_sample(Settings *settings);
 void command_eval(Settings *settings);
+void command_tokenize(Settings *settings);
 void command_info(const Settings *settings);

@@ -2,71 +2,45 @@
 #include <stdlib.h>
 
 #include "cli/comparison_runs.h"
-#include "cli/evaluate.h"
 #include "cli/fit.h"
 #include "cli/flags.h"
 #include "cli/run_folder.h"
 #include "cli/settings_json.h"
+#include "cli/start.h"
 #include "core/heap.h"
 #include "optim/presets.h"
 
 // What all the runs start from.
 typedef struct {
     const Settings *shared;
-    ModelFolder init;
+    Start start;
     Tokenizer tokenizer;
-    Corpus corpus;
-} Inputs;
+    TrainingText text;
+} Common;
 
-static void open_model(Inputs *inputs) {
-    const Settings *shared = inputs->shared;
+static Settings resolved_settings(const Common *common, int preset, int64_t seed) {
+    Settings settings = comparison_run_settings(common->shared, preset, seed);
+    char *resume = settings.resume;
+    settings.resume = NULL; // what these flags alone ask for, to hold against what was saved
     Error error;
-    inputs->tokenizer = tokenizer_of_bytes();
-    if (!shared->init) return;
-    if (!model_folder_open(&inputs->init, shared->init, &error) ||
-        (!settings_given(shared, &shared->tokenizer) &&
-         !tokenizer_load(&inputs->tokenizer, inputs->init.path, &error)))
-        fail("%s", error.message);
-}
-
-static Settings resolved_settings(const Inputs *inputs, int preset, int64_t seed) {
-    Settings settings = comparison_run_settings(inputs->shared, preset, seed);
-    const GptShape *loaded = settings.init ? &inputs->init.shape : NULL;
-    Error error;
-    if (!settings_resolve(&settings, loaded, inputs->tokenizer.vocab, &error))
+    if (!start_resolve(&settings, &common->start, &common->tokenizer, &error))
         fail_usage("with the preset %s: %s", presets[preset].name, error.message);
+    settings.resume = resume;
     return settings;
 }
 
-static void open_text(Inputs *inputs, const Settings *settings) {
-    Corpus held_out = {0};
-    Error error;
-    if (!corpus_open(&inputs->corpus, (const char *const *)settings->data.items,
-                     settings->data.count, &inputs->tokenizer, &error) ||
-        (settings->val_data && !corpus_open(&held_out, (const char *const *)&settings->val_data, 1,
-                                            &inputs->tokenizer, &error)))
-        fail("%s", error.message);
-    Batches batches = {.split = split_whole(&inputs->corpus, "training"),
-                       .seq_len = settings->seq_len};
-    Split validation = split_whole(&held_out, "validation");
-    if (!settings->val_data)
-        split_by_fraction(&batches.split, &validation, &inputs->corpus, settings->val_fraction);
-    if (!batches_check(&batches, &error) || !evaluate_check(&validation, &error))
-        fail("%s", error.message);
-    corpus_close(&held_out);
-}
-
-static void check_presets(Comparison *comparison, Inputs *inputs, const Machine *machine) {
-    const Settings *shared = inputs->shared;
+static void check_presets(Comparison *comparison, Common *common, const Machine *machine) {
+    const Settings *shared = common->shared;
     for (int i = 0; i < comparison->row_count; i++) {
         ComparisonRow *row = &comparison->rows[i];
         int preset = shared->compared.values[i];
-        Settings settings = resolved_settings(inputs, preset, shared->seed + shared->seeds - 1);
-        if (i == 0) open_text(inputs, &settings);
+        Settings settings = resolved_settings(common, preset, shared->seed + shared->seeds - 1);
+        Error error;
+        if (i == 0 && !text_open(&common->text, &settings, &common->tokenizer, &error))
+            fail("%s", error.message);
         row->name = presets[preset].name;
         Footprint plan = engine_plan(&settings, KEEP_EVERYTHING, machine->device->traits);
         row->device_bytes_per_parameter = footprint_bytes_per_parameter(&plan);
-        Error error;
         if (!fit_check(&settings, KEEP_EVERYTHING, machine, &error))
             fail("with the preset %s: %s", row->name, error.message);
         settings_free(&settings);
@@ -157,13 +131,13 @@ static void check_same_text(const char *folder, const Corpus *corpus) {
     json_free(&trainer);
 }
 
-static void check_earlier_run(const Inputs *inputs, int preset, int64_t seed) {
-    Settings settings = resolved_settings(inputs, preset, seed);
+static void check_earlier_run(const Common *common, int preset, int64_t seed) {
+    Settings settings = resolved_settings(common, preset, seed);
     if (settings.resume) {
-        Json saved = load_saved(settings.resume, inputs->tokenizer.vocab);
+        Json saved = load_saved(settings.resume, common->tokenizer.vocab);
         Json wanted = as_saved(&settings);
         check_same_settings(settings.resume, &saved, &wanted);
-        check_same_text(settings.resume, &inputs->corpus);
+        check_same_text(settings.resume, &common->text.corpus);
         json_free(&saved);
         json_free(&wanted);
     }
@@ -173,8 +147,8 @@ static void check_earlier_run(const Inputs *inputs, int preset, int64_t seed) {
 
 // Every run in the folder counts, named this time or not, so that any of them may be compared
 // later.
-static void check_earlier_runs(const Inputs *inputs) {
-    const char *out = inputs->shared->out;
+static void check_earlier_runs(const Common *common) {
+    const char *out = common->shared->out;
     if (file_exists_in(out, "settings.json") || file_exists_in(out, "metrics.jsonl"))
         fail("--out %s holds a single run, not a comparison; choose another folder", out);
     Listing listing;
@@ -187,7 +161,7 @@ static void check_earlier_runs(const Inputs *inputs) {
         const Preset *preset = preset_find(listing.names[i]);
         const char *seed = suffix + strlen("-seed");
         if (preset && seed[0] && seed[strspn(seed, "0123456789")] == '\0')
-            check_earlier_run(inputs, (int)(preset - presets), strtoll(seed, NULL, 10));
+            check_earlier_run(common, (int)(preset - presets), strtoll(seed, NULL, 10));
     }
     listing_free(&listing);
 }
@@ -198,15 +172,16 @@ void comparison_check(Comparison *comparison, const Settings *shared) {
                    "fraction above 0, or --val-data");
     if (shared->json && shared->sample_every)
         fail_usage("--sample-every would print samples into the output of --json; leave out one");
-    Inputs inputs = {.shared = shared};
-    open_model(&inputs);
+    Common common = {.shared = shared};
+    start_open(&common.start, &common.tokenizer, shared);
     Machine machine = machine_open(shared);
-    check_presets(comparison, &inputs, &machine);
-    if (shared->out && file_exists(shared->out)) check_earlier_runs(&inputs);
+    check_presets(comparison, &common, &machine);
+    if (shared->out && file_exists(shared->out)) check_earlier_runs(&common);
     Error error;
     if (shared->disk_dir && !folder_create(shared->disk_dir, &error)) fail("%s", error.message);
     notice("device     %s", machine.device->name);
     machine_close(&machine);
-    corpus_close(&inputs.corpus);
-    model_folder_close(&inputs.init);
+    text_close(&common.text);
+    start_close(&common.start);
+    tokenizer_free(&common.tokenizer);
 }

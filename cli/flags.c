@@ -21,6 +21,10 @@ const CommandInfo commands[COMMAND_COUNT] = {
                         1},
     [COMMAND_EVAL] = {"eval", "eval MODEL --data PATH [flags]",
                       "Prints a model's loss and perplexity over all of the data.", "MODEL", 1, 1},
+    [COMMAND_TOKENIZE] =
+        {"tokenize", "tokenize --tokenizer DIR --data PATH --out FILE",
+         "Writes the data's tokens as an llm.c shard; --out - prints them, one a line.", NULL, 0,
+         0},
     [COMMAND_INFO] = {"info", "info [flags]",
                       "Prints the version, and what this build and this machine have.", NULL, 0, 0},
 };
@@ -46,8 +50,8 @@ static const char *order_choice(int value) {
     return value == ROWS_SHUFFLED ? "shuffled" : value == ROWS_SEQUENTIAL ? "sequential" : NULL;
 }
 
-static const char *tokenizer_choice(int value) {
-    return value == 0 ? "bytes" : NULL;
+static const char *data_format_choice(int value) {
+    return value < DATA_FORMAT_COUNT ? data_format_names[value] : NULL;
 }
 
 static const char *model_choice(int value) {
@@ -107,6 +111,8 @@ enum {
     TRAIN = ONE_RUN | COMPARE, // every command that describes training
     SAMPLE = 1U << COMMAND_SAMPLE,
     EVAL = 1U << COMMAND_EVAL,
+    TOKENIZE = 1U << COMMAND_TOKENIZE,
+    READERS = TRAIN | EVAL | TOKENIZE,
     INFO = 1U << COMMAND_INFO,
     MODEL_COMMANDS = TRAIN | SAMPLE | EVAL,
     ALL_COMMANDS = (1U << COMMAND_COUNT) - 1,
@@ -155,17 +161,24 @@ enum {
 // the program did before, and a name never changes.
 // clang-format off
 const Flag flags[] = {
-    {"data", GROUP_DATA, TRAIN | EVAL, PATHS(data),
-     .help = "the text to read; repeat the flag for more"},
+    {"data", GROUP_DATA, READERS, PATHS(data),
+     .help = "a file, folder or glob to read, or - for stdin; repeatable"},
     {"val-data", GROUP_DATA, TRAIN, PATH(val_data, "PATH"),
      .help = "the text to validate on, in place of the tail of the data"},
     {"val-fraction", GROUP_DATA, TRAIN, FRACTION(val_fraction), .initial = "0.1",
      .help = "the tail of the data that is kept for validation; 0 is none"},
     {"order", GROUP_DATA, TRAIN, CHOICE(order, order_choice), .initial = "shuffled",
      .help = "the order of the rows"},
-    {"tokenizer", GROUP_DATA, MODEL_COMMANDS, CHOICE(tokenizer, tokenizer_choice),
-     .initial = "bytes", .resume = RESUME_FIXES,
-     .help = "how text becomes tokens"},
+    {"tokenizer", GROUP_DATA, MODEL_COMMANDS | TOKENIZE, PATH(tokenizer, "bytes|DIR"),
+     .keyword = "bytes", .derived = "the model's own, else bytes",
+     .help = "how text becomes tokens: by its bytes, or by the GPT-2 tokenizer in a folder"},
+    {"data-format", GROUP_DATA, READERS, CHOICE(data_format, data_format_choice), .initial = "auto",
+     .help = "how the files are read"},
+    {"text-key", GROUP_DATA, READERS, TEXT(text_key), .initial = "text",
+     .help = "the member of each JSON line that holds its text"},
+    {"image-size", GROUP_DATA, TRAIN, INTEGER(image_size, 2, PALETTE_MAX_SIDE),
+     .derived = "16, or the model's",
+     .help = "pictures are shrunk to N x N, which is then the context"},
 
     {"model", GROUP_MODEL, TRAIN, CHOICE(model, model_choice),
      .derived = "tiny",
@@ -310,7 +323,7 @@ const Flag flags[] = {
     {"device", GROUP_MACHINE, MODEL_COMMANDS, DEVICE(device),
      .initial = "auto", .resume = RESUME_FORGETS,
      .help = "what computes: auto, cpu, cuda, or cuda:N for GPU number N"},
-    {"threads", GROUP_MACHINE, MODEL_COMMANDS, INTEGER(threads, 1, 1024),
+    {"threads", GROUP_MACHINE, MODEL_COMMANDS | TOKENIZE, INTEGER(threads, 1, 1024),
      .derived = "the cores that the process may use", .resume = RESUME_FORGETS,
      .help = "CPU threads"},
     {"isa", GROUP_MACHINE, MODEL_COMMANDS, CHOICE(isa, isa_choice),
@@ -320,9 +333,9 @@ const Flag flags[] = {
      .initial = "own", .resume = RESUME_FORGETS,
      .help = "whose matrix product a GPU runs"},
 
-    {"out", GROUP_OUTPUT, TRAIN | PLOT, PATH(out, "PATH"),
-     .derived = "the first free runs/NNN", .resume = RESUME_FORGETS,
-     .help = "the folder to write; for plot, the figure's file"},
+    {"out", GROUP_OUTPUT, TRAIN | SAMPLE | TOKENIZE | PLOT, PATH(out, "PATH"),
+     .derived = "for a run, the first free runs/NNN", .resume = RESUME_FORGETS,
+     .help = "the folder of a run; the file of a figure, a shard or a grid of pictures"},
     {"save-every", GROUP_OUTPUT, TRAIN, INTEGER(save_every, 0, MOST_STEPS), .initial = "500",
      .help = "steps between checkpoints; 0 saves only at the end"},
     {"no-save", GROUP_OUTPUT, TRAIN, SWITCH(no_save),
@@ -343,7 +356,7 @@ const Flag flags[] = {
      .help = "go on with this run; flags beside it override its settings"},
     {"json", GROUP_OUTPUT, COMPARE | PLAN | EVAL | INFO, SWITCH(json), .resume = RESUME_FORGETS,
      .help = "print the result as JSON"},
-    {"quiet", GROUP_OUTPUT, MODEL_COMMANDS, SWITCH(quiet), .resume = RESUME_FORGETS,
+    {"quiet", GROUP_OUTPUT, MODEL_COMMANDS | TOKENIZE, SWITCH(quiet), .resume = RESUME_FORGETS,
      .help = "print no progress and no notices"},
     {"help", GROUP_OUTPUT, ALL_COMMANDS, SWITCH(help), .resume = RESUME_FORGETS,
      .help = "print the command's flags"},

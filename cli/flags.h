@@ -76,6 +76,7 @@ typedef struct {
     const char *placeholder;          // for the value, in --help
     FlagRange range;                  // of a number
     const char *(*choice)(int value); // the name of a value below CHOICE_CAPACITY, or NULL
+    const char *keyword;              // a value of a TYPE_PATH flag that is not a path
     const char *initial;              // the default, as one would type it
     const char *derived;              // or, in words, the default that settings_resolve gives it
     FlagResume resume;

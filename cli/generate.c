@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "cli/draw.h"
 #include "cli/terminal.h"
 #include "core/heap.h"
 #include "model/sampler.h"
@@ -34,8 +35,8 @@ static bool print_tokens(Sampler *sampler, const Tokenizer *tokenizer, const cha
            write_failed(error);
 }
 
-bool generate_text(const Engine *engine, const Tokenizer *tokenizer, const Settings *settings,
-                   int64_t step, Error *error) {
+static bool generate_text(const Engine *engine, const Tokenizer *tokenizer,
+                          const Settings *settings, int64_t step, Error *error) {
     SamplerSettings sampling = {.temperature = settings->temperature,
                                 .top_k = settings->top_k,
                                 .top_p = settings->top_p,
@@ -51,4 +52,13 @@ bool generate_text(const Engine *engine, const Tokenizer *tokenizer, const Setti
     sampler_destroy(&sampler);
     free(ids);
     return ok;
+}
+
+bool generate_sample(const char *png_path, const Engine *engine, const Tokenizer *tokenizer,
+                     const Settings *settings, int64_t step, Error *error) {
+    if (tokenizer->kind != TOKENIZER_PALETTE)
+        return generate_text(engine, tokenizer, settings, step, error);
+    if (!draw_pictures(png_path, engine, &tokenizer->palette, settings, step, error)) return false;
+    notice("drew %s", png_path);
+    return true;
 }

@@ -1,9 +1,9 @@
-// Prints a prompt and what the model writes after it, as it comes.
+// What a model makes by itself: text, printed after its prompt as it comes, or a grid of pictures.
 #pragma once
 
 #include "cli/engine.h"
 #include "data/tokenizer.h"
 
 // Follows the settings' prompt and sampling flags. `step` varies the draws of a training run.
-bool generate_text(const Engine *engine, const Tokenizer *tokenizer, const Settings *settings,
-                   int64_t step, Error *error);
+bool generate_sample(const char *png_path, const Engine *engine, const Tokenizer *tokenizer,
+                     const Settings *settings, int64_t step, Error *error);

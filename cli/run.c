@@ -4,71 +4,18 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cli/evaluate.h"
+#include "cli/pipes.h"
 #include "cli/run_folder.h"
-#include "data/checkpoint.h"
+#include "cli/start.h"
 #include "model/init.h"
 #include "optim/presets.h"
 
-// Where the weights come from: the checkpoint if one was found, else --init, else the seed.
-typedef struct {
-    Checkpoint checkpoint;
-    ModelFolder init;
-} Start;
-
-static const ModelFolder *start_model(const Start *start) {
-    if (start->checkpoint.found) return &start->checkpoint.model;
-    return start->init.path ? &start->init : NULL;
-}
-
-static void start_close(Start *start) {
-    checkpoint_close(&start->checkpoint);
-    model_folder_close(&start->init);
-}
-
-// Finds the weights, and with them completes the settings and the tokenizer.
-static void start_open(Start *start, Run *run) {
-    Settings *settings = run->settings;
+// Finds the weights and the tokenizer, and with them completes the settings.
+static void open_and_resolve(Start *start, Tokenizer *tokenizer, Settings *settings) {
     Error error;
-    *start = (Start){0};
-    if (settings->resume) {
-        run_folder_inherit_settings(settings);
-        if (!checkpoint_open_newest(&start->checkpoint, settings->resume, &error))
-            fail("%s", error.message);
-    }
-    if (settings->init && !start->checkpoint.found &&
-        !model_folder_open(&start->init, settings->init, &error))
-        fail("%s", error.message);
-
-    const ModelFolder *model = start_model(start);
-    run->tokenizer = tokenizer_of_bytes();
-    if (model && !settings_given(settings, &settings->tokenizer) &&
-        !tokenizer_load(&run->tokenizer, model->path, &error))
-        fail("%s", error.message);
-    if (!settings_resolve(settings, model ? &model->shape : NULL, run->tokenizer.vocab, &error))
-        fail_usage("%s", error.message);
-}
-
-static bool open_text(Run *run, Error *error) {
-    const Settings *settings = run->settings;
-    if (!corpus_open(&run->corpus, (const char *const *)settings->data.items, settings->data.count,
-                     &run->tokenizer, error))
-        return false;
-    run->batches = (Batches){.split = split_whole(&run->corpus, "training"),
-                             .seq_len = settings->seq_len,
-                             .shuffled = settings->order == ROWS_SHUFFLED,
-                             .seed = (uint64_t)settings->seed};
-    if (settings->val_data) {
-        if (!corpus_open(&run->validation_corpus, (const char *const *)&settings->val_data, 1,
-                         &run->tokenizer, error))
-            return false;
-        run->validation = split_whole(&run->validation_corpus, "validation");
-    } else if (settings->val_fraction > 0) {
-        split_by_fraction(&run->batches.split, &run->validation, &run->corpus,
-                          settings->val_fraction);
-    }
-    return batches_check(&run->batches, error) &&
-           (!run->validation.corpus || evaluate_check(&run->validation, error));
+    if (settings->resume) run_folder_inherit_settings(settings);
+    start_open(start, tokenizer, settings);
+    if (!start_resolve(settings, start, tokenizer, &error)) fail_usage("%s", error.message);
 }
 
 // State on disk needs its folder before the optimizer starts.
@@ -110,8 +57,8 @@ static void announce(const Run *run) {
            ", vocabulary %" PRId64 ": %.3g million parameters",
            shape.layers, shape.heads, shape.width, shape.context, shape.vocab,
            (double)gpt_parameter_count(&engine->gpt) / 1e6);
-    notice("text       %s: %" PRId64 " tokens to train on, %" PRId64 " to validate",
-           run->corpus.name, run->batches.split.tokens, run->validation.tokens);
+    notice("data       %s: %" PRId64 " tokens to train on, %" PRId64 " to validate",
+           run->text.corpus.name, run->text.batches.split.tokens, run->text.validation.tokens);
     notice("optimizer  %s: precision %s, master %s, moments %s and %s, state %s",
            presets[settings->preset].name, format_name(variant.precision),
            master_names[variant.master], encoding_names[variant.moment1],
@@ -124,11 +71,12 @@ static void announce(const Run *run) {
 }
 
 void run_resolve(Settings *settings) {
-    Run run = {.settings = settings};
     Start start;
+    Tokenizer tokenizer;
     if (settings->resume) run_folder_check(settings);
-    start_open(&start, &run);
+    open_and_resolve(&start, &tokenizer, settings);
     start_close(&start);
+    tokenizer_free(&tokenizer);
 }
 
 int64_t run_last_step(const Settings *settings) {
@@ -139,19 +87,26 @@ int64_t run_last_step(const Settings *settings) {
 bool run_open(Run *run, Settings *settings) {
     *run = (Run){.settings = settings, .loss = (double)NAN, .val_loss = (double)NAN};
     run_folder_check(settings);
+    Error error;
+    if (pipes_are_named(settings)) {
+        if (!run_folder_create(run, &error)) fail("%s", error.message);
+        pipes_keep(settings, run->folder);
+    }
     Start start;
-    start_open(&start, run);
+    open_and_resolve(&start, &run->tokenizer, settings);
     run->step = start.checkpoint.step;
     if (run->step >= run_last_step(settings)) {
         notice("%s has done %" PRId64 " steps already; to go on, give a larger --%s",
                settings->resume, run->step,
                run->step >= settings->schedule.steps ? "steps" : "stop-after");
         start_close(&start);
+        tokenizer_free(&run->tokenizer);
+        free(run->folder);
         return false;
     }
 
-    Error error;
-    if (!open_text(run, &error) || !prepare_disk(run, &error)) fail("%s", error.message);
+    if (!text_open(&run->text, settings, &run->tokenizer, &error) || !prepare_disk(run, &error))
+        fail("%s", error.message);
     engine_open(&run->engine, settings, KEEP_EVERYTHING);
     if (!load_start(run, &start, &error)) fail("%s", error.message);
     start_close(&start);
@@ -163,7 +118,7 @@ bool run_open(Run *run, Settings *settings) {
 void run_close(Run *run) {
     metrics_close(&run->metrics);
     engine_close(&run->engine);
-    corpus_close(&run->corpus);
-    corpus_close(&run->validation_corpus);
+    text_close(&run->text);
+    tokenizer_free(&run->tokenizer);
     free(run->folder);
 }

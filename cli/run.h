@@ -3,15 +3,13 @@
 
 #include "cli/engine.h"
 #include "cli/metrics.h"
-#include "data/batches.h"
+#include "cli/text.h"
 
 typedef struct {
     Settings *settings;
     char *folder;
     Tokenizer tokenizer;
-    Corpus corpus, validation_corpus; // the second only under --val-data
-    Batches batches;
-    Split validation; // its corpus is NULL if validation is off
+    TrainingText text;
     Engine engine;
     Metrics metrics;
 

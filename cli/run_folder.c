@@ -83,7 +83,7 @@ static void write_trainer_members(JsonWriter *writer, const void *context) {
         if (gpt->tensors[i].frozen) json_write_string(writer, NULL, gpt->tensors[i].name);
     json_end_array(writer);
     write_settings(writer, "settings", run->settings);
-    corpus_write_fingerprint(writer, "data", &run->corpus);
+    corpus_write_fingerprint(writer, "data", &run->text.corpus);
 }
 
 // A run that had no fp16 saved no clean steps, and its scale of 1 is no guide for one that has.
@@ -125,7 +125,7 @@ bool run_folder_restore(Run *run, const Checkpoint *checkpoint, Error *error) {
         return false;
     check_frozen(&run->engine.gpt, json_find(trainer, "frozen"));
     if (!restore_loss_scale(run->engine.optimizer, trainer, error)) return false;
-    if (!corpus_matches_fingerprint(&run->corpus, fingerprint, error))
+    if (!corpus_matches_fingerprint(&run->text.corpus, fingerprint, error))
         warning("%s; going on with the text as it is now", error->message);
     return optimizer_load_state(run->engine.optimizer, &checkpoint->optimizer, updates, error);
 }

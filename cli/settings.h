@@ -10,6 +10,7 @@
 #include "core/shape.h"
 #include "cpu/cpu.h"
 #include "cuda/cuda.h"
+#include "data/inputs.h"
 #include "optim/schedule.h"
 #include "optim/settings.h"
 
@@ -21,6 +22,7 @@ typedef enum {
     COMMAND_PLAN,
     COMMAND_SAMPLE,
     COMMAND_EVAL,
+    COMMAND_TOKENIZE,
     COMMAND_PLOT,
     COMMAND_INFO,
     COMMAND_COUNT
@@ -65,7 +67,10 @@ typedef struct {
     char *val_data;
     double val_fraction; // unused beside val_data
     RowOrder order;
-    int tokenizer; // 0 is bytes
+    char *tokenizer; // "bytes" or a folder; NULL for the model's own
+    DataFormat data_format;
+    char *text_key;
+    int64_t image_size; // 0 until a palette says
 
     int model;      // the named shape that `shape` starts from
     GptShape shape; // whole after settings_resolve

@@ -52,6 +52,10 @@ static void write_as_typed(JsonWriter *writer, const char *key, const Settings *
     free(text);
 }
 
+static bool is_keyword(const Flag *flag, const char *value) {
+    return flag->keyword && value && strcmp(flag->keyword, value) == 0;
+}
+
 static void write_flag(JsonWriter *writer, const char *key, const Settings *settings,
                        const Flag *flag) {
     const void *field = flag_field(settings, flag);
@@ -60,9 +64,9 @@ static void write_flag(JsonWriter *writer, const char *key, const Settings *sett
         json_write_bool(writer, key, *(const bool *)field);
     else if (flag_is_repeatable(flag))
         write_list(writer, key, flag, field);
-    else if (flag->type == TYPE_PATH)
+    else if (flag->type == TYPE_PATH && !is_keyword(flag, *(char *const *)field))
         write_path(writer, key, *(char *const *)field);
-    else if (flag->type == TYPE_TEXT)
+    else if (flag->type == TYPE_TEXT || flag->type == TYPE_PATH)
         json_write_string(writer, key, *(char *const *)field);
     else if (flag->type == TYPE_INTEGER && has_value)
         json_write_integer(writer, key, *(const int64_t *)field);

@@ -1,0 +1,13 @@
+// Data from stdin or a pipe can be read only once, so it is copied to a file, which takes its place
+// in the settings. A failure ends the program.
+#pragma once
+
+#include "cli/settings.h"
+
+bool pipes_are_named(const Settings *settings);
+
+// Into a run's folder, so that the run can be resumed.
+void pipes_keep(Settings *settings, const char *folder);
+
+// Into a folder that is removed when the program ends.
+void pipes_keep_for_now(Settings *settings);
