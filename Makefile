@@ -1,6 +1,7 @@
 # make          builds ./train
 # make run      trains a small GPT on the built-in text
 # make test     runs the tests; ONLY="a b" picks those whose names contain a or b
+# cli/install.mk has `make install`, `make dist` and `make gpt2`.
 # test/checks.mk has the other checks, the benchmarks and `make setup`.
 
 BUILD ?= build
@@ -46,7 +47,8 @@ target_flags = $(FLAGS_$(lastword $(subst _, ,$(basename $1)))) \
 	$(if $(STB),$(if $(filter $(STB_SOURCES),$1),-DHAVE_STB))
 
 PARTS := core model optim cpu data cli
-SOURCES := $(filter-out $(FOREIGN),$(sort $(wildcard $(PARTS:%=%/*.c))))
+MAN_SOURCE := cli/man.c
+SOURCES := $(filter-out $(FOREIGN) $(MAN_SOURCE),$(sort $(wildcard $(PARTS:%=%/*.c))))
 TEST_SOURCES := $(sort $(wildcard test/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/builtin_text.o
 TEST_OBJECTS := $(TEST_SOURCES:%.c=$(BUILD)/%.o)
@@ -111,5 +113,6 @@ $(BUILD)/builtin_text.o: $(BUILTIN_TEXT)
 	   echo '}; const long long builtin_text_bytes = sizeof builtin_text;'; } | \
 	 $(CC) $(CFLAGS) -x c -c - -o $@
 
+include cli/install.mk
 -include test/checks.mk test/emulator/emulator.mk test/gpu/gpu.mk
 -include $(OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(BUILD)/train.d

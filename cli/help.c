@@ -27,16 +27,20 @@ static void print_entry(FILE *stream, const char *term, const char *text) {
     print_wrapped(stream, text);
 }
 
-static void print_flag(FILE *stream, const Flag *flag) {
-    char term[64];
-    snprintf(term, sizeof term, "--%s %s", flag->name, flag->placeholder ? flag->placeholder : "");
-
+void help_describe_flag(char text[HELP_TEXT_CAPACITY], const Flag *flag) {
     char choices[512] = "";
     if (flag->choice) flag_list_choices(choices, sizeof choices, flag);
-    char text[1024];
-    int used = snprintf(text, sizeof text, "%s%s%s", flag->help, choices[0] ? ": " : "", choices);
+    int used =
+        snprintf(text, HELP_TEXT_CAPACITY, "%s%s%s", flag->help, choices[0] ? ": " : "", choices);
     const char *fallback = flag->initial ? flag->initial : flag->derived;
-    if (fallback && fallback[0]) snprintf(text + used, sizeof text - used, " [%s]", fallback);
+    if (fallback && fallback[0])
+        snprintf(text + used, HELP_TEXT_CAPACITY - used, " [%s]", fallback);
+}
+
+static void print_flag(FILE *stream, const Flag *flag) {
+    char term[64], text[HELP_TEXT_CAPACITY];
+    snprintf(term, sizeof term, "--%s %s", flag->name, flag->placeholder ? flag->placeholder : "");
+    help_describe_flag(text, flag);
     print_entry(stream, term, text);
 }
 
@@ -53,7 +57,8 @@ static void print_group(FILE *stream, Command command, FlagGroup group) {
 void help_print(FILE *stream, Command command) {
     fprintf(stream, "Usage: train %s\n%s\n", commands[command].usage, commands[command].summary);
     if (command == COMMAND_SAMPLE || command == COMMAND_EVAL)
-        fputs("MODEL is a run's folder, a checkpoint or a Hugging Face GPT-2 folder.\n", stream);
+        fputs("MODEL is a run, a checkpoint, a Hugging Face GPT-2 folder or an llm.c model.\n",
+              stream);
     fputs("Defaults are in [brackets].\n", stream);
     for (int group = 0; group < GROUP_COUNT; group++)
         print_group(stream, command, (FlagGroup)group);

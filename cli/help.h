@@ -3,6 +3,11 @@
 
 #include <stdio.h>
 
-#include "cli/settings.h"
+#include "cli/flags.h"
+
+enum { HELP_TEXT_CAPACITY = 1024 };
+
+// The flag's help, its choices and its default, as one line.
+void help_describe_flag(char text[HELP_TEXT_CAPACITY], const Flag *flag);
 
 void help_print(FILE *stream, Command command);

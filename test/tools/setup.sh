@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the Debian or Ubuntu packages that are missing, and does nothing if none is.
 #
-#   setup.sh setup          to build the program and run `make test`
+#   setup.sh setup          to build the program, and for `make test` and `make gpt2`
 #   setup.sh setup-checks   that, and what the other checks in test/checks.mk use
 set -eu
 
@@ -25,6 +25,7 @@ need "gcc libc6-dev" links ${CC:-cc}
 need libstb-dev links ${CC:-cc} -include stb/stb_image_write.h
 need binutils command -v ar
 need make command -v make
+need "curl ca-certificates" command -v curl
 
 case " $* " in *" setup-checks "*)
     for tool in git clang clang-format clang-tidy shellcheck valgrind; do
@@ -32,6 +33,7 @@ case " $* " in *" setup-checks "*)
     done
     need libomp-dev links clang -fopenmp -include omp.h
     need gcc links gcc -fsanitize=address,undefined
+    need groff-base command -v groff
     need g++ command -v g++
     need qemu-user command -v qemu-aarch64
     if [ "$(uname -m)" = aarch64 ]; then
