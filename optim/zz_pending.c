@@ -1,8 +1,5 @@
 // Definitions that are yet to arrive; each real one comes earlier in the library and wins.
 #include "core/error.h"
 #define PENDING(name) void name(void); __attribute__((weak)) void name(void) { fail(#name " is not written yet"); }
-PENDING(inputs_find) PENDING(inputs_free) PENDING(palette_learn) PENDING(draw_pictures)
-PENDING(palette_load) PENDING(palette_save)
-bool palette_is_in(void);
-__attribute__((weak)) bool palette_is_in(void) { return false; }
+PENDING(inputs_find) PENDING(inputs_free)
 __attribute__((weak)) const char *const data_format_names[] = {"auto", "text", "raw", "jsonl", "shard", "uint16", "images"};
