@@ -1,0 +1,18 @@
+// What a file holds, judged by its first bytes and its name.
+#pragma once
+
+#include "data/file.h"
+#include "data/inputs.h"
+
+// A kind of file that cannot be trained on as it is.
+typedef struct {
+    const char *name;    // "compressed with gzip"
+    const char *command; // given the file, it prints text; or NULL
+    const char *advice;  // where there is no command
+} ForeignKind;
+
+// Sets either `format`, or `foreign` with a format of DATA_AUTO. The other way, `foreign` is NULL.
+bool inputs_detect(DataFormat *format, const ForeignKind **foreign, const File *file, Error *error);
+
+// Always returns false: what the file is, and what to do about it.
+bool inputs_refuse_foreign(const char *path, const ForeignKind *foreign, Error *error);
