@@ -1,12 +1,121 @@
-// `train tokenize`: text to a shard of token ids.
+// `train tokenize`: text to an llm.c shard, or to a list of ids on stdout. The tokens are written
+// as they come, and the header, which counts them, is filled in at the end.
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "cli/commands.h"
 #include "cli/pipes.h"
 #include "cli/start.h"
+#include "cli/text.h"
+#include "core/heap.h"
+#include "data/file.h"
+
+enum { WRITE_TOKENS = 1 << 14 };
+
+typedef struct {
+    const char *path;
+    File file; // beside `path`, until it is whole
+    int width;
+    int64_t tokens;
+} Output;
+
+static bool print_ids(void *context, const int32_t *ids, int64_t count, Error *error) {
+    Output *output = context;
+    status_line_show("");
+    for (int64_t i = 0; i < count; i++) printf("%" PRId32 "\n", ids[i]);
+    output->tokens += count;
+    return (fflush(stdout) == 0 && !ferror(stdout)) ||
+           error_set(error, "cannot write to stdout: %s", strerror(errno));
+}
+
+static bool write_ids(void *context, const int32_t *ids, int64_t count, Error *error) {
+    Output *output = context;
+    output->tokens += count;
+    if (output->tokens > SHARD_MAX_TOKENS)
+        return error_set(error,
+                         "%s: the data has more than the %d tokens that a shard can count; "
+                         "tokenize it in parts, and give the folder of shards to --data",
+                         output->path, SHARD_MAX_TOKENS);
+    for (int64_t done = 0; done < count; done += WRITE_TOKENS) {
+        uint16_t packed[2 * WRITE_TOKENS];
+        int64_t piece = smaller(count - done, WRITE_TOKENS);
+        shard_pack(packed, ids + done, piece, output->width);
+        if (!file_write(&output->file, packed, piece * output->width, error)) return false;
+    }
+    return true;
+}
+
+static bool write_header(const Output *output, Error *error) {
+    char header[SHARD_HEADER_BYTES];
+    shard_format_header(header, output->width, output->tokens);
+    return file_rewind(&output->file, error) &&
+           file_write(&output->file, header, sizeof header, error);
+}
+
+static bool check_destination(const char *path, const Inputs *inputs, Error *error) {
+    if (inputs_are_images(inputs))
+        return error_set(error,
+                         "%s: holds pictures, and a shard has no place for their palette; train "
+                         "on the pictures themselves",
+                         inputs->name);
+    for (int64_t i = 0; i < inputs->count; i++)
+        if (file_is_same(path, inputs->files[i].path))
+            return error_set(error, "--out %s: is part of the data; choose another file", path);
+    File old = {0};
+    bool is_replaceable = !file_exists(path) || file_open(&old, path, FILE_READ, error);
+    file_close(&old);
+    return is_replaceable ||
+           error_set(error, "--out %s; name a file, or - for stdout", error->message);
+}
+
+static bool write_shard(Output *output, const Inputs *inputs, const CorpusOptions *options,
+                        Error *error) {
+    if (!check_destination(output->path, inputs, error)) return false;
+    char *aside = heap_format("%s" FILE_ASIDE_SUFFIX, output->path);
+    TokenSink sink = {.take = write_ids, .context = output};
+    bool ok = file_open(&output->file, aside, FILE_CREATE, error) && write_header(output, error) &&
+              token_stream_run(NULL, NULL, inputs, options, &sink, error) &&
+              (output->tokens > 0 || error_set(error, "%s: holds no text", inputs->name)) &&
+              write_header(output, error) && file_sync(&output->file, error) &&
+              file_rename(aside, output->path, error);
+    Error ignored;
+    if (!ok && output->file.path) file_remove(aside, &ignored);
+    file_close(&output->file);
+    free(aside);
+    return ok;
+}
 
 void command_tokenize(Settings *settings) {
     Start start;
     Tokenizer tokenizer;
     pipes_keep_for_now(settings);
     start_open(&start, &tokenizer, settings);
-    fail("tokenize is not written yet");
+    start_close(&start);
+    Inputs inputs;
+    Error error;
+    if (!inputs_find(&inputs, (const char *const *)settings->data.items, settings->data.count,
+                     settings->data_format, &error))
+        fail("%s", error.message);
+
+    bool prints = strcmp(settings->out, "-") == 0;
+    Output output = {.path = settings->out, .width = shard_width_for(tokenizer.vocab) > 2 ? 4 : 2};
+    CorpusOptions options = text_begin_reading(settings, &tokenizer);
+    // With no tokenizer named, a file of tokens may hold any id that can be written.
+    options.vocab = prints ? INT32_MAX : UINT16_MAX + 1;
+    if (settings->tokenizer) options.vocab = tokenizer.vocab;
+    TokenSink printer = {.take = print_ids, .context = &output};
+    if (prints ? !token_stream_run(NULL, NULL, &inputs, &options, &printer, &error)
+               : !write_shard(&output, &inputs, &options, &error))
+        fail("%s", error.message);
+
+    if (prints)
+        notice("%s: %" PRId64 " tokens", inputs.name, output.tokens);
+    else
+        notice("%s: %" PRId64 " tokens of %d bits, from %s", output.path, output.tokens,
+               8 * output.width, inputs.name);
+    inputs_free(&inputs);
+    tokenizer_free(&tokenizer);
 }

@@ -30,8 +30,11 @@ static void score(Evaluation *total, const Engine *engine, const Pass *pass) {
 
 Evaluation evaluate(const Engine *engine, const Split *split, int64_t most_batches) {
     int64_t batch = engine->activations.rows;
+    int64_t record = split->record_tokens;
     int64_t length = engine->activations.positions;
-    int64_t windows = (split->tokens - 1) / length;
+    if (record > 0) length = smaller(length, record - 1);
+    int64_t stride = record > 0 ? record : length;
+    int64_t windows = record > 0 ? split->tokens / record : (split->tokens - 1) / length;
     bool reads_all = most_batches == 0 || most_batches > windows / batch;
     int64_t rows = reads_all ? windows : most_batches * batch;
     double spacing = reads_all ? 1 : (double)windows / (double)rows;
@@ -40,11 +43,11 @@ Evaluation evaluate(const Engine *engine, const Split *split, int64_t most_batch
     for (int64_t first = 0; first < rows; first += batch) {
         Pass pass = engine_pass(engine, smaller(batch, rows - first), length);
         for (int64_t row = 0; row < pass.rows; row++)
-            read_row(&pass, row, split, (int64_t)((double)(first + row) * spacing) * length);
+            read_row(&pass, row, split, (int64_t)((double)(first + row) * spacing) * stride);
         score(&total, engine, &pass);
     }
     Pass last = engine_pass(engine, 1, (split->tokens - 1) % length);
-    if (reads_all && last.positions > 0) {
+    if (reads_all && record == 0 && last.positions > 0) {
         read_row(&last, 0, split, windows * length);
         score(&total, engine, &last);
     }

@@ -1,4 +1,5 @@
-// The mean loss over a stretch of text, read in windows that do not overlap.
+// The mean loss over a stretch of text, read in windows that do not overlap. Pictures get a
+// window each, which begins where the picture does.
 #pragma once
 
 #include "cli/engine.h"

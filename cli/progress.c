@@ -12,8 +12,9 @@
 
 #define TERMINAL_INTERVAL_MS 250.0
 #define LOG_INTERVAL_MS 10000.0
+#define SHORT_WAIT_MS 500.0
 
-enum { LINE_BYTES = 160, USUAL_COLUMNS = 80 };
+enum { LINE_BYTES = 160, USUAL_COLUMNS = 80, BAR_COLUMNS = 20 };
 
 ProgressStyle progress_style(bool quiet) {
     if (quiet) return PROGRESS_QUIET;
@@ -27,6 +28,12 @@ static int terminal_columns(void) {
     struct winsize size = {0};
     bool is_known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
     return is_known ? size.ws_col : USUAL_COLUMNS;
+}
+
+// A line that wraps would not be erased.
+static void show_within_terminal(char line[LINE_BYTES]) {
+    line[smaller(terminal_columns(), LINE_BYTES) - 1] = '\0';
+    status_line_show(line);
 }
 
 // "42s", "3m 07s" or "5h 02m".
@@ -69,13 +76,34 @@ void progress_update(Progress *progress, int64_t step, double loss, double now_m
 
     char line[LINE_BYTES];
     format_line(line, progress, step, now_ms);
-    if (on_terminal && !is_last) {
-        line[smaller(terminal_columns(), LINE_BYTES) - 1] = '\0'; // a line that wraps is not erased
-        status_line_show(line);
-    } else {
+    if (on_terminal && !is_last)
+        show_within_terminal(line);
+    else
         notice("%s", line);
-    }
     progress->shown_ms = now_ms;
     progress->loss_sum = 0;
     progress->loss_count = 0;
+}
+
+void progress_of_reading(ReadingProgress *progress, int64_t done, int64_t total, double now_ms) {
+    bool on_terminal = progress->style == PROGRESS_TERMINAL;
+    double elapsed_ms = now_ms - progress->start_ms;
+    double interval_ms = on_terminal ? TERMINAL_INTERVAL_MS : LOG_INTERVAL_MS;
+    if (progress->style == PROGRESS_QUIET || done == 0 || elapsed_ms < SHORT_WAIT_MS ||
+        (progress->shown_ms > 0 && now_ms - progress->shown_ms < interval_ms))
+        return;
+    progress->shown_ms = now_ms;
+
+    double fraction = fmin((double)done / (double)total, 1);
+    char bar[BAR_COLUMNS + 1] = "";
+    for (int i = 0; i < BAR_COLUMNS; i++) bar[i] = i < (int)(fraction * BAR_COLUMNS) ? '#' : '.';
+    char left[48];
+    format_duration(left, sizeof left, elapsed_ms * (1 - fraction) / fraction);
+    char line[LINE_BYTES];
+    snprintf(line, sizeof line, "reading    [%s] %d%% of %.1f MiB  %s left", bar,
+             (int)(100 * fraction), (double)total / (double)MIB, left);
+    if (on_terminal)
+        show_within_terminal(line);
+    else
+        notice("%s", line);
 }

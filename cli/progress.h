@@ -27,3 +27,13 @@ ProgressStyle progress_style(bool quiet);
 // Call after every step. The loss shown is the mean since the previous line. The last step leaves
 // a line that stays.
 void progress_update(Progress *progress, int64_t step, double loss, double now_ms);
+
+// The progress of reading the data. Nothing is shown of a short wait.
+typedef struct {
+    ProgressStyle style;
+    double start_ms;
+    double shown_ms; // 0 until a line is shown
+} ReadingProgress;
+
+// `done` and `total` are bytes. The caller erases a terminal's bar.
+void progress_of_reading(ReadingProgress *progress, int64_t done, int64_t total, double now_ms);

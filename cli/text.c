@@ -1,11 +1,63 @@
 #include "cli/text.h"
 
+#include <stdlib.h>
+#include <string.h>
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
 #include "cli/evaluate.h"
+#include "cli/machine.h"
+#include "cli/progress.h"
+#include "core/clock.h"
+#include "core/heap.h"
+#include "data/file.h"
+
+static ReadingProgress reading;
+
+static void show_reading(int64_t done, int64_t total) {
+    progress_of_reading(&reading, done, total, clock_ms());
+}
+
+CorpusOptions text_begin_reading(const Settings *settings, const Tokenizer *tokenizer) {
+#ifdef _OPENMP
+    omp_set_num_threads(machine_threads(settings));
+#endif
+    reading = (ReadingProgress){.style = progress_style(settings->quiet), .start_ms = clock_ms()};
+    return (CorpusOptions){.tokenizer = tokenizer,
+                           .vocab = settings->shape.vocab,
+                           .text_key = settings->text_key,
+                           .progress = show_reading};
+}
+
+// A run's disk is preferred, since /tmp is often small or held in memory. Its folder may not have
+// been made yet.
+static char *choose_scratch_folder(const Settings *settings) {
+    const char *named = settings->out ? settings->out : settings->resume;
+    if (settings_train(settings)) {
+        char *folder = path_absolute(named ? named : "runs");
+        while (!file_exists(folder) && strrchr(folder, '/')) *strrchr(folder, '/') = '\0';
+        if (file_is_writable_folder(folder)) return folder;
+        free(folder);
+    }
+    const char *temporary = getenv("TMPDIR");
+    return heap_format("%s", temporary && temporary[0] ? temporary : "/tmp");
+}
 
 bool text_open_corpus(Corpus *corpus, const TextList *paths, const Settings *settings,
                       const Tokenizer *tokenizer, Error *error) {
-    (void)settings;
-    return corpus_open(corpus, (const char *const *)paths->items, paths->count, tokenizer, error);
+    Inputs inputs = {0};
+    if (paths->count > 0 && !inputs_find(&inputs, (const char *const *)paths->items, paths->count,
+                                         settings->data_format, error))
+        return false;
+    CorpusOptions options = text_begin_reading(settings, tokenizer);
+    char *scratch_folder = choose_scratch_folder(settings);
+    options.scratch_folder = scratch_folder;
+    bool ok = corpus_open(corpus, &inputs, &options, error);
+    status_line_show("");
+    free(scratch_folder);
+    inputs_free(&inputs);
+    return ok;
 }
 
 bool text_open(TrainingText *text, const Settings *settings, const Tokenizer *tokenizer,

@@ -11,6 +11,9 @@ typedef struct {
     Split validation; // its corpus is NULL if validation is off
 } TrainingText;
 
+// For one pass over the data, with --threads and with its progress shown. It has no scratch folder.
+CorpusOptions text_begin_reading(const Settings *settings, const Tokenizer *tokenizer);
+
 // The settings are resolved, and the tokenizer outlives what is opened.
 bool text_open_corpus(Corpus *corpus, const TextList *paths, const Settings *settings,
                       const Tokenizer *tokenizer, Error *error);

@@ -1,5 +1,5 @@
 // Sequential rows lie end to end from position 0. A shuffled epoch also lays its rows end to end,
-// but from a random first position, and visits them in a random order.
+// but from a random first position, and visits them in a random order. Pictures get a row each.
 //
 // The order needs no table. A Feistel network permutes the numbers below a power of four, and
 // applying it again until the result is in range permutes the numbers below any count (Black and
@@ -14,20 +14,39 @@
 enum { FEISTEL_ROUNDS = 8 };
 
 Split split_whole(Corpus *corpus, const char *purpose) {
-    return (Split){.corpus = corpus, .tokens = corpus->tokens, .purpose = purpose};
+    return (Split){.corpus = corpus,
+                   .tokens = corpus->tokens,
+                   .record_tokens = corpus->record_tokens,
+                   .purpose = purpose};
 }
 
 void split_by_fraction(Split *training, Split *validation, Corpus *corpus,
                        double validation_fraction) {
     *training = split_whole(corpus, "training");
     *validation = split_whole(corpus, "validation");
-    training->tokens = (int64_t)((double)corpus->tokens * (1 - validation_fraction));
+    int64_t unit = larger(corpus->record_tokens, 1);
+    int64_t units = corpus->tokens / unit;
+    training->tokens = (int64_t)((double)units * (1 - validation_fraction)) * unit;
     validation->first = training->tokens;
     validation->tokens -= training->tokens;
 }
 
+static bool check_pictures(const Split *split, int64_t seq_len, Error *error) {
+    int64_t pixels = split->record_tokens - 1;
+    if (seq_len > pixels)
+        return error_set(error,
+                         "%s: a picture has %" PRId64 " pixels, too few for a row of %" PRId64
+                         "; lower --seq-len",
+                         split->corpus->name, pixels, seq_len);
+    return split->tokens > 0 ||
+           error_set(error,
+                     "%s: too few pictures: %s gets none; add some, or change --val-fraction",
+                     split->corpus->name, split->purpose);
+}
+
 bool batches_check(const Batches *batches, Error *error) {
     const Split *split = &batches->split;
+    if (split->record_tokens > 0) return check_pictures(split, batches->seq_len, error);
     if (split->tokens > batches->seq_len) return true;
     bool is_part = split->tokens < split->corpus->tokens;
     return error_set(error,
@@ -38,6 +57,8 @@ bool batches_check(const Batches *batches, Error *error) {
 }
 
 int64_t batches_rows_per_epoch(const Batches *batches) {
+    if (batches->split.record_tokens > 0)
+        return batches->split.tokens / batches->split.record_tokens;
     if (!batches->shuffled) return (batches->split.tokens - 1) / batches->seq_len;
     // Leave room for the first position to be anywhere within one row.
     return larger(batches->split.tokens / batches->seq_len - 1, 1);
@@ -67,12 +88,15 @@ static int64_t permute(int64_t index, int64_t count, uint64_t seed, int64_t epoc
 
 int64_t batches_position(const Batches *batches, int64_t row) {
     int64_t rows = batches_rows_per_epoch(batches);
-    if (!batches->shuffled) return row % rows * batches->seq_len;
     int64_t epoch = row / rows;
+    int64_t index =
+        batches->shuffled ? permute(row % rows, rows, batches->seed, epoch) : row % rows;
+    if (batches->split.record_tokens > 0) return index * batches->split.record_tokens;
+    if (!batches->shuffled) return index * batches->seq_len;
     int64_t first_positions = batches->split.tokens - rows * batches->seq_len;
     int64_t first =
         (int64_t)epoch_random(batches->seed, epoch, FEISTEL_ROUNDS, 0) % first_positions;
-    return first + permute(row % rows, rows, batches->seed, epoch) * batches->seq_len;
+    return first + index * batches->seq_len;
 }
 
 bool batches_fill(int32_t *inputs, int32_t *targets, const Batches *batches, int64_t first_row,

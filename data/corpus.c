@@ -1,114 +1,179 @@
+// A corpus is a list of segments. Each is a file of tokens, or a stretch of the scratch space,
+// which holds all that had to be tokenized.
 #include "data/corpus.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/crc32.h"
+#include "data/file.h"
 #include "data/list.h"
 
-// The Makefile builds these from the manual and the source.
-extern const unsigned char builtin_text[];
-extern const long long builtin_text_bytes;
+#define SCRATCH_MEMORY_BYTES (4 * MIB)
+enum { READ_TOKENS = 2048 };
 
-#define BUILTIN_NAME "the built-in text"
-enum { READ_BYTES = 4096 };
+typedef struct {
+    char *path; // as it was given, for messages
+    bool is_built_in;
+    Checksum checksum;
+} CorpusFile;
 
-// Each byte is one token.
-static void append_file(Corpus *corpus, const char *path, const unsigned char *memory,
-                        int64_t bytes, uint32_t crc) {
-    corpus->files = list_grow(corpus->files, corpus->file_count, sizeof(CorpusFile));
-    corpus->files[corpus->file_count++] = (CorpusFile){.path = heap_format("%s", path),
-                                                       .memory = memory,
-                                                       .bytes = bytes,
-                                                       .crc = crc,
-                                                       .first_token = corpus->tokens,
-                                                       .tokens = bytes};
-    corpus->tokens += bytes;
-}
+typedef struct {
+    char *path;    // NULL for the scratch space
+    int64_t first; // its position in the corpus
+    ShardLayout layout;
+} Segment;
 
-static bool add_file(Corpus *corpus, const char *path, Error *error) {
-    if (corpus->file_count == CORPUS_MAX_FILES)
-        return error_set(error, "%s: is beyond the limit of %d files; join some of them", path,
-                         CORPUS_MAX_FILES);
+// The first `bytes_in_file` are in the file, which is made only when the memory first fills up.
+typedef struct {
+    const char *folder; // only while the corpus is being opened
+    char *name;         // for messages
+    int width;
     File file;
-    uint32_t crc = 0;
-    bool ok = file_open(&file, path, FILE_READ, error) && crc32_of_file(&crc, &file, error);
-    if (ok && file.bytes > 0) append_file(corpus, path, NULL, file.bytes, crc);
-    file_close(&file);
-    return ok;
-}
+    char *memory; // [SCRATCH_MEMORY_BYTES], or NULL once everything is in the file
+    int64_t bytes_in_file, bytes_in_memory;
+} Scratch;
 
-static bool add_path(Corpus *corpus, const char *path, int depth, Error *error) {
-    if (!file_is_folder(path)) return add_file(corpus, path, error);
-    if (depth == CORPUS_MAX_FOLDER_DEPTH)
-        return error_set(error, "%s: is %d folders deep; does a link lead back to its own folder?",
-                         path, depth);
-    Listing listing;
-    bool ok = folder_list(&listing, path, error);
-    for (int64_t i = 0; ok && i < listing.count; i++) {
-        if (listing.names[i][0] == '.') continue;
-        char *child = path_join(path, listing.names[i]);
-        ok = add_path(corpus, child, depth + 1, error);
-        free(child);
-    }
-    listing_free(&listing);
-    return ok;
-}
+struct CorpusStore {
+    CorpusFile *files;
+    int64_t file_count;
+    Segment *segments;
+    int64_t segment_count;
+    Scratch scratch;
+    File open_file; // the file of tokens that was read last
+};
 
-// An empty file within a folder is ordinary, but a path that brings nothing is a mistake.
-static bool add_given_path(Corpus *corpus, const char *path, Error *error) {
-    int64_t before = corpus->tokens;
-    if (!add_path(corpus, path, 0, error)) return false;
-    return corpus->tokens > before ||
-           error_set(error, "%s: %s", path,
-                     file_is_folder(path) ? "the folder holds no text" : "the file is empty");
-}
-
-bool corpus_open(Corpus *corpus, const char *const *paths, int path_count,
-                 const Tokenizer *tokenizer, Error *error) {
-    *corpus = (Corpus){.tokenizer = *tokenizer};
-    if (path_count == 0)
-        append_file(corpus, BUILTIN_NAME, builtin_text, builtin_text_bytes,
-                    crc32_extend(0, builtin_text, builtin_text_bytes));
-    for (int i = 0; i < path_count; i++) {
-        if (add_given_path(corpus, paths[i], error)) continue;
-        corpus_close(corpus);
-        return false;
-    }
-    corpus->name = path_count > 1 ? heap_format("%s and %d more", paths[0], path_count - 1)
-                                  : heap_format("%s", path_count ? paths[0] : BUILTIN_NAME);
+static bool scratch_flush(Scratch *scratch, Error *error) {
+    if (!((scratch->file.path ||
+           file_open_nameless(&scratch->file, scratch->folder, scratch->name, error)) &&
+          file_write(&scratch->file, scratch->memory, scratch->bytes_in_memory, error)))
+        return error_set(error,
+                         "%s; it holds the data's tokens, so make room there, or choose another "
+                         "folder with --out, or with TMPDIR if no run is written",
+                         error->message);
+    scratch->bytes_in_file += scratch->bytes_in_memory;
+    scratch->bytes_in_memory = 0;
     return true;
 }
 
+static bool scratch_append(Scratch *scratch, const int32_t *ids, int64_t count, Error *error) {
+    for (int64_t done = 0; done < count;) {
+        if (scratch->bytes_in_memory == SCRATCH_MEMORY_BYTES && !scratch_flush(scratch, error))
+            return false;
+        int64_t room = (SCRATCH_MEMORY_BYTES - scratch->bytes_in_memory) / scratch->width;
+        int64_t piece = smaller(count - done, room);
+        shard_pack(scratch->memory + scratch->bytes_in_memory, ids + done, piece, scratch->width);
+        scratch->bytes_in_memory += piece * scratch->width;
+        done += piece;
+    }
+    return true;
+}
+
+static bool scratch_finish(Scratch *scratch, Error *error) {
+    if (!scratch->file.path) return true;
+    bool ok = scratch_flush(scratch, error);
+    free(scratch->memory);
+    scratch->memory = NULL;
+    return ok;
+}
+
+static void add_segment(void *context, const char *path, ShardLayout layout) {
+    Corpus *corpus = context;
+    CorpusStore *store = corpus->store;
+    store->segments = list_grow(store->segments, store->segment_count, sizeof(Segment));
+    store->segments[store->segment_count++] =
+        (Segment){path ? heap_format("%s", path) : NULL, corpus->tokens, layout};
+    corpus->tokens += layout.tokens;
+}
+
+static bool add_ids(void *context, const int32_t *ids, int64_t count, Error *error) {
+    Corpus *corpus = context;
+    CorpusStore *store = corpus->store;
+    Scratch *scratch = &store->scratch;
+    if (store->segment_count == 0 || store->segments[store->segment_count - 1].path)
+        add_segment(corpus, NULL,
+                    (ShardLayout){.offset = scratch->bytes_in_file + scratch->bytes_in_memory,
+                                  .width = scratch->width});
+    store->segments[store->segment_count - 1].layout.tokens += count;
+    corpus->tokens += count;
+    return scratch_append(scratch, ids, count, error);
+}
+
+static void record_files(CorpusStore *store, const Inputs *inputs, const Checksum *checksums) {
+    bool is_built_in = inputs->count == 0;
+    store->file_count = larger(inputs->count, 1);
+    store->files = heap_allocate(store->file_count, sizeof(CorpusFile));
+    for (int64_t i = 0; i < store->file_count; i++) {
+        const char *path = is_built_in ? BUILTIN_TEXT_NAME : inputs->files[i].path;
+        store->files[i] = (CorpusFile){heap_format("%s", path), is_built_in, checksums[i]};
+    }
+}
+
+bool corpus_open(Corpus *corpus, const Inputs *inputs, const CorpusOptions *options, Error *error) {
+    const Tokenizer *tokenizer = options->tokenizer;
+    CorpusStore *store = heap_allocate(1, sizeof *store);
+    store->scratch =
+        (Scratch){.folder = options->scratch_folder,
+                  .name = heap_format("a temporary file in %s", options->scratch_folder),
+                  .width = shard_width_for(tokenizer->vocab),
+                  .memory = heap_resize(NULL, SCRATCH_MEMORY_BYTES, 1)};
+    *corpus = (Corpus){
+        .name = heap_format("%s", inputs->count > 0 ? inputs->name : BUILTIN_TEXT_NAME),
+        .record_tokens = inputs_are_images(inputs) ? 1 + palette_pixels(&tokenizer->palette) : 0,
+        .store = store};
+    Checksum *checksums = heap_allocate(inputs->count + 1, sizeof *checksums);
+    TokenSink sink = {add_ids, add_segment, corpus};
+    bool ok = token_stream_run(checksums, &corpus->largest_id, inputs, options, &sink, error) &&
+              scratch_finish(&store->scratch, error);
+    if (ok)
+        record_files(store, inputs, checksums);
+    else
+        corpus_close(corpus);
+    free(checksums);
+    return ok;
+}
+
 void corpus_close(Corpus *corpus) {
-    file_close(&corpus->open_file);
-    for (int64_t i = 0; i < corpus->file_count; i++) free(corpus->files[i].path);
-    free(corpus->files);
+    CorpusStore *store = corpus->store;
+    if (!store) return;
+    file_close(&store->open_file);
+    file_close(&store->scratch.file);
+    for (int64_t i = 0; i < store->file_count; i++) free(store->files[i].path);
+    for (int64_t i = 0; i < store->segment_count; i++) free(store->segments[i].path);
+    free(store->files);
+    free(store->segments);
+    free(store->scratch.name);
+    free(store->scratch.memory);
+    free(store);
     free(corpus->name);
     *corpus = (Corpus){0};
 }
 
-static const CorpusFile *file_holding(const Corpus *corpus, int64_t position) {
+static const Segment *segment_holding(const CorpusStore *store, int64_t position) {
     int64_t low = 0;
-    for (int64_t high = corpus->file_count; high - low > 1;) {
+    for (int64_t high = store->segment_count; high - low > 1;) {
         int64_t middle = (low + high) / 2;
-        if (corpus->files[middle].first_token <= position)
+        if (store->segments[middle].first <= position)
             low = middle;
         else
             high = middle;
     }
-    return &corpus->files[low];
+    return &store->segments[low];
 }
 
-// Only one file is open at a time, since a corpus may have more files than a process may open.
-static bool read_text(char *text, Corpus *corpus, const CorpusFile *file, int64_t offset,
-                      int64_t bytes, Error *error) {
-    if (corpus->open_file.path != file->path) {
-        file_close(&corpus->open_file);
-        if (!file_open(&corpus->open_file, file->path, FILE_READ, error)) return false;
+// One file of tokens is open at a time, since a corpus may have more than a process may open.
+static bool read_packed(void *out, CorpusStore *store, const Segment *segment, int64_t offset,
+                        int64_t bytes, Error *error) {
+    if (!segment->path && store->scratch.memory) {
+        memcpy(out, store->scratch.memory + offset, (size_t)bytes);
+        return true;
     }
-    return file_read_at(text, &corpus->open_file, offset, bytes, error);
+    if (!segment->path) return file_read_at(out, &store->scratch.file, offset, bytes, error);
+    if (store->open_file.path != segment->path) {
+        file_close(&store->open_file);
+        if (!file_open(&store->open_file, segment->path, FILE_READ, error)) return false;
+    }
+    return file_read_at(out, &store->open_file, offset, bytes, error);
 }
 
 bool corpus_read(int32_t *out, Corpus *corpus, int64_t first, int64_t count, Error *error) {
@@ -116,28 +181,39 @@ bool corpus_read(int32_t *out, Corpus *corpus, int64_t first, int64_t count, Err
         return error_set(error, "%s: has no %" PRId64 " tokens at position %" PRId64, corpus->name,
                          count, first);
     for (int64_t done = 0; done < count;) {
-        const CorpusFile *file = file_holding(corpus, first + done);
-        int64_t offset = first + done - file->first_token;
-        int64_t bytes = smaller(READ_BYTES, smaller(count - done, file->bytes - offset));
-        char buffer[READ_BYTES];
-        if (!file->memory && !read_text(buffer, corpus, file, offset, bytes, error)) return false;
-        const char *text = file->memory ? (const char *)file->memory + offset : buffer;
-        done += tokenizer_encode(out + done, &corpus->tokenizer, text, bytes);
+        const Segment *segment = segment_holding(corpus->store, first + done);
+        ShardLayout layout = segment->layout;
+        int64_t within = first + done - segment->first;
+        int64_t piece = smaller(READ_TOKENS, smaller(count - done, layout.tokens - within));
+        uint16_t packed[2 * READ_TOKENS];
+        if (!read_packed(packed, corpus->store, segment, layout.offset + within * layout.width,
+                         piece * layout.width, error))
+            return false;
+        shard_unpack(out + done, packed, piece, layout.width);
+        // An id indexes the embedding, so one that was never checked must not get through.
+        if (segment->path && shard_largest_id(out + done, piece) > corpus->largest_id)
+            return error_set(error, "%s: has changed since it was opened", segment->path);
+        done += piece;
     }
     return true;
 }
 
+// A new string.
+static char *fingerprint_path(const CorpusFile *file) {
+    return file->is_built_in ? heap_format("%s", file->path) : path_absolute(file->path);
+}
+
 void corpus_write_fingerprint(JsonWriter *writer, const char *key, const Corpus *corpus) {
     json_begin_array(writer, key);
-    for (int64_t i = 0; i < corpus->file_count; i++) {
-        const CorpusFile *file = &corpus->files[i];
-        char *absolute = path_absolute(file->path);
+    for (int64_t i = 0; i < corpus->store->file_count; i++) {
+        const CorpusFile *file = &corpus->store->files[i];
+        char *path = fingerprint_path(file);
         json_begin_object(writer, NULL);
-        json_write_string(writer, "path", file->memory ? file->path : absolute);
-        json_write_integer(writer, "bytes", file->bytes);
-        json_write_integer(writer, "crc32", file->crc);
+        json_write_string(writer, "path", path);
+        json_write_integer(writer, "bytes", file->checksum.bytes);
+        json_write_integer(writer, "crc32", file->checksum.crc);
         json_end_object(writer);
-        free(absolute);
+        free(path);
     }
     json_end_array(writer);
 }
@@ -152,23 +228,24 @@ static bool file_matches(const CorpusFile *file, const Json *saved, Error *error
         !json_get_integer(&crc, saved, "crc32", 0, UINT32_MAX, error))
         return false;
     if (!file) return error_set(error, "%s: is no longer part of the data", path);
-    if (file->bytes == bytes && file->crc == crc) return true;
-    char *absolute = path_absolute(file->path);
-    bool same_path = strcmp(file->memory ? file->path : absolute, path) == 0;
-    free(absolute);
+    if (file->checksum.bytes == bytes && file->checksum.crc == crc) return true;
+    char *own_path = fingerprint_path(file);
+    bool same_path = strcmp(own_path, path) == 0;
+    free(own_path);
     if (!same_path) return error_set(error, "%s: is where the data had %s", file->path, path);
     return error_set(error,
                      "%s: has changed, from %" PRId64 " bytes with CRC-32 %" PRId64 " to %" PRId64
                      " with %" PRIu32,
-                     file->path, bytes, crc, file->bytes, file->crc);
+                     file->path, bytes, crc, file->checksum.bytes, file->checksum.crc);
 }
 
 bool corpus_matches_fingerprint(const Corpus *corpus, const Json *fingerprint, Error *error) {
+    const CorpusStore *store = corpus->store;
     if (fingerprint->type != JSON_ARRAY) return json_refuse(fingerprint, "an array", error);
     for (int64_t i = 0; i < fingerprint->count; i++)
-        if (!file_matches(i < corpus->file_count ? &corpus->files[i] : NULL, &fingerprint->items[i],
+        if (!file_matches(i < store->file_count ? &store->files[i] : NULL, &fingerprint->items[i],
                           error))
             return false;
-    return corpus->file_count <= fingerprint->count ||
-           error_set(error, "%s: is new to the data", corpus->files[fingerprint->count].path);
+    return store->file_count <= fingerprint->count ||
+           error_set(error, "%s: is new to the data", store->files[fingerprint->count].path);
 }

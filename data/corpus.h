@@ -1,35 +1,26 @@
-// A corpus: the tokens of some files, end to end. They are read from the files when they are
-// wanted, so memory does not grow with the text.
+// A corpus: the tokens of some files, end to end. They are read from disk when they are wanted, so
+// memory does not grow with the text. Files of tokens are read where they lie. Text and pictures
+// are tokenized once, into a file that has no name and so is gone when the process ends, or into
+// memory if they are small.
 #pragma once
 
-#include "data/file.h"
 #include "data/json.h"
-#include "data/tokenizer.h"
+#include "data/token_stream.h"
 
-enum { CORPUS_MAX_FILES = 1 << 18, CORPUS_MAX_FOLDER_DEPTH = 32 };
-
-typedef struct {
-    char *path;                  // as it was given, for messages
-    const unsigned char *memory; // the built-in text; NULL for a file
-    int64_t bytes;
-    uint32_t crc;
-    int64_t first_token, tokens; // its place in the corpus
-} CorpusFile;
+typedef struct CorpusStore CorpusStore;
 
 typedef struct {
-    char *name; // for messages: "a.txt", "a.txt and 2 more" or "the built-in text"
+    char *name; // for messages: the inputs' name, or "the built-in text"
     int64_t tokens;
-    Tokenizer tokenizer;
-    CorpusFile *files;
-    int64_t file_count;
-    File open_file; // the one read last
+    int64_t
+        record_tokens; // of one picture, with its start token; 0 for text, which is cut anywhere
+    int64_t largest_id;
+    CorpusStore *store;
 } Corpus;
 
-// Each path is a text file or a folder, which stands for all the files under it that are not
-// hidden, in sorted order. No paths at all is the built-in text. After a failure there is nothing
-// to close.
-bool corpus_open(Corpus *corpus, const char *const *paths, int path_count,
-                 const Tokenizer *tokenizer, Error *error);
+// No inputs at all is the built-in text. Documents are joined with the end-of-text token if there
+// is one. The inputs may be freed afterwards. After a failure there is nothing to close.
+bool corpus_open(Corpus *corpus, const Inputs *inputs, const CorpusOptions *options, Error *error);
 void corpus_close(Corpus *corpus); // a zeroed one may be closed too
 
 // Reads `count` tokens from position `first`. It allocates nothing, and is for one thread at a

@@ -46,6 +46,16 @@ bool file_open(File *file, const char *path, FileMode mode, Error *error) {
     return false;
 }
 
+bool file_open_nameless(File *file, const char *folder, const char *name, Error *error) {
+    char *path = path_join(folder, ".train-XXXXXX");
+    int descriptor = mkstemp(path);
+    *file = (File){.path = descriptor < 0 ? NULL : name, .descriptor = descriptor};
+    bool ok = (descriptor >= 0 && unlink(path) == 0) || cannot("create it", name, error);
+    if (!ok) file_close(file);
+    free(path);
+    return ok;
+}
+
 bool file_read_at(void *out, const File *file, int64_t offset, int64_t bytes, Error *error) {
     for (int64_t done = 0; done < bytes;) {
         size_t wanted = (size_t)smaller(bytes - done, GIB);
@@ -70,6 +80,10 @@ bool file_write(const File *file, const void *data, int64_t bytes, Error *error)
         done += moved;
     }
     return true;
+}
+
+bool file_rewind(const File *file, Error *error) {
+    return lseek(file->descriptor, 0, SEEK_SET) == 0 || cannot("write it", file->path, error);
 }
 
 bool file_sync(const File *file, Error *error) {
@@ -173,6 +187,17 @@ bool file_exists_in(const char *folder, const char *name) {
 bool file_is_folder(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool file_is_writable_folder(const char *path) {
+    return file_is_folder(path) && access(path, W_OK | X_OK) == 0;
+}
+
+bool file_is_same(const char *path, const char *other_path) {
+    struct stat status;
+    struct stat other;
+    return stat(path, &status) == 0 && stat(other_path, &other) == 0 &&
+           status.st_dev == other.st_dev && status.st_ino == other.st_ino;
 }
 
 char *path_join(const char *folder, const char *name) {

@@ -20,10 +20,14 @@ typedef enum {
 } FileMode;
 
 bool file_open(File *file, const char *path, FileMode mode, Error *error);
+// A new file to write and read, which no folder lists and which is gone when it is closed.
+// `name` stands for its path in messages.
+bool file_open_nameless(File *file, const char *folder, const char *name, Error *error);
 // These move exactly `bytes`, or fail.
 bool file_read_at(void *out, const File *file, int64_t offset, int64_t bytes, Error *error);
 bool file_write(const File *file, const void *data, int64_t bytes, Error *error);
-bool file_sync(const File *file, Error *error); // returns when what was written is on the disk
+bool file_rewind(const File *file, Error *error); // the next write goes to its start
+bool file_sync(const File *file, Error *error);   // returns when what was written is on the disk
 void file_close(File *file);
 
 // The whole file and a NUL, to free(). A file above `limit` bytes is refused. `bytes` may be NULL.
@@ -43,6 +47,8 @@ bool file_remove(const char *path, Error *error);
 bool file_exists(const char *path);
 bool file_exists_in(const char *folder, const char *name);
 bool file_is_folder(const char *path);
+bool file_is_writable_folder(const char *path);
+bool file_is_same(const char *path, const char *other_path);
 
 // New strings, to free(). An absolute path need not exist, and its links are not resolved.
 char *path_join(const char *folder, const char *name);

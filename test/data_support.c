@@ -47,3 +47,13 @@ void write_safetensors_by_hand(const char *path, const char *header, int data_by
     for (int i = 0; i < data_bytes; i++) file[8 + length + i] = (char)i;
     test_write_file(path, file, 8 + length + data_bytes);
 }
+
+bool open_corpus(Corpus *corpus, const char *path, DataFormat format, const Tokenizer *tokenizer,
+                 int64_t vocab, Error *error) {
+    Inputs inputs = {0};
+    CorpusOptions options = {tokenizer, vocab, "text", ".", NULL};
+    bool ok = (!path || inputs_find(&inputs, &path, 1, format, error)) &&
+              corpus_open(corpus, &inputs, &options, error);
+    inputs_free(&inputs);
+    return ok;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/source.h"
+#include "data/corpus.h"
 #include "test/test.h"
 
 #define CHECK_SUCCEEDS(call) CHECK_THAT(call, "%s", error.message)
@@ -21,3 +22,7 @@ void check_sources_equal(const TensorSource *found, const TensorSource *wanted);
 
 // A safetensors file with this header, whose data is the bytes 0, 1, 2...
 void write_safetensors_by_hand(const char *path, const char *header, int data_bytes);
+
+// The corpus of one path, or the built-in text for NULL, with the current folder for scratch.
+bool open_corpus(Corpus *corpus, const char *path, DataFormat format, const Tokenizer *tokenizer,
+                 int64_t vocab, Error *error);

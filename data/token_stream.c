@@ -1,0 +1,244 @@
+// Text gathers in a buffer, with END_OF_TEXT written between its documents, so that the tokenizer
+// gets batches that are worth sharing among threads however short the documents are.
+#include "data/token_stream.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/heap.h"
+#include "data/crc32.h"
+#include "data/documents.h"
+
+// The Makefile builds these from the manual and the source.
+extern const unsigned char builtin_text[];
+extern const long long builtin_text_bytes;
+
+#define BATCH_BYTES (2 * MIB)
+enum { BATCH_PICTURES = 256 };
+
+typedef struct {
+    const CorpusOptions *options;
+    const TokenSink *sink;
+    const char *path; // of the file being read
+    char *text;       // [capacity], of which `waiting` are not yet encoded
+    int32_t *ids;     // [capacity]
+    int64_t capacity, waiting;
+    bool owes_end_of_text;
+    int64_t largest_id;
+    int64_t bytes_done, bytes_in_all;
+} Stream;
+
+static void reserve(Stream *stream, int64_t capacity) {
+    stream->capacity = capacity;
+    stream->text = heap_resize(stream->text, capacity, 1);
+    stream->ids = heap_resize(stream->ids, capacity, sizeof *stream->ids);
+}
+
+static void advance(void *context, int64_t bytes) {
+    Stream *stream = context;
+    stream->bytes_done += bytes;
+    if (stream->options->progress)
+        stream->options->progress(stream->bytes_done, stream->bytes_in_all);
+}
+
+static bool hand_on(Stream *stream, int64_t count, Error *error) {
+    stream->largest_id = larger(stream->largest_id, shard_largest_id(stream->ids, count));
+    return count == 0 || stream->sink->take(stream->sink->context, stream->ids, count, error);
+}
+
+// Text
+
+static bool encode_start(Stream *stream, int64_t bytes, Error *error) {
+    if (bytes == 0) return true;
+    int64_t count = tokenizer_encode(stream->ids, stream->options->tokenizer, stream->text, bytes);
+    stream->waiting -= bytes;
+    memmove(stream->text, stream->text + bytes, (size_t)stream->waiting);
+    return hand_on(stream, count, error);
+}
+
+// Leaves at least half of the buffer free, so that no text is searched for a cut over and over.
+static bool make_room(Stream *stream, Error *error) {
+    int64_t cut = tokenizer_safe_cut(stream->options->tokenizer, stream->text, stream->waiting);
+    if (!encode_start(stream, cut, error)) return false;
+    if (stream->waiting > TOKEN_STREAM_MAX_WORD_BYTES)
+        return error_set(error,
+                         "%s: has a word of more than %" PRId64 " MiB, which is the limit; break "
+                         "it up, or use --tokenizer bytes",
+                         stream->path, TOKEN_STREAM_MAX_WORD_BYTES / MIB);
+    if (stream->waiting > stream->capacity / 2) reserve(stream, 2 * stream->capacity);
+    return true;
+}
+
+static bool append(Stream *stream, const char *text, int64_t bytes, Error *error) {
+    for (int64_t done = 0; done < bytes;) {
+        if (stream->waiting == stream->capacity && !make_room(stream, error)) return false;
+        int64_t piece = smaller(bytes - done, stream->capacity - stream->waiting);
+        memcpy(stream->text + stream->waiting, text + done, (size_t)piece);
+        stream->waiting += piece;
+        done += piece;
+    }
+    return true;
+}
+
+static bool take_text(void *context, const char *text, int64_t bytes, Error *error) {
+    Stream *stream = context;
+    if (stream->owes_end_of_text && bytes > 0) {
+        stream->owes_end_of_text = false;
+        if (!append(stream, END_OF_TEXT, sizeof END_OF_TEXT - 1, error)) return false;
+    }
+    return append(stream, text, bytes, error);
+}
+
+static bool end_document(void *context, Error *error) {
+    (void)error;
+    Stream *stream = context;
+    stream->owes_end_of_text = stream->options->tokenizer->end_of_text != TOKEN_NONE;
+    return true;
+}
+
+// Files of tokens
+
+static bool read_layout(ShardLayout *layout, uint32_t *crc, const File *file, DataFormat format,
+                        Error *error) {
+    if (format == DATA_UINT16) return shard_without_header(layout, file->bytes, file->path, error);
+    char header[SHARD_HEADER_BYTES];
+    int64_t bytes = smaller(file->bytes, SHARD_HEADER_BYTES);
+    if (!file_read_at(header, file, 0, bytes, error)) return false;
+    *crc = crc32_extend(*crc, header, bytes);
+    return shard_parse_header(layout, header, file->bytes, file->path, error);
+}
+
+// `first` is the position in the file of the stream's `count` ids.
+static bool check_ids(Stream *stream, int64_t first, int64_t count, Error *error) {
+    int64_t vocab = stream->options->vocab;
+    stream->largest_id = larger(stream->largest_id, shard_largest_id(stream->ids, count));
+    for (int64_t i = 0; stream->largest_id >= vocab && i < count; i++)
+        if ((uint32_t)stream->ids[i] >= vocab)
+            return error_set(error,
+                             "%s: has the id %" PRIu32 " at position %" PRId64 ", but the "
+                             "vocabulary has %" PRId64 " ids; name the file's tokenizer with "
+                             "--tokenizer DIR, or train a new model with --model gpt2 or a larger "
+                             "--vocab",
+                             stream->path, (uint32_t)stream->ids[i], first + i, vocab);
+    return true;
+}
+
+static bool read_ids(Stream *stream, uint32_t *crc, const File *file, ShardLayout layout,
+                     Error *error) {
+    const TokenSink *sink = stream->sink;
+    int64_t batch = BATCH_BYTES / layout.width;
+    advance(stream, layout.offset);
+    for (int64_t first = 0; first < layout.tokens; first += batch) {
+        int64_t count = smaller(batch, layout.tokens - first);
+        int64_t bytes = count * layout.width;
+        if (!file_read_at(stream->text, file, layout.offset + first * layout.width, bytes, error))
+            return false;
+        *crc = crc32_extend(*crc, stream->text, bytes);
+        shard_unpack(stream->ids, stream->text, count, layout.width);
+        if (!check_ids(stream, first, count, error)) return false;
+        if (!sink->take_file && !sink->take(sink->context, stream->ids, count, error)) return false;
+        advance(stream, bytes);
+    }
+    if (sink->take_file) sink->take_file(sink->context, file->path, layout);
+    return true;
+}
+
+static bool read_token_file(Stream *stream, uint32_t *crc, const Input *input, Error *error) {
+    File file = {0};
+    ShardLayout layout;
+    bool ok = encode_start(stream, stream->waiting, error) &&
+              file_open(&file, input->path, FILE_READ, error) &&
+              read_layout(&layout, crc, &file, input->format, error) &&
+              read_ids(stream, crc, &file, layout, error) && end_document(stream, error);
+    file_close(&file);
+    return ok;
+}
+
+static bool read_text_and_tokens(Stream *stream, Checksum *checksums, const Inputs *inputs,
+                                 Error *error) {
+    DocumentSink documents = {take_text, end_document, advance, stream};
+    for (int64_t i = 0; i < inputs->count; i++) {
+        const Input *input = &inputs->files[i];
+        uint32_t *crc = &checksums[i].crc;
+        stream->path = input->path;
+        if (input->format == DATA_SHARD || input->format == DATA_UINT16
+                ? !read_token_file(stream, crc, input, error)
+                : !documents_read(crc, input, stream->options->text_key, &documents, error))
+            return false;
+    }
+    return true;
+}
+
+// Pictures
+
+static bool read_picture(int32_t *ids, uint32_t *crc, const Palette *palette, const char *path,
+                         Error *error) {
+    File file;
+    bool ok = file_open(&file, path, FILE_READ, error) && crc32_of_file(crc, &file, error);
+    file_close(&file);
+    return ok && palette_encode(ids, palette, path, error);
+}
+
+static bool read_pictures(Stream *stream, Checksum *checksums, const Inputs *inputs, Error *error) {
+    const Palette *palette = &stream->options->tokenizer->palette;
+    int64_t length = 1 + palette_pixels(palette);
+    int64_t batch = smaller(BATCH_PICTURES, stream->capacity / length);
+    for (int64_t first = 0; first < inputs->count; first += batch) {
+        int64_t end = smaller(first + batch, inputs->count);
+        int64_t first_bad = end; // whichever thread finds it, the first bad picture is named
+#pragma omp parallel for schedule(dynamic)
+        for (int64_t i = first; i < end; i++) {
+            Error own;
+            if (read_picture(stream->ids + (i - first) * length, &checksums[i].crc, palette,
+                             inputs->files[i].path, &own))
+                continue;
+#pragma omp critical
+            if (i < first_bad) {
+                first_bad = i;
+                *error = own;
+            }
+        }
+        if (first_bad < end || !hand_on(stream, (end - first) * length, error)) return false;
+        for (int64_t i = first; i < end; i++) advance(stream, inputs->files[i].bytes);
+    }
+    return true;
+}
+
+static bool read_inputs(Stream *stream, Checksum *checksums, const Inputs *inputs, Error *error) {
+    bool has_palette = stream->options->tokenizer->kind == TOKENIZER_PALETTE;
+    const char *name = inputs->count > 0 ? inputs->name : BUILTIN_TEXT_NAME;
+    if (has_palette && !inputs_are_images(inputs))
+        return error_set(error,
+                         "%s: is not pictures, but the model's tokens are the colours of a "
+                         "palette; give --data a folder of pictures",
+                         name);
+    if (!has_palette && inputs_are_images(inputs))
+        return error_set(error,
+                         "%s: holds pictures, but the tokenizer is for text; give text, or "
+                         "use a new model or one that was trained on pictures",
+                         name);
+    if (has_palette) return read_pictures(stream, checksums, inputs, error);
+    if (inputs->count > 0) return read_text_and_tokens(stream, checksums, inputs, error);
+    checksums[0] =
+        (Checksum){builtin_text_bytes, crc32_extend(0, builtin_text, builtin_text_bytes)};
+    return append(stream, (const char *)builtin_text, builtin_text_bytes, error);
+}
+
+bool token_stream_run(Checksum *checksums, int64_t *largest_id, const Inputs *inputs,
+                      const CorpusOptions *options, const TokenSink *sink, Error *error) {
+    Stream stream = {.options = options, .sink = sink, .path = BUILTIN_TEXT_NAME};
+    Checksum *sums = checksums ? checksums : heap_allocate(inputs->count + 1, sizeof *sums);
+    for (int64_t i = 0; i < inputs->count; i++) {
+        sums[i] = (Checksum){.bytes = inputs->files[i].bytes};
+        stream.bytes_in_all += inputs->files[i].bytes;
+    }
+    reserve(&stream, BATCH_BYTES);
+    bool ok =
+        read_inputs(&stream, sums, inputs, error) && encode_start(&stream, stream.waiting, error);
+    if (largest_id) *largest_id = stream.largest_id;
+    if (!checksums) free(sums);
+    free(stream.text);
+    free(stream.ids);
+    return ok;
+}
