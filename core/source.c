@@ -44,6 +44,14 @@ int source_find_weights(const TensorSource *source, const Tensor *wanted, Error 
     return index;
 }
 
+bool source_check_piece(const TensorSource *source, int tensor, int64_t offset, int64_t bytes,
+                        Error *error) {
+    if (offset < 0 || bytes < 0 || bytes > source_tensor_bytes(&source->tensors[tensor]) - offset)
+        return error_set(error, "%s: the tensor %s has no %" PRId64 " bytes at byte %" PRId64,
+                         source->origin, source->tensors[tensor].name, bytes, offset);
+    return true;
+}
+
 // Widens the 16-bit values at the start of `values`, last first so that none is overwritten unread.
 static void widen_in_place(float *values, Format format, int64_t count) {
     for (int64_t i = count - 1; i >= 0; i--) {

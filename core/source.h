@@ -44,6 +44,10 @@ int source_find(const TensorSource *source, const char *name);
 // The number of the floating-point tensor with this name and shape, or -1 and the reason.
 int source_find_weights(const TensorSource *source, const Tensor *wanted, Error *error);
 
+// For a `read`: it is an error if the piece does not lie within the tensor.
+bool source_check_piece(const TensorSource *source, int tensor, int64_t offset, int64_t bytes,
+                        Error *error);
+
 // Reads `count` elements from element `first` of a floating-point tensor, as fp32. A value that is
 // not finite is an error.
 bool source_read_floats(float *out, const TensorSource *source, int tensor, int64_t first,

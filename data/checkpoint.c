@@ -33,10 +33,10 @@ static bool write_files(const char *folder, const void *context, Error *error) {
               write_tensors(&trainer, folder, OPTIMIZER_FILE, contents->optimizer, error);
     json_end_object(&trainer);
     json_end_object(&trainer);
-    ok = ok && tokenizer_save(contents->tokenizer, folder, error) &&
-         model_folder_write_config(folder, contents->shape, contents->dropout, contents->tokenizer,
-                                   error) &&
-         json_save_in_and_free(&trainer, folder, TRAINER_FILE, error);
+    ok =
+        ok && tokenizer_save(contents->tokenizer, folder, error) &&
+        model_config_save(folder, contents->shape, contents->dropout, contents->tokenizer, error) &&
+        json_save_in_and_free(&trainer, folder, TRAINER_FILE, error);
     json_writer_free(&trainer);
     return ok;
 }

@@ -35,9 +35,7 @@ typedef struct {
 static bool read_tensor(void *out, const TensorSource *source, int tensor, int64_t offset,
                         int64_t bytes, Error *error) {
     const Reader *reader = source->context;
-    if (offset < 0 || bytes < 0 || bytes > source_tensor_bytes(&source->tensors[tensor]) - offset)
-        return error_set(error, "%s: the tensor %s has no %" PRId64 " bytes at byte %" PRId64,
-                         source->origin, source->tensors[tensor].name, bytes, offset);
+    if (!source_check_piece(source, tensor, offset, bytes, error)) return false;
     int64_t position = reader->data_start + reader->offsets[tensor] + offset;
     return file_read_at(out, &reader->file, position, bytes, error);
 }

@@ -8,6 +8,7 @@
 # make test-arm          the kernels' tests on 64-bit Arm, emulated
 # make test-faults       planted faults must fail the tests
 # make test-oracle       training, checkpoints, eval and sample against PyTorch and transformers
+# make test-gpt2         the real GPT-2 against transformers; DATA=tinyshakespeare.txt is its text
 # make test-full         `make test` and the long sweeps; DATA=tinyshakespeare.txt adds real training
 # make bench             whole steps beside PyTorch; BENCH="--rounds 9 --cases tiny" passes options
 # make bench-operations  each operation alone
@@ -35,7 +36,7 @@ with_cuda_tools = $(call with_nvcc,if test/tools/environment.sh cuda $(CUDA_ENV)
 
 .PHONY: setup setup-checks lint lint-c lint-cuda lint-cute lint-python lint-shell lint-layout \
 	memcheck test-sanitize sanitized-checks sanitized-kernels test-arm test-full oracle-env test-oracle \
-	test-faults bench bench-operations
+	test-gpt2 test-faults bench bench-operations
 
 # The Makefile has done the work by now.
 setup setup-checks:
@@ -161,8 +162,13 @@ oracle-env:
 test-oracle: $(PROGRAM) oracle-env
 	OMP_WAIT_POLICY=passive $(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.run $(ONLY)
 
+EXPORT_DATA = $(if $(DATA),DATA="$$(realpath -e "$(DATA)")" || exit; export DATA;)
+
+test-gpt2: $(PROGRAM) oracle-env
+	$(EXPORT_DATA) OMP_WAIT_POLICY=passive $(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.gpt2 $(ONLY)
+
 test-full: $(PROGRAM) $(BUILD)/run-tests
-	$(if $(DATA),DATA="$$(realpath -e "$(DATA)")" || exit; export DATA;) $(RUN_TESTS) --full $(ONLY)
+	$(EXPORT_DATA) $(RUN_TESTS) --full $(ONLY)
 	+@$(call with_nvcc,$(MAKE) test-full-cuda)
 
 # ---- Benchmarks ----

@@ -22,7 +22,7 @@ QUICK_TEST(model_folder_drops_the_prefix_and_the_masks) {
         "\"transformer.h.10.attn.bias\":{\"dtype\":\"BOOL\",\"shape\":[1,1,1,1],"
         "\"data_offsets\":[0,1]},"
         "\"h.0.attn.masked_bias\":{\"dtype\":\"F32\",\"shape\":[],\"data_offsets\":[1,5]},"
-        "\"lm_head.weight\":{\"dtype\":\"F32\",\"shape\":[1,1],\"data_offsets\":[5,9]}}",
+        "\"h.1.attn.bias\":{\"dtype\":\"U8\",\"shape\":[1,2,2],\"data_offsets\":[5,9]}}",
         13);
     Error error;
     ModelFolder model;

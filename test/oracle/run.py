@@ -12,7 +12,7 @@ import traceback
 import torch
 import transformers
 
-from oracle import test_checkpoints, test_inference, test_training
+from oracle import test_checkpoints, test_inference, test_models, test_training
 
 
 def passes(name, body):
@@ -28,21 +28,18 @@ def passes(name, body):
     return verdict == "ok"
 
 
-def main():
+def run_tests(tests, threads=1):
+    """Returns the exit status."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    torch.set_num_threads(1)
+    torch.set_num_threads(threads)
     print(f"PyTorch {torch.__version__}, transformers {transformers.__version__}")
     parts = sys.argv[1:] or [""]
-    results = [
-        passes(name, body)
-        for module in (test_training, test_checkpoints, test_inference)
-        for name, body in module.tests()
-        if any(part in name for part in parts)
-    ]
+    results = [passes(name, body) for name, body in tests if any(part in name for part in parts)]
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     return 0 if results and all(results) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    modules = (test_training, test_checkpoints, test_inference, test_models)
+    sys.exit(run_tests(test for module in modules for test in module.tests()))

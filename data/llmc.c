@@ -1,0 +1,216 @@
+// llm.c's layout differs from ours in three ways. Each kind of tensor is stored for all the layers
+// at once, the token table is padded to Vp rows, and a layer's matrices are [out, in].
+#include "data/llmc.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/heap.h"
+#include "data/file.h"
+#include "data/model_config.h"
+
+#define HEADER_BYTES (LLMC_HEADER_WORDS * (int64_t)sizeof(int32_t))
+#define BAND_BYTES (4 * MIB)
+enum { VERSION_FP32 = 3, VERSION_BF16 = 5 };
+enum { MAX_WIDTH = 1 << 20 }; // so that a model's bytes fit in 63 bits
+
+// In the file's order. Sizes are multiples of C, and a vector has no inputs.
+static const struct {
+    const char *name;
+    int inputs, outputs;
+} layer_tensors[] = {
+    {"ln_1.weight", 0, 1},      {"ln_1.bias", 0, 1},          {"attn.c_attn.weight", 1, 3},
+    {"attn.c_attn.bias", 0, 3}, {"attn.c_proj.weight", 1, 1}, {"attn.c_proj.bias", 0, 1},
+    {"ln_2.weight", 0, 1},      {"ln_2.bias", 0, 1},          {"mlp.c_fc.weight", 1, 4},
+    {"mlp.c_fc.bias", 0, 4},    {"mlp.c_proj.weight", 4, 1},  {"mlp.c_proj.bias", 0, 1},
+};
+
+typedef struct {
+    int64_t position; // of the first byte in the file
+    bool is_transposed;
+} Place;
+
+// Some of a matrix's rows, transposed. Gathering them takes a read for each column, however few
+// they are, so many are gathered at once and kept for the pieces that follow.
+typedef struct {
+    int tensor;
+    int64_t begin, end; // bytes of the tensor
+    char *rows;
+} Band;
+
+// An open file: the context of its TensorSource.
+typedef struct {
+    char *path;
+    File file;
+    SourceTensor *tensors;
+    Place *places;
+    Band band;
+} Reader;
+
+static int64_t count_stored_elements(const LlmcHeader *header) {
+    int64_t width = header->shape.width;
+    int64_t layer = 0;
+    for (int i = 0; i < LENGTH(layer_tensors); i++)
+        layer += larger(layer_tensors[i].inputs * width, 1) * layer_tensors[i].outputs * width;
+    return (header->padded_vocab + header->shape.context + 2) * width +
+           header->shape.layers * layer;
+}
+
+static bool parse_shape(LlmcHeader *header, const int32_t *words, const char *origin,
+                        Error *error) {
+    GptShape *shape = &header->shape;
+    const struct {
+        const char *name;
+        int64_t *out;
+        int lowest, highest;
+    } fields[] = {
+        {"context", &shape->context, 1, MODEL_MAX_DIMENSION},
+        {"vocabulary", &shape->vocab, 1, MODEL_MAX_DIMENSION},
+        {"number of layers", &shape->layers, 1, MODEL_MAX_LAYERS},
+        {"number of heads", &shape->heads, 1, MAX_WIDTH},
+        {"width", &shape->width, 1, MAX_WIDTH},
+        {"padded vocabulary", &header->padded_vocab, words[1], MODEL_MAX_DIMENSION},
+    };
+    for (int i = 0; i < LENGTH(fields); i++) {
+        if (words[i] < fields[i].lowest || words[i] > fields[i].highest)
+            return error_set(error, "%s: the %s is %d, but must be from %d to %d", origin,
+                             fields[i].name, words[i], fields[i].lowest, fields[i].highest);
+        *fields[i].out = words[i];
+    }
+    if (shape->width % shape->heads != 0)
+        return error_set(error, "%s: %" PRId64 " heads do not divide the width of %" PRId64, origin,
+                         shape->heads, shape->width);
+    return true;
+}
+
+bool llmc_parse_header(LlmcHeader *header, const int32_t words[LLMC_HEADER_WORDS],
+                       int64_t file_bytes, const char *origin, Error *error) {
+    if (words[0] != LLMC_MODEL_MAGIC)
+        return error_set(
+            error, "%s: is no llm.c model file, which starts with %d, and no .safetensors file",
+            origin, LLMC_MODEL_MAGIC);
+    if (words[1] != VERSION_FP32 && words[1] != VERSION_BF16)
+        return error_set(error,
+                         "%s: is an llm.c model of version %d, but only 3 (fp32) and 5 (bf16) are "
+                         "read; export it again with llm.c's train_gpt2.py",
+                         origin, words[1]);
+    *header = (LlmcHeader){.format = words[1] == VERSION_FP32 ? FORMAT_FP32 : FORMAT_BF16};
+    if (!parse_shape(header, words + 2, origin, error)) return false;
+    int64_t wanted = HEADER_BYTES + count_stored_elements(header) * format_bytes(header->format);
+    if (file_bytes != wanted)
+        return error_set(error, "%s: %s: it has %" PRId64 " bytes for a model of %" PRId64, origin,
+                         file_bytes < wanted ? "is cut short" : "is too long", file_bytes, wanted);
+    return true;
+}
+
+// Makes the band start at the row that holds byte `offset` of the tensor.
+static bool gather_band(Reader *reader, int index, int64_t offset, Error *error) {
+    const SourceTensor *tensor = &reader->tensors[index];
+    Band *band = &reader->band;
+    int64_t element = format_bytes((Format)tensor->type);
+    int64_t row_bytes = tensor->columns * element;
+    int64_t first = offset / row_bytes;
+    int64_t rows = smaller(larger(BAND_BYTES / row_bytes, 1), tensor->rows - first);
+    band->rows = heap_resize(band->rows, rows, (size_t)row_bytes);
+    char *column = heap_allocate(rows, (size_t)element);
+    bool ok = true;
+    for (int64_t c = 0; ok && c < tensor->columns; c++) {
+        int64_t position = reader->places[index].position + (c * tensor->rows + first) * element;
+        ok = file_read_at(column, &reader->file, position, rows * element, error);
+        for (int64_t r = 0; r < rows; r++)
+            memcpy(band->rows + r * row_bytes + c * element, column + r * element, (size_t)element);
+    }
+    free(column);
+    band->tensor = index;
+    band->begin = first * row_bytes;
+    band->end = ok ? (first + rows) * row_bytes : 0;
+    return ok;
+}
+
+static bool read_tensor(void *out, const TensorSource *source, int tensor, int64_t offset,
+                        int64_t bytes, Error *error) {
+    Reader *reader = source->context;
+    if (!source_check_piece(source, tensor, offset, bytes, error)) return false;
+    Place place = reader->places[tensor];
+    if (!place.is_transposed)
+        return file_read_at(out, &reader->file, place.position + offset, bytes, error);
+    const Band *band = &reader->band;
+    for (int64_t at = offset; at < offset + bytes;) {
+        bool is_held = band->tensor == tensor && band->begin <= at && at < band->end;
+        if (!is_held && !gather_band(reader, tensor, at, error)) return false;
+        int64_t end = smaller(band->end, offset + bytes);
+        memcpy((char *)out + (at - offset), band->rows + (at - band->begin), (size_t)(end - at));
+        at = end;
+    }
+    return true;
+}
+
+// Lists the tensor that is stored at `place`, and moves that on. One of no rows is a vector.
+static void list_tensor(TensorSource *source, Place *place, const char *name, Format format,
+                        int64_t rows, int64_t columns) {
+    Reader *reader = source->context;
+    SourceTensor *tensor = &reader->tensors[source->count];
+    *tensor = (SourceTensor){.type = (ElementType)format,
+                             .rank = rows > 0 ? 2 : 1,
+                             .rows = larger(rows, 1),
+                             .columns = columns};
+    snprintf(tensor->name, sizeof tensor->name, "%s", name);
+    reader->places[source->count++] = *place;
+    place->position += source_tensor_bytes(tensor);
+}
+
+static void list_tensors(TensorSource *source, const LlmcHeader *header) {
+    Reader *reader = source->context;
+    GptShape shape = header->shape;
+    Format format = header->format;
+    int64_t count = shape.layers * LENGTH(layer_tensors) + 4;
+    source->tensors = reader->tensors = heap_allocate(count, sizeof(SourceTensor));
+    reader->places = heap_allocate(count, sizeof(Place));
+
+    Place place = {.position = HEADER_BYTES};
+    list_tensor(source, &place, "wte.weight", format, shape.vocab, shape.width);
+    place.position += (header->padded_vocab - shape.vocab) * shape.width * format_bytes(format);
+    list_tensor(source, &place, "wpe.weight", format, shape.context, shape.width);
+    for (int i = 0; i < LENGTH(layer_tensors); i++) {
+        place.is_transposed = layer_tensors[i].inputs > 0;
+        for (int64_t layer = 0; layer < shape.layers; layer++) {
+            char name[TENSOR_NAME_BYTES];
+            snprintf(name, sizeof name, "h.%" PRId64 ".%s", layer, layer_tensors[i].name);
+            list_tensor(source, &place, name, format, layer_tensors[i].inputs * shape.width,
+                        layer_tensors[i].outputs * shape.width);
+        }
+    }
+    place.is_transposed = false;
+    list_tensor(source, &place, "ln_f.weight", format, 0, shape.width);
+    list_tensor(source, &place, "ln_f.bias", format, 0, shape.width);
+}
+
+bool llmc_open(TensorSource *source, GptShape *shape, const char *path, Error *error) {
+    Reader *reader = heap_allocate(1, sizeof *reader);
+    reader->path = heap_format("%s", path);
+    *source = (TensorSource){.origin = reader->path, .read = read_tensor, .context = reader};
+    File *file = &reader->file;
+    int32_t words[LLMC_HEADER_WORDS] = {0};
+    LlmcHeader header = {0};
+    if (!file_open(file, reader->path, FILE_READ, error) ||
+        !file_read_at(words, file, 0, smaller(HEADER_BYTES, file->bytes), error) ||
+        !llmc_parse_header(&header, words, file->bytes, path, error)) {
+        llmc_close(source);
+        return false;
+    }
+    list_tensors(source, &header);
+    *shape = header.shape;
+    return true;
+}
+
+void llmc_close(TensorSource *source) {
+    Reader *reader = source->context;
+    file_close(&reader->file);
+    free(reader->band.rows);
+    free(reader->places);
+    free(reader->tensors);
+    free(reader->path);
+    free(reader);
+    *source = (TensorSource){0};
+}

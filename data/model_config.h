@@ -1,0 +1,14 @@
+// config.json: transformers' GPT2Config. A key that asks for what is not computed here is refused.
+#pragma once
+
+#include "core/shape.h"
+#include "data/json.h"
+#include "data/tokenizer.h"
+
+#define MODEL_CONFIG_FILE "config.json"
+enum { MODEL_MAX_LAYERS = 1 << 10, MODEL_MAX_DIMENSION = 1 << 24 };
+
+bool model_config_parse(GptShape *shape, const Json *config, Error *error);
+bool model_config_load(GptShape *shape, const char *folder, Error *error);
+bool model_config_save(const char *folder, GptShape shape, double dropout,
+                       const Tokenizer *tokenizer, Error *error);

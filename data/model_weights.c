@@ -1,0 +1,167 @@
+#include "data/model_weights.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "data/file.h"
+#include "data/json.h"
+#include "data/list.h"
+#include "data/safetensors.h"
+
+#define TOKEN_TABLE "wte.weight"
+#define HEAD "lm_head.weight"
+enum { PIECE_ELEMENTS = 1 << 16 };
+
+typedef struct {
+    int file, tensor;
+} Place;
+
+// The open files: the context of their TensorSource.
+typedef struct {
+    char *origin;
+    TensorSource *files;
+    int file_count;
+    SourceTensor *tensors;
+    Place *places;
+} Reader;
+
+static bool read_tensor(void *out, const TensorSource *source, int tensor, int64_t offset,
+                        int64_t bytes, Error *error) {
+    const Reader *reader = source->context;
+    Place place = reader->places[tensor];
+    const TensorSource *file = &reader->files[place.file];
+    return file->read(out, file, place.tensor, offset, bytes, error);
+}
+
+static const char *after_prefix(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
+}
+
+// Skips the causal masks that transformers once stored.
+static const char *parameter_name(const char *stored_name) {
+    const char *name = after_prefix(stored_name, "transformer.");
+    const char *layer = after_prefix(name, "h.");
+    const char *part = layer + strspn(layer, "0123456789");
+    bool is_mask = layer > name && part > layer &&
+                   (strcmp(part, ".attn.bias") == 0 || strcmp(part, ".attn.masked_bias") == 0);
+    return is_mask ? NULL : name;
+}
+
+static bool list_tensor(TensorSource *source, Place place, Error *error) {
+    Reader *reader = source->context;
+    const TensorSource *file = &reader->files[place.file];
+    const SourceTensor *tensor = &file->tensors[place.tensor];
+    if (source->count == MODEL_MAX_TENSORS)
+        return error_set(error, "%s: has more than %d tensors, which is the limit", source->origin,
+                         MODEL_MAX_TENSORS);
+    if (source_find(source, tensor->name) >= 0)
+        return error_set(error, "%s: the tensor %s is in another of the model's files too",
+                         file->origin, tensor->name);
+    source->tensors = reader->tensors = list_grow(reader->tensors, source->count, sizeof *tensor);
+    reader->places = list_grow(reader->places, source->count, sizeof place);
+    reader->tensors[source->count] = *tensor;
+    reader->places[source->count++] = place;
+    return true;
+}
+
+static bool add_file(TensorSource *source, const char *path, Error *error) {
+    Reader *reader = source->context;
+    for (int i = 0; i < reader->file_count; i++)
+        if (strcmp(reader->files[i].origin, path) == 0) return true;
+    if (reader->file_count == MODEL_MAX_FILES)
+        return error_set(error, "%s: names more than %d files, which is the limit", source->origin,
+                         MODEL_MAX_FILES);
+    reader->files = list_grow(reader->files, reader->file_count, sizeof(TensorSource));
+    int file = reader->file_count++;
+    bool ok = safetensors_open(&reader->files[file], path, parameter_name, error);
+    for (int i = 0; ok && i < reader->files[file].count; i++)
+        ok = list_tensor(source, (Place){file, i}, error);
+    return ok;
+}
+
+static bool add_indexed_file(TensorSource *source, const char *folder, const Json *entry,
+                             Error *error) {
+    const char *name = NULL;
+    if (!json_get_string(&name, entry, NULL, error)) return false;
+    if (strchr(name, '/')) return json_refuse(entry, "the name of a file in this folder", error);
+    char *path = path_join(folder, name);
+    bool ok = add_file(source, path, error);
+    free(path);
+    return ok;
+}
+
+// The index maps each tensor to a file. Only the files matter here, since each lists its own.
+static bool add_indexed_files(TensorSource *source, const char *folder, Error *error) {
+    Json index = {0};
+    const Json *map = NULL;
+    bool ok = json_load(&index, source->origin, error) &&
+              json_get(&map, &index, "weight_map", JSON_OBJECT, error);
+    if (ok && map->count > MODEL_MAX_TENSORS)
+        ok = error_set(error, "%s: lists %" PRId64 " tensors, above the limit of %d",
+                       source->origin, map->count, MODEL_MAX_TENSORS);
+    for (int64_t i = 0; ok && i < map->count; i++)
+        ok = add_indexed_file(source, folder, &map->items[i], error);
+    json_free(&index);
+    return ok;
+}
+
+static bool check_tied(const TensorSource *source, int head, int table, Error *error) {
+    const SourceTensor *a = &source->tensors[head];
+    const SourceTensor *b = &source->tensors[table];
+    bool equal = a->rows == b->rows && a->columns == b->columns && a->type != ELEMENT_BYTE &&
+                 b->type != ELEMENT_BYTE;
+    bool ok = true;
+    int64_t size = a->rows * a->columns;
+    float *values = heap_allocate(PIECE_ELEMENTS, 2 * sizeof(float));
+    for (int64_t first = 0; ok && equal && first < size; first += PIECE_ELEMENTS) {
+        int64_t count = smaller(PIECE_ELEMENTS, size - first);
+        ok = source_read_floats(values, source, head, first, count, error) &&
+             source_read_floats(values + count, source, table, first, count, error);
+        for (int64_t i = 0; i < count; i++) equal &= values[i] == values[count + i];
+    }
+    free(values);
+    return ok && (equal || error_set(error,
+                                     "%s: " HEAD " differs from " TOKEN_TABLE
+                                     ", but only a model that ties the two is computed here",
+                                     source->origin));
+}
+
+// The head and the token table are one tensor, which may be stored under either name or both.
+static bool tie_head(TensorSource *source, Error *error) {
+    Reader *reader = source->context;
+    int head = source_find(source, HEAD);
+    int table = source_find(source, TOKEN_TABLE);
+    if (head < 0) return true;
+    if (table < 0) {
+        snprintf(reader->tensors[head].name, TENSOR_NAME_BYTES, TOKEN_TABLE);
+        return true;
+    }
+    if (!check_tied(source, head, table, error)) return false;
+    source->count--;
+    reader->tensors[head] = reader->tensors[source->count];
+    reader->places[head] = reader->places[source->count];
+    return true;
+}
+
+bool model_weights_open(TensorSource *source, const char *folder, const char *name, Error *error) {
+    Reader *reader = heap_allocate(1, sizeof *reader);
+    reader->origin = path_join(folder, name);
+    *source = (TensorSource){.origin = reader->origin, .read = read_tensor, .context = reader};
+    bool ok = strcmp(name, MODEL_INDEX_FILE) == 0 ? add_indexed_files(source, folder, error)
+                                                  : add_file(source, reader->origin, error);
+    ok = ok && tie_head(source, error);
+    if (!ok) model_weights_close(source);
+    return ok;
+}
+
+void model_weights_close(TensorSource *source) {
+    Reader *reader = source->context;
+    for (int i = 0; i < reader->file_count; i++) safetensors_close(&reader->files[i]);
+    free(reader->files);
+    free(reader->tensors);
+    free(reader->places);
+    free(reader->origin);
+    free(reader);
+    *source = (TensorSource){0};
+}
