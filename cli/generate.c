@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-bool draw_pictures(const char *png_path, const Engine *engine, const Palette *palette, const Settings *settings, int64_t step, Error *error);
+#include "cli/draw.h"
 #include "cli/terminal.h"
 #include "core/heap.h"
 #include "model/sampler.h"

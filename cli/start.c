@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/flag_value.h"
+#include "data/file.h"
 
 const ModelFolder *start_model(const Start *start) {
     if (start->checkpoint.found) return &start->checkpoint.model;
