@@ -137,13 +137,12 @@ def validation_loss(out, **flags):
 
 def presets_lower_the_loss():
     """A step at rate 0 gives the loss that each preset starts from, at its own precision."""
-    rows = ["", "| preset | validation loss before | after | peak memory |", "| --- " * 4 + "|"]
+    print("| preset | validation loss before | after | peak memory |\n" + "| --- " * 4 + "|")
     for preset in PRESETS:
         before, _ = validation_loss(f"{preset}-before", optimizer=preset, steps=1, lr=0)
         after, memory = validation_loss(preset, optimizer=preset, steps=40, lr=1e-4)
-        rows.append(f"| `{preset}` | {before:.3f} | {after:.3f} | {memory:.2f} GiB |")
-        assert after < before, "\n".join(rows)
-    return "\n".join(rows)
+        print(f"| `{preset}` | {before:.3f} | {after:.3f} | {memory:.2f} GiB |", flush=True)
+        assert after < before, f"{preset} did not lower the loss"
 
 
 def tests():
