@@ -198,13 +198,3 @@ QUICK_TEST(tokenizer_of_bytes_round_trips) {
     CHECK_CONTAINS(saved, "\"\xc4\xa0\": 32,");  // GPT-2 spells a space as U+0120
     CHECK_CONTAINS(saved, "\"\xc5\x83\": 173,"); // and a soft hyphen as U+0143
 }
-
-QUICK_TEST(tokenizer_refuses_any_other) {
-    Error error;
-    Tokenizer tokenizer = tokenizer_of_bytes();
-    CHECK_SUCCEEDS(folder_create("bpe", &error) && tokenizer_save(&tokenizer, ".", &error));
-    write_text("bpe/vocab.json", "{}");
-    CHECK_REFUSES(tokenizer_load(&tokenizer, "bpe", &error), "bpe: holds a tokenizer other than");
-    test_shell("sed 's/\"A\": 65/\"A\": 66/' tokenizer.json > bpe/tokenizer.json");
-    CHECK_REFUSES(tokenizer_load(&tokenizer, "bpe", &error), "bpe: holds a tokenizer other than");
-}

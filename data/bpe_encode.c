@@ -1,0 +1,79 @@
+// From a text to its tokens. Threads take pieces of the text, and each writes a piece's ids at the
+// place of the piece's first byte, where there is sure to be room. The gaps are closed afterwards.
+#include <stdlib.h>
+#include <string.h>
+
+#include "data/bpe.h"
+#include "data/list.h"
+
+enum { PIECE_BYTES = 1 << 15, MAX_CACHED_WORDS = 1 << 15 };
+
+typedef struct {
+    const char *text;
+    int64_t bytes;
+    int32_t *ids;
+    int64_t count;
+} Span;
+
+// Most words have been seen before. The cache points at the earlier word and at its ids.
+typedef struct {
+    Merger merger;
+    Span *cache;          // by a word's hash; the latest word wins
+    int64_t cached_words; // a power of two
+} Encoder;
+
+static int64_t encode_word(int32_t *ids, Encoder *encoder, const char *word, int64_t bytes) {
+    Span *seen = &encoder->cache[bpe_hash(word, bytes) & (encoder->cached_words - 1)];
+    if (seen->bytes == bytes && memcmp(seen->text, word, bytes) == 0)
+        memcpy(ids, seen->ids, seen->count * sizeof *ids);
+    else
+        *seen = (Span){word, bytes, ids, bpe_merge_word(ids, &encoder->merger, word, bytes)};
+    return seen->count;
+}
+
+static void encode_piece(Span *piece, Encoder *encoder) {
+    int32_t end_of_text = encoder->merger.bpe->end_of_text, *ids = piece->ids;
+    const char *text = piece->text, *end = text + piece->bytes;
+    while (text < end) {
+        const char *marker = end_of_text == TOKEN_NONE
+                                 ? NULL
+                                 : memmem(text, end - text, END_OF_TEXT, END_OF_TEXT_BYTES);
+        for (const char *stop = marker ? marker : end; text < stop;) {
+            int64_t bytes = bpe_word_bytes(text, stop - text);
+            ids += encode_word(ids, encoder, text, bytes);
+            text += bytes;
+        }
+        if (!marker) break;
+        *ids++ = end_of_text;
+        text += END_OF_TEXT_BYTES;
+    }
+    piece->count = ids - piece->ids;
+}
+
+int64_t bpe_encode(int32_t *ids, const Bpe *bpe, const char *text, int64_t bytes) {
+    Span *pieces = NULL;
+    int64_t piece_count = 0;
+    for (int64_t start = 0, end = 0; start < bytes; start = end) {
+        end = smaller(start + PIECE_BYTES, bytes);
+        while (end < bytes && !bpe_can_cut(bpe, text, bytes, end)) end++;
+        pieces = list_grow(pieces, piece_count, sizeof *pieces);
+        pieces[piece_count++] = (Span){text + start, end - start, ids + start, 0};
+    }
+
+    int64_t cached_words = MAX_CACHED_WORDS;
+    while (cached_words > 1 && cached_words > bytes / 4) cached_words /= 2;
+#pragma omp parallel if (piece_count > 1)
+    {
+        Encoder encoder = {{.bpe = bpe}, heap_allocate(cached_words, sizeof(Span)), cached_words};
+#pragma omp for schedule(dynamic)
+        for (int64_t i = 0; i < piece_count; i++) encode_piece(&pieces[i], &encoder);
+        bpe_merger_free(&encoder.merger);
+        free(encoder.cache);
+    }
+
+    int64_t count = 0;
+    for (int64_t i = 0; i < piece_count; count += pieces[i++].count)
+        memmove(ids + count, pieces[i].ids, pieces[i].count * sizeof *ids);
+    free(pieces);
+    return count;
+}

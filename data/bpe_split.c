@@ -1,0 +1,48 @@
+// GPT-2's pre-split. No token crosses the edge of a word, and a word is a match of
+//
+//     's|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+
+//
+// which is a contraction, or a run of one class of character, with the space before it if any.
+#include <string.h>
+
+#include "data/bpe.h"
+#include "data/unicode.h"
+
+static int64_t contraction_bytes(const char *text, int64_t bytes) {
+    static const char *const contractions[] = {"'s", "'t", "'re", "'ve", "'m", "'ll", "'d"};
+    for (int i = 0; text[0] == '\'' && i < LENGTH(contractions); i++) {
+        int64_t length = (int64_t)strlen(contractions[i]);
+        if (length <= bytes && memcmp(text, contractions[i], length) == 0) return length;
+    }
+    return 0;
+}
+
+int64_t bpe_word_bytes(const char *text, int64_t bytes) {
+    int64_t contraction = contraction_bytes(text, bytes);
+    if (contraction > 0) return contraction;
+    int64_t last = text[0] == ' ' && bytes > 1; // where the last character so far starts
+    Character first = unicode_first(text + last, bytes - last);
+    for (int64_t end = last + first.bytes; end < bytes;) {
+        Character next = unicode_first(text + end, bytes - end);
+        // A run of white space leaves its last character, which may start the next word.
+        if (next.kind != first.kind) return first.kind == UNICODE_SPACE && last > 0 ? last : end;
+        last = end;
+        end += next.bytes;
+    }
+    return bytes;
+}
+
+// A word ends where the class changes, but for white space, whose words depend on what follows,
+// and for the changes within a contraction and within END_OF_TEXT.
+bool bpe_can_cut(const Bpe *bpe, const char *text, int64_t bytes, int64_t at) {
+    const char *rest = text + at;
+    if (rest[-1] == '>' && bpe->end_of_text != TOKEN_NONE && at >= END_OF_TEXT_BYTES &&
+        memcmp(rest - END_OF_TEXT_BYTES, END_OF_TEXT, END_OF_TEXT_BYTES) == 0)
+        return true;
+    if (utf8_length(rest, bytes - at) == 0) return false; // within a character, or cut short
+    UnicodeClass before = unicode_last(text, at).kind;
+    UnicodeClass after = unicode_first(rest, bytes - at).kind;
+    if (before == after || before == UNICODE_SPACE) return false;
+    if (rest[-1] == '\'' && after == UNICODE_LETTER) return false;
+    return memcmp(rest - 1, "|e", 2) != 0 && memcmp(rest - 1, "t|", 2) != 0;
+}

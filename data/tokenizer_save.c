@@ -1,0 +1,113 @@
+// Writes a tokenizer as Hugging Face describes one. The byte tokenizer is a byte-level BPE with no
+// merges. A palette's ids are words that spell their own numbers: "12 7 200".
+#include <stdio.h>
+
+#include "data/bpe.h"
+
+static void write_added_tokens(JsonWriter *writer, int32_t end_of_text) {
+    static const char *const rules[] = {"single_word", "lstrip", "rstrip", "normalized"};
+    json_begin_array(writer, "added_tokens");
+    if (end_of_text != TOKEN_NONE) {
+        json_begin_object(writer, NULL);
+        json_write_integer(writer, "id", end_of_text);
+        json_write_string(writer, "content", END_OF_TEXT);
+        json_write_bool(writer, "special", true);
+        for (int i = 0; i < LENGTH(rules); i++) json_write_bool(writer, rules[i], false);
+        json_end_object(writer);
+    }
+    json_end_array(writer);
+}
+
+static void write_byte_level(JsonWriter *writer, const char *key, bool splits_words) {
+    json_begin_object(writer, key);
+    json_write_string(writer, "type", "ByteLevel");
+    json_write_bool(writer, "add_prefix_space", false);
+    json_write_bool(writer, "trim_offsets", false);
+    json_write_bool(writer, "use_regex", splits_words);
+    json_end_object(writer);
+}
+
+static int64_t spell_id(char *spelling, const Tokenizer *tokenizer, int32_t id) {
+    int64_t bytes = 0;
+    const char *token = tokenizer_decode(&bytes, tokenizer, id);
+    return bpe_spell(spelling, token, bytes);
+}
+
+static void write_bpe(JsonWriter *writer, const Tokenizer *tokenizer) {
+    const Bpe *bpe = tokenizer->bpe;
+    char spelling[2 * BPE_SPELLING_BYTES];
+    write_byte_level(writer, "pre_tokenizer", bpe != NULL);
+    write_byte_level(writer, "decoder", bpe != NULL);
+    json_begin_object(writer, "model");
+    json_write_string(writer, "type", "BPE");
+    json_begin_object(writer, "vocab");
+    for (int32_t id = 0; id < tokenizer->vocab; id++) {
+        spell_id(spelling, tokenizer, id);
+        json_write_integer(writer, spelling, id);
+    }
+    json_end_object(writer);
+    json_begin_array(writer, "merges");
+    for (int32_t rank = 0; bpe && rank < bpe->merge_count; rank++) {
+        int64_t length = spell_id(spelling, tokenizer, bpe->merges[rank].left);
+        spelling[length] = ' ';
+        spell_id(spelling + length + 1, tokenizer, bpe->merges[rank].right);
+        json_write_string(writer, NULL, spelling);
+    }
+    json_end_array(writer);
+    json_end_object(writer);
+}
+
+static void write_numbers(JsonWriter *writer, const Palette *palette) {
+    json_begin_object(writer, "pre_tokenizer");
+    json_write_string(writer, "type", "WhitespaceSplit");
+    json_end_object(writer);
+    json_begin_object(writer, "model");
+    json_write_string(writer, "type", "WordLevel");
+    json_write_string(writer, "unk_token", END_OF_TEXT);
+    json_begin_object(writer, "vocab");
+    for (int id = 0; id < palette->count; id++) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", id);
+        json_write_integer(writer, number, id);
+    }
+    json_write_integer(writer, END_OF_TEXT, palette_start_token(palette));
+    json_end_object(writer);
+    json_end_object(writer);
+}
+
+static bool save_description(const Tokenizer *tokenizer, const char *folder, Error *error) {
+    JsonWriter writer = {.indented = true};
+    json_begin_object(&writer, NULL);
+    json_write_string(&writer, "version", "1.0");
+    write_added_tokens(&writer, tokenizer->end_of_text);
+    if (tokenizer->kind == TOKENIZER_PALETTE)
+        write_numbers(&writer, &tokenizer->palette);
+    else
+        write_bpe(&writer, tokenizer);
+    json_end_object(&writer);
+    return json_save_in_and_free(&writer, folder, TOKENIZER_FILE, error);
+}
+
+// Without this file, AutoTokenizer would choose GPT-2's class, which adds an end-of-text token.
+static bool save_class(const Tokenizer *tokenizer, const char *folder, Error *error) {
+    JsonWriter writer = {.indented = true};
+    json_begin_object(&writer, NULL);
+    json_write_string(&writer, "tokenizer_class", "PreTrainedTokenizerFast");
+    json_write_bool(&writer, "clean_up_tokenization_spaces", false);
+    if (tokenizer->end_of_text != TOKEN_NONE) {
+        json_write_string(&writer, "bos_token", END_OF_TEXT);
+        json_write_string(&writer, "eos_token", END_OF_TEXT);
+    }
+    json_begin_array(&writer, "model_input_names");
+    json_write_string(&writer, NULL, "input_ids");
+    json_write_string(&writer, NULL, "attention_mask");
+    json_end_array(&writer);
+    json_end_object(&writer);
+    return json_save_in_and_free(&writer, folder, TOKENIZER_CONFIG_FILE, error);
+}
+
+bool tokenizer_save(const Tokenizer *tokenizer, const char *folder, Error *error) {
+    if (tokenizer->kind == TOKENIZER_PALETTE && !palette_save(&tokenizer->palette, folder, error))
+        return false;
+    return save_description(tokenizer, folder, error) && save_class(tokenizer, folder, error);
+}
