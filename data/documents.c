@@ -53,6 +53,10 @@ static TextSpan escape_invalid_bytes(TextSpan line) {
 }
 
 static bool parse_line(Json *object, const TextReader *reader, const char *origin, Error *error) {
+    if (reader->line.start[0] == '[')
+        return error_set(error,
+                         "%s: is an array, not an object; try `jq -c '.[]' FILE | train --data -`",
+                         origin);
     bool is_valid = reader->first_invalid < 0;
     TextSpan line = is_valid ? reader->line : escape_invalid_bytes(reader->line);
     bool ok = json_parse(object, line.start, line.bytes, origin, error);
@@ -93,7 +97,7 @@ static bool read_json_lines(TextReader *reader, const char *key, const DocumentS
         report_progress(&reported, reader, sink);
         if (reader->line.bytes == 0) return true;
         char *origin = heap_format("%s: line %" PRId64, reader->file.path, reader->line_number);
-        Json object;
+        Json object = {0};
         bool ok =
             parse_line(&object, reader, origin, error) && send_member(&object, key, sink, error);
         json_free(&object);

@@ -152,7 +152,7 @@ static bool is_mostly_pictures(const Search *search) {
     int64_t bytes[2] = {0};
     for (int64_t i = 0; i < search->count; i++) {
         const Input *input = &search->files[i].input;
-        if (input->bytes == 0 || search->files[i].foreign) continue;
+        if (input->bytes == 0) continue;
         int kind = input->format == DATA_IMAGES ? PICTURES : OTHERS;
         count[kind]++;
         bytes[kind] += input->bytes;

@@ -11,7 +11,7 @@ typedef struct {
     const char *advice;  // where there is no command
 } ForeignKind;
 
-// Sets either `format`, or `foreign` with a format of DATA_AUTO. The other way, `foreign` is NULL.
+// For a foreign file the format is DATA_AUTO. For any other, `foreign` is NULL.
 bool inputs_detect(DataFormat *format, const ForeignKind **foreign, const File *file, Error *error);
 
 // Always returns false: what the file is, and what to do about it.
