@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/file.h"
+#include "data/crc32.h"
 #include "data/list.h"
 
 #define SCRATCH_MEMORY_BYTES (4 * MIB)
@@ -15,6 +15,7 @@ enum { READ_TOKENS = 2048 };
 typedef struct {
     char *path; // as it was given, for messages
     bool is_built_in;
+    int64_t followers; // the files after it that the checksum covers too
     Checksum checksum;
 } CorpusFile;
 
@@ -99,13 +100,24 @@ static bool add_ids(void *context, const int32_t *ids, int64_t count, Error *err
     return scratch_append(scratch, ids, count, error);
 }
 
+// Many files share an item, so that a checkpoint stays small however many there are.
 static void record_files(CorpusStore *store, const Inputs *inputs, const Checksum *checksums) {
     bool is_built_in = inputs->count == 0;
-    store->file_count = larger(inputs->count, 1);
+    int64_t count = larger(inputs->count, 1);
+    int64_t group = divide_up(count, CORPUS_FINGERPRINT_ITEMS);
+    store->file_count = divide_up(count, group);
     store->files = heap_allocate(store->file_count, sizeof(CorpusFile));
-    for (int64_t i = 0; i < store->file_count; i++) {
-        const char *path = is_built_in ? BUILTIN_TEXT_NAME : inputs->files[i].path;
-        store->files[i] = (CorpusFile){heap_format("%s", path), is_built_in, checksums[i]};
+    for (int64_t i = 0; i < count; i++) {
+        CorpusFile *file = &store->files[i / group];
+        if (i % group == 0) {
+            const char *path = is_built_in ? BUILTIN_TEXT_NAME : inputs->files[i].path;
+            *file = (CorpusFile){heap_format("%s", path), is_built_in, 0, checksums[i]};
+            continue;
+        }
+        uint32_t pair[] = {file->checksum.crc, checksums[i].crc};
+        file->checksum.crc = crc32_extend(0, pair, sizeof pair);
+        file->checksum.bytes += checksums[i].bytes;
+        file->followers++;
     }
 }
 
@@ -210,6 +222,7 @@ void corpus_write_fingerprint(JsonWriter *writer, const char *key, const Corpus 
         char *path = fingerprint_path(file);
         json_begin_object(writer, NULL);
         json_write_string(writer, "path", path);
+        if (file->followers > 0) json_write_integer(writer, "files", 1 + file->followers);
         json_write_integer(writer, "bytes", file->checksum.bytes);
         json_write_integer(writer, "crc32", file->checksum.crc);
         json_end_object(writer);
@@ -229,6 +242,11 @@ static bool file_matches(const CorpusFile *file, const Json *saved, Error *error
         return false;
     if (!file) return error_set(error, "%s: is no longer part of the data", path);
     if (file->checksum.bytes == bytes && file->checksum.crc == crc) return true;
+    if (file->followers > 0 || json_find(saved, "files"))
+        return error_set(
+            error,
+            "%s: it or a file soon after it has changed, or files have been added or removed",
+            file->path);
     char *own_path = fingerprint_path(file);
     bool same_path = strcmp(own_path, path) == 0;
     free(own_path);

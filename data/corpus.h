@@ -7,6 +7,8 @@
 #include "data/json.h"
 #include "data/token_stream.h"
 
+enum { CORPUS_FINGERPRINT_ITEMS = 1024 };
+
 typedef struct CorpusStore CorpusStore;
 
 typedef struct {
@@ -27,7 +29,8 @@ void corpus_close(Corpus *corpus); // a zeroed one may be closed too
 // time.
 bool corpus_read(int32_t *out, Corpus *corpus, int64_t first, int64_t count, Error *error);
 
-// The fingerprint is an array with each file's absolute path, size and CRC-32.
+// The fingerprint is an array with each file's absolute path, size and CRC-32. Beyond
+// CORPUS_FINGERPRINT_ITEMS files, an item covers several and names the first.
 void corpus_write_fingerprint(JsonWriter *writer, const char *key, const Corpus *corpus);
 
 // False, naming the first file that differs, unless the corpus has the contents that it had.

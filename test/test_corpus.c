@@ -2,7 +2,9 @@
 #include <unistd.h>
 
 #include "data/batches.h"
+#include "data/picture.h"
 #include "test/data_support.h"
+#include "test/program.h"
 
 static bool open_path(Corpus *corpus, const char *path, Error *error) {
     static Tokenizer bytes;
@@ -81,6 +83,148 @@ QUICK_TEST(corpus_fingerprint_names_the_file_that_changed) {
     CHECK(unlink("d/a") == 0);
     CHECK_REFUSES(folder_matches("d", &saved, &error), "d/b/inner: is where the data had /");
     json_free(&saved);
+}
+
+TEST(corpus_fingerprint_of_many_files_stays_small) {
+    Error error;
+    Corpus corpus;
+    JsonWriter writer = {0};
+    Json saved;
+    test_shell("mkdir d && for i in $(seq 1000 3999); do echo $i > d/$i; done");
+    CHECK_SUCCEEDS(open_path(&corpus, "d", &error));
+    corpus_write_fingerprint(&writer, NULL, &corpus);
+    corpus_close(&corpus);
+    CHECK_SUCCEEDS(json_save_and_free(&writer, "f", &error) && json_load(&saved, "f", &error));
+    CHECK_EQUAL(saved.count, 1000);
+    CHECK_SUCCEEDS(folder_matches("d", &saved, &error));
+    write_text("d/2501", "2510\n");
+    CHECK_REFUSES(folder_matches("d", &saved, &error), "d/2500: it or a file soon after it");
+    json_free(&saved);
+}
+
+enum { LARGE_BYTES = 9000001 }; // more than a corpus keeps in memory
+
+static const char *write_large_text(const char *path) {
+    char *text = test_allocate(LARGE_BYTES, 1);
+    for (int i = 0; i < LARGE_BYTES; i++) text[i] = (char)('a' + test_random() % 26);
+    test_write_file(path, text, LARGE_BYTES);
+    return text;
+}
+
+TEST(corpus_of_a_large_text_lives_in_a_file_with_no_name) {
+    Error error;
+    Corpus corpus;
+    const char *text = write_large_text("large");
+    const char *names = names_in(".");
+    CHECK_SUCCEEDS(open_path(&corpus, "large", &error));
+    CHECK(strcmp(names_in("."), names) == 0 && unlink("large") == 0);
+    CHECK_EQUAL(corpus.tokens, LARGE_BYTES);
+    int32_t *tokens = test_allocate(LARGE_BYTES, sizeof *tokens);
+    CHECK_SUCCEEDS(corpus_read(tokens, &corpus, 3, LARGE_BYTES - 3, &error));
+    for (int i = 3; i < LARGE_BYTES; i++) CHECK_EQUAL(tokens[i - 3], text[i]);
+    corpus_close(&corpus);
+}
+
+TEST(corpus_needs_room_only_when_it_is_large) {
+    write_large_text("large");
+    test_train(SMALL_MODEL "--steps 1 --out run");
+    program_write_text("small", 2000, 1);
+    CHECK_EQUAL(test_shell("TMPDIR=none $TRAIN eval run --data small").status, 0);
+    CHECK_CONTAINS(test_shell("TMPDIR=none $TRAIN eval run --data large").err,
+                   "a temporary file in none: cannot create it");
+    Outcome full = test_shell("mkdir disk; trap '' XFSZ; ulimit -f 1000; $TRAIN " SMALL_MODEL
+                              "--data large --out disk/not/yet");
+    CHECK_EQUAL(full.status, 1);
+    CHECK_CONTAINS(full.err, "/disk: cannot write it: File too large; it holds the data's tokens");
+    CHECK(names_in("disk")[0] == '\0');
+}
+
+enum { SIDE = 3, PIXELS = SIDE * SIDE, RECORD = 1 + PIXELS };
+
+// Pixel p of picture n has the grey of palette colour (n + p) % 200.
+static Tokenizer write_pictures(int count) {
+    if (!pictures_are_built_in()) test_skip("this build has no stb");
+    Error error;
+    Palette palette = {.side = SIDE, .count = 200};
+    for (int i = 0; i < palette.count; i++) memset(palette.colors[i], i, PICTURE_CHANNELS);
+    test_shell("mkdir pictures");
+    for (int n = 0; n < count; n++) {
+        uint8_t pixels[PIXELS][PICTURE_CHANNELS];
+        for (int p = 0; p < PIXELS; p++) memset(pixels[p], (n + p) % 200, PICTURE_CHANNELS);
+        char path[32];
+        snprintf(path, sizeof path, "pictures/%03d.png", n);
+        CHECK_SUCCEEDS(picture_write_png(path, &(Picture){pixels[0], SIDE, SIDE}, &error));
+    }
+    return tokenizer_of_palette(&palette);
+}
+
+TEST(corpus_keeps_pictures_in_order_and_names_the_first_bad_one) {
+    enum { COUNT = 300 }; // more than one batch
+    Error error;
+    Corpus corpus;
+    Tokenizer colours = write_pictures(COUNT);
+    CHECK_SUCCEEDS(open_corpus(&corpus, "pictures", DATA_AUTO, &colours, colours.vocab, &error));
+    CHECK(corpus.record_tokens == RECORD && corpus.tokens == (int64_t)COUNT * RECORD);
+    int32_t ids[COUNT][RECORD];
+    CHECK_SUCCEEDS(corpus_read(ids[0], &corpus, 0, corpus.tokens, &error));
+    for (int n = 0; n < COUNT; n++)
+        for (int i = 0; i < RECORD; i++) CHECK_EQUAL(ids[n][i], i == 0 ? 200 : (n + i - 1) % 200);
+    corpus_close(&corpus);
+
+    CHECK_REFUSES(open_path(&corpus, "pictures", &error), "but the tokenizer is for text");
+    CHECK_REFUSES(open_corpus(&corpus, NULL, DATA_AUTO, &colours, colours.vocab, &error),
+                  "the built-in text: is not pictures");
+    test_shell("for n in 270 271 272 273; do echo no > pictures/$n.png; done");
+    CHECK_REFUSES(open_corpus(&corpus, "pictures", DATA_AUTO, &colours, colours.vocab, &error),
+                  "pictures/270.png");
+}
+
+QUICK_TEST(batches_give_each_picture_a_row) {
+    enum { TRAINING = 8, SEQ_LEN = 4 };
+    Error error;
+    Corpus corpus;
+    Tokenizer colours = write_pictures(11);
+    CHECK_SUCCEEDS(open_corpus(&corpus, "pictures", DATA_AUTO, &colours, colours.vocab, &error));
+    Batches batches = {.seq_len = SEQ_LEN, .seed = 1};
+    Split validation;
+    split_by_fraction(&batches.split, &validation, &corpus, 0.25);
+    CHECK(validation.first == (int64_t)TRAINING * RECORD && validation.tokens == 3L * RECORD);
+    for (int shuffled = 0; shuffled < 2; shuffled++) {
+        int32_t inputs[TRAINING][SEQ_LEN];
+        int32_t targets[TRAINING][SEQ_LEN];
+        batches.shuffled = shuffled;
+        CHECK_SUCCEEDS(batches_check(&batches, &error) &&
+                       batches_fill(inputs[0], targets[0], &batches, TRAINING, TRAINING, &error));
+        unsigned seen = 0;
+        int moved = 0;
+        for (int row = 0; row < TRAINING; row++) {
+            CHECK_EQUAL(inputs[row][0], 200);
+            for (int i = 0; i < SEQ_LEN; i++) CHECK_EQUAL(targets[row][i], targets[row][0] + i);
+            seen |= 1U << targets[row][0];
+            moved += targets[row][0] != row;
+        }
+        CHECK(seen == (1U << TRAINING) - 1 && (moved > 0) == shuffled);
+    }
+    batches.seq_len = PIXELS + 1;
+    CHECK_REFUSES(batches_check(&batches, &error), "has 9 pixels, too few for a row of 10");
+    batches.seq_len = PIXELS;
+    split_by_fraction(&batches.split, &validation, &corpus, 0.95);
+    CHECK_REFUSES(batches_check(&batches, &error), "too few pictures: training gets none");
+    corpus_close(&corpus);
+}
+
+TEST(corpus_loss_on_pictures_is_the_mean_of_each_alone) {
+    write_pictures(5);
+    test_train("--layers 1 --image-size 3 --sample-every 0 --steps 20 --data pictures --out run");
+    double sum = 0;
+    for (int n = 0; n < 5; n++)
+        sum += program_json_number(test_train("eval run --json --data pictures/%03d.png", n).out,
+                                   NULL, "loss");
+    const char *all = test_train("eval run --json --data pictures --batch 2").out;
+    CHECK_NEAR(program_json_number(all, NULL, "loss"), sum / 5, 1e-5);
+    CHECK_EQUAL(program_json_number(all, NULL, "tokens"), 5 * PIXELS);
+    const char *starts = test_train("eval run --json --data pictures --seq-len 4").out;
+    CHECK_EQUAL(program_json_number(starts, NULL, "tokens"), 5 * 4);
 }
 
 QUICK_TEST(batches_in_sequence_wrap_when_a_row_no_longer_fits) {

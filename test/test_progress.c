@@ -5,20 +5,30 @@
 #include "cli/progress.h"
 #include "test/test.h"
 
-// What stderr gets from steps of `step_ms` each. A step's loss is its number, but NaN in step 103.
-static const char *shown(Progress progress, double step_ms) {
+// Returns what end_capture needs.
+static int begin_capture(void) {
     int original = dup(STDERR_FILENO);
     int file = open("stderr", O_WRONLY | O_CREAT | O_TRUNC, 0600);
     CHECK(original >= 0 && file >= 0 && dup2(file, STDERR_FILENO) >= 0);
+    close(file);
+    return original;
+}
+
+static const char *end_capture(int original) {
     ProgressStyle style_for_file = progress_style(false);
+    dup2(original, STDERR_FILENO);
+    close(original);
+    CHECK_EQUAL(style_for_file, PROGRESS_LOG);
+    return test_read_file(NULL, "stderr");
+}
+
+// What stderr gets from steps of `step_ms` each. A step's loss is its number, but NaN in step 103.
+static const char *shown(Progress progress, double step_ms) {
+    int original = begin_capture();
     for (int64_t step = progress.first_step; step <= progress.last_step; step++)
         progress_update(&progress, step, step == 103 ? (double)NAN : (double)step,
                         progress.start_ms + step_ms * (double)(step - progress.first_step + 1));
-    dup2(original, STDERR_FILENO);
-    close(original);
-    close(file);
-    CHECK_EQUAL(style_for_file, PROGRESS_LOG);
-    return test_read_file(NULL, "stderr");
+    return end_capture(original);
 }
 
 static Progress resumed_run(ProgressStyle style, int64_t last_step) {
@@ -56,4 +66,23 @@ QUICK_TEST(progress_rewrites_one_line_on_a_terminal) {
 
 QUICK_TEST(progress_is_silent_when_quiet) {
     CHECK_EQUAL(strlen(shown(resumed_run(progress_style(true), 108), 2000)), 0);
+}
+
+// What stderr gets while 100 MiB are read, at an even pace.
+static const char *shown_of_reading(ProgressStyle style, double total_ms) {
+    ReadingProgress progress = {.style = style, .start_ms = 7};
+    int original = begin_capture();
+    for (int i = 0; i <= 100; i++)
+        progress_of_reading(&progress, i * MIB, 100 * MIB, 7 + total_ms * i / 100);
+    return end_capture(original);
+}
+
+QUICK_TEST(progress_of_reading_shows_only_a_long_wait) {
+    const char *found = shown_of_reading(PROGRESS_LOG, 20000);
+    CHECK_THAT(strcmp(found, "reading    [....................] 3% of 100.0 MiB  19s left\n"
+                             "reading    [##########..........] 53% of 100.0 MiB  9s left\n") == 0,
+               "%s", found);
+    CHECK(shown_of_reading(PROGRESS_TERMINAL, 400)[0] == '\0');
+    CHECK(shown_of_reading(PROGRESS_QUIET, 20000)[0] == '\0');
+    CHECK_CONTAINS(shown_of_reading(PROGRESS_TERMINAL, 1000), "\rreading    [###############..");
 }
