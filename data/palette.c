@@ -48,7 +48,7 @@ static Color *read_pixels(const Palette *palette, const char *path, Error *error
 }
 
 static int64_t random_below(int64_t limit, RandomPurpose purpose, int64_t draw) {
-    RandomBits bits = random_bits((RandomKey){.purpose = purpose}, draw);
+    RandomBits bits = random_bits((RandomKey){.purpose = purpose, .step = (uint32_t)draw}, 0);
     return (int64_t)(((uint64_t)bits.word[0] << 32 | bits.word[1]) % (uint64_t)limit);
 }
 
