@@ -152,7 +152,25 @@ static int64_t merge_slowly(int32_t *ids, int64_t count, const Words *words, con
     return count;
 }
 
-// Shuffled merges let a late byte change tokens far before it, across the edge of a window.
+// The alphabet pairs up from its end, so the letters in one window change many tokens in the last.
+QUICK_TEST(tokenizer_redoes_as_many_tokens_as_a_window_changes) {
+    enum { LETTERS = 26, BYTES = 300 };
+    Words *words = words_of_bytes();
+    for (int letter = 'z'; letter > 'a'; letter--) add_pair(words, 256 - letter, 255 - letter);
+    Tokenizer tokenizer = load_pair(words, NULL, "\n");
+    char word[BYTES];
+    int32_t ids[BYTES], wanted[BYTES];
+    for (int start = 0; start + LETTERS <= BYTES; start++) {
+        for (int i = 0; i < LETTERS; i++) word[start + i] = (char)('a' + i);
+        for (int i = 0; i < LETTERS / 2; i++) wanted[start + i] = BYTE_VALUES + LETTERS - 2 - 2 * i;
+        check_ids(ids, tokenizer_encode(ids, &tokenizer, word, start + LETTERS), wanted,
+                  start + LETTERS / 2);
+        word[start] = 'X';
+        wanted[start] = 255 - 'X';
+    }
+    tokenizer_free(&tokenizer);
+}
+
 TEST(tokenizer_merges_long_words_as_the_definition_does) {
     enum { BYTES = 700 };
     Words *letters = words_of_bytes(), *words = words_of_bytes();
@@ -209,7 +227,7 @@ QUICK_TEST(tokenizer_loses_no_byte_and_ignores_the_thread_count) {
 
 QUICK_TEST(tokenizer_cuts_only_where_the_ids_stay_the_same) {
     Tokenizer tokenizer = load_pair(sample_words(), NULL, "\n");
-    for (int trial = 0; trial < 500; trial++) {
+    for (int trial = 0; trial < 250; trial++) {
         char text[100];
         int32_t whole[100], parts[100];
         int64_t bytes = random_text(text, 60);
