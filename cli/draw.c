@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "core/heap.h"
-#include "model/sampler.h"
 
 enum { GRID_SIDE = 4 };                  // in pictures
 enum { CELL_AT_LEAST = 96, GUTTER = 4 }; // in pixels of the grid
@@ -50,15 +49,8 @@ static bool draw_cell(Grid *grid, int cell, const Engine *engine, SamplerSetting
 }
 
 bool draw_pictures(const char *png_path, const Engine *engine, const Palette *palette,
-                   const Settings *settings, int64_t step, Error *error) {
-    // The start token comes after the colours, so it is never drawn.
-    SamplerSettings sampling = {.temperature = settings->temperature,
-                                .top_k = settings->top_k,
-                                .top_p = settings->top_p,
-                                .vocab = palette->count,
-                                .key = {.seed = (uint64_t)settings->seed,
-                                        .purpose = RANDOM_SAMPLE,
-                                        .step = (uint32_t)step}};
+                   SamplerSettings sampling, Error *error) {
+    sampling.vocab = palette->count; // the start token comes after the colours, and is never drawn
     Grid grid = grid_create(palette);
     bool ok = true;
     for (int cell = 0; ok && cell < GRID_SIDE * GRID_SIDE; cell++)

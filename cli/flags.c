@@ -150,7 +150,8 @@ enum {
 #define CHOICES(member, names)                                                                     \
     FIELD(member, ChoiceList), .type = TYPE_CHOICES, .placeholder = "A,B,...", .choice = (names)
 #define SIZE(member)                                                                               \
-    FIELD(member, int64_t), .type = TYPE_SIZE, .placeholder = "SIZE", .range = {1, MOST_EXACT}
+    FIELD(member, int64_t), .type = TYPE_SIZE, .placeholder = "SIZE",                              \
+                            .range = {.least = 1, MOST_EXACT}
 #define PATTERNS(member) FIELD(member, TextList), .type = TYPE_PATTERNS, .placeholder = "GLOB"
 #define TEXT(member) FIELD(member, char *), .type = TYPE_TEXT, .placeholder = "TEXT"
 #define PATH(member, word) FIELD(member, char *), .type = TYPE_PATH, .placeholder = (word)
@@ -212,7 +213,7 @@ const Flag flags[] = {
      .help = "tokens to write"},
     {"temperature", GROUP_SAMPLING, SAMPLE, REAL(temperature, 0, MOST_FLOAT),
      .initial = "0.8", .resume = RESUME_FORGETS,
-     .help = "divides the logits; 0 always takes the likeliest token"},
+     .help = "divides the logits; 0 always takes the likeliest token; pictures default to 1"},
     {"top-k", GROUP_SAMPLING, SAMPLE, INTEGER(top_k, 0, MODEL_MAX_DIMENSION),
      .initial = "0", .resume = RESUME_FORGETS,
      .help = "draw from the N likeliest tokens; 0 is all"},

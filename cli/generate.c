@@ -36,14 +36,7 @@ static bool print_tokens(Sampler *sampler, const Tokenizer *tokenizer, const cha
 }
 
 static bool generate_text(const Engine *engine, const Tokenizer *tokenizer,
-                          const Settings *settings, int64_t step, Error *error) {
-    SamplerSettings sampling = {.temperature = settings->temperature,
-                                .top_k = settings->top_k,
-                                .top_p = settings->top_p,
-                                .vocab = tokenizer->vocab,
-                                .key = {.seed = (uint64_t)settings->seed,
-                                        .purpose = RANDOM_SAMPLE,
-                                        .step = (uint32_t)step}};
+                          const Settings *settings, SamplerSettings sampling, Error *error) {
     int32_t *ids = heap_allocate((int64_t)strlen(settings->prompt) + 1, sizeof(int32_t));
     int64_t length = encode_prompt(ids, tokenizer, settings->prompt);
     Sampler sampler = sampler_create(&engine->gpt, engine->machine.device, &engine->activations,
@@ -56,9 +49,18 @@ static bool generate_text(const Engine *engine, const Tokenizer *tokenizer,
 
 bool generate_sample(const char *png_path, const Engine *engine, const Tokenizer *tokenizer,
                      const Settings *settings, int64_t step, Error *error) {
+    SamplerSettings sampling = {.temperature = settings->temperature,
+                                .top_k = settings->top_k,
+                                .top_p = settings->top_p,
+                                .vocab = tokenizer->vocab,
+                                .key = {.seed = (uint64_t)settings->seed,
+                                        .purpose = RANDOM_SAMPLE,
+                                        .step = (uint32_t)step}};
     if (tokenizer->kind != TOKENIZER_PALETTE)
-        return generate_text(engine, tokenizer, settings, step, error);
-    if (!draw_pictures(png_path, engine, &tokenizer->palette, settings, step, error)) return false;
+        return generate_text(engine, tokenizer, settings, sampling, error);
+    // Below 1, the commonest colour takes over the picture.
+    if (!settings_given(settings, &settings->temperature)) sampling.temperature = 1;
+    if (!draw_pictures(png_path, engine, &tokenizer->palette, sampling, error)) return false;
     notice("drew %s", png_path);
     return true;
 }
