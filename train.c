@@ -6,6 +6,7 @@
 // model/ has the passes, optim/ the update, and cli/run.c what comes before the first step.
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "cli/commands.h"
@@ -15,7 +16,10 @@
 #include "cli/help.h"
 #include "cli/progress.h"
 #include "cli/run_folder.h"
+#include "cli/signals.h"
 #include "core/clock.h"
+
+enum { MOST_FAILED_STEPS = 10 }; // in a row
 
 static int64_t tokens_per_step(const Settings *settings) {
     return settings->batch * settings->accumulate * settings->seq_len;
@@ -71,6 +75,7 @@ static void take_step(Run *run) {
     run->training_ms += metrics.step_ms;
     Error error;
     if (!metrics_write_step(&run->metrics, &metrics, &error)) fail("%s", error.message);
+    run->failed_steps = outcome.skipped && !outcome.rescaled ? run->failed_steps + 1 : 0;
     if (outcome.rescaled)
         notice("step %" PRId64 " overflowed fp16 and was skipped; the loss scale is now %g", step,
                (double)optimizer_loss_scale(run->engine.optimizer).value);
@@ -86,9 +91,32 @@ static void validate(Run *run) {
     notice("step %" PRId64 ": validation loss %.4f", run->step, run->val_loss);
 }
 
-static void save(Run *run) {
+static void write_results(Run *run) {
     Error error;
     if (!run_folder_save(run, &error)) fail("%s", error.message);
+}
+
+// Ends the run, and leaves its checkpoints as they are.
+static void give_up(Run *run, const char *reason) {
+    run->has_diverged = true;
+    run->val_loss = (double)NAN;
+    write_results(run);
+    warning("the run diverged at step %" PRId64 ": %s", run->step, reason);
+}
+
+// A checkpoint pushes out an older one, so weights that are in doubt are not saved.
+static void save(Run *run, bool is_last) {
+    Optimizer *optimizer = run->engine.optimizer;
+    Error error;
+    if (run->failed_steps > 0 && !is_last) return;
+    if (run->failed_steps > 0 && !isfinite(run->loss))
+        give_up(run, "the loss is not finite");
+    else if (!run->settings->no_save &&
+             !(source_check_finite(optimizer_weights(optimizer), &error) &&
+               source_check_finite(optimizer_state(optimizer), &error)))
+        give_up(run, error.message);
+    else
+        write_results(run);
 }
 
 // A sample that cannot be shown is no reason to stop training.
@@ -106,22 +134,34 @@ static bool is_due(const Run *run, int64_t interval) {
     return run->step == run->settings->schedule.steps || (interval && run->step % interval == 0);
 }
 
+// How to go on from a stop is worth a line even under --quiet.
 static void say_what_next(const Run *run) {
-    if (run->settings->no_save || run->settings->command == COMMAND_COMPARE) return;
-    const char *program = run->settings->program;
+    const Settings *settings = run->settings;
+    if (settings->command == COMMAND_COMPARE) return;
     char *folder = shell_quoted(run->folder);
-    if (run->step < run->settings->schedule.steps)
-        notice("stopped after step %" PRId64 "; go on with: %s --resume %s", run->step, program,
-               folder);
+    if (run->has_diverged)
+        fail("training diverged, and its last weights were not saved. Go on from the last "
+             "checkpoint "
+             "with a lower rate, as in: %s --resume %s --lr %g; a longer --warmup or --clip 1 may "
+             "help too",
+             settings->program, folder, settings->schedule.lr / 10);
+    if (signals_ask_to_stop()) notice_set_quiet(false);
+    if (settings->no_save)
+        notice("ended after step %" PRId64 "; its curve is in %s/loss.svg", run->step, run->folder);
+    else if (run->step < settings->schedule.steps)
+        notice("stopped after step %" PRId64 "; go on with: %s --resume %s", run->step,
+               settings->program, folder);
     else
         notice("saved in %s, with its curve in loss.svg; for more: %s sample %s%s", run->folder,
-               program, folder, run->tokenizer.kind == TOKENIZER_PALETTE ? " --out grid.png" : "");
+               settings->program, folder,
+               run->tokenizer.kind == TOKENIZER_PALETTE ? " --out grid.png" : "");
     free(folder);
 }
 
 static void train(Settings *settings) {
     Run run;
     if (!run_open(&run, settings)) return;
+    signals_protect_run();
     int64_t last_step = run_last_step(settings);
     Progress progress = {.style = progress_style(settings->quiet),
                          .steps = settings->schedule.steps,
@@ -130,12 +170,20 @@ static void train(Settings *settings) {
                          .tokens_per_step = tokens_per_step(settings),
                          .start_ms = clock_ms()};
 
-    while (run.step < last_step) {
+    for (bool is_last = false; !is_last;) {
         take_step(&run);
         progress_update(&progress, run.step, run.loss, clock_ms());
+        if (run.failed_steps == MOST_FAILED_STEPS) {
+            give_up(&run, "ten gradients in a row were not finite");
+            break;
+        }
         if (run.text.validation.corpus && is_due(&run, settings->eval_every)) validate(&run);
-        if (is_due(&run, settings->save_every) || run.step == last_step) save(&run);
-        if (settings->sample_every && is_due(&run, settings->sample_every)) show_sample(&run);
+        is_last = run.step == last_step || signals_ask_to_stop();
+        if (is_last || is_due(&run, settings->save_every)) save(&run, is_last);
+        if (run.has_diverged) break;
+        if (settings->sample_every && is_due(&run, settings->sample_every) &&
+            !signals_ask_to_stop())
+            show_sample(&run);
     }
     say_what_next(&run);
     run_close(&run);
@@ -158,6 +206,7 @@ int main(int argc, char **argv) {
     static Settings settings;
     Error error;
     if (!settings_parse(&settings, argc, argv, &error)) fail_usage("%s", error.message);
+    signals_prepare(settings_train(&settings));
     notice_set_quiet(settings.quiet);
 
     if (settings.help)
@@ -167,7 +216,10 @@ int main(int argc, char **argv) {
     else
         run_command(&settings);
 
+    // What a run makes is in its folder, so it has not failed if nobody read its samples.
+    bool prints_result = settings.command != COMMAND_TRAIN || settings.help || settings.version;
     settings_free(&settings);
-    if (fflush(stdout) != 0) fail("cannot write to stdout: %s", strerror(errno));
+    if (prints_result && (fflush(stdout) != 0 || ferror(stdout)))
+        fail("cannot write to stdout: %s", strerror(errno));
     return EXIT_SUCCESS;
 }

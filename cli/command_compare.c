@@ -9,10 +9,18 @@
 #include "cli/pipes.h"
 #include "cli/plot.h"
 #include "cli/run_folder.h"
+#include "cli/signals.h"
 #include "core/heap.h"
 
 static bool stops_early(const Settings *shared) {
     return run_last_step(shared) < shared->schedule.steps;
+}
+
+// The run that was under way has been saved.
+static void stop(const Settings *shared) {
+    notice_set_quiet(false);
+    notice("stopped; the same command with --out %s goes on with it", shared->out);
+    exit(EXIT_SUCCESS);
 }
 
 // Trains one preset on one seed, unless that has been done.
@@ -29,6 +37,7 @@ static void complete_run(Comparison *comparison, const Settings *shared, int row
            is_kept ? ", done already" : state);
     if (!is_kept) {
         train(&settings);
+        if (signals_ask_to_stop()) stop(shared);
         if (!comparison_run_result(result, folder, run_last_step(shared)))
             fail("%s has its last checkpoint but no summary of it; remove it to train it again",
                  folder);

@@ -70,6 +70,9 @@ bool comparison_run_result(RunResult *result, const char *folder, int64_t step) 
     Json summary;
     bool is_done = load_and_check_step(&summary, folder, "summary.json", step) &&
                    !owes_checkpoint(folder, &summary, step);
+    bool has_diverged = false;
+    Error absent;
+    if (json_get_bool(&has_diverged, &summary, "diverged", &absent) && has_diverged) is_done = true;
     *result = (RunResult){.val_loss = number_or_nan(&summary, "val_loss"),
                           .tokens_per_second = number_or_nan(&summary, "tokens_per_second")};
     json_free(&summary);

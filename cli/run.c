@@ -88,10 +88,11 @@ bool run_open(Run *run, Settings *settings) {
     *run = (Run){.settings = settings, .loss = (double)NAN, .val_loss = (double)NAN};
     run_folder_check(settings);
     Error error;
-    if (pipes_are_named(settings)) {
-        if (!run_folder_create(run, &error)) fail("%s", error.message);
-        pipes_keep(settings, run->folder);
-    }
+    // A new run makes its folder as late as it can, so that a mistake leaves none behind.
+    bool needs_folder = (settings->resume && !settings->out) || pipes_are_named(settings) ||
+                        (settings->out && file_exists(settings->out));
+    if (needs_folder && !run_folder_create(run, &error)) fail("%s", error.message);
+    pipes_keep(settings, run->folder);
     Start start;
     open_and_resolve(&start, &run->tokenizer, settings);
     run->step = start.checkpoint.step;
@@ -101,6 +102,7 @@ bool run_open(Run *run, Settings *settings) {
                run->step >= settings->schedule.steps ? "steps" : "stop-after");
         start_close(&start);
         tokenizer_free(&run->tokenizer);
+        file_close(&run->lock);
         free(run->folder);
         return false;
     }
@@ -120,5 +122,6 @@ void run_close(Run *run) {
     engine_close(&run->engine);
     text_close(&run->text);
     tokenizer_free(&run->tokenizer);
+    file_close(&run->lock);
     free(run->folder);
 }

@@ -4,17 +4,21 @@
 #include "cli/engine.h"
 #include "cli/metrics.h"
 #include "cli/text.h"
+#include "data/file.h"
 
 typedef struct {
     Settings *settings;
     char *folder;
+    File lock; // on the folder
     Tokenizer tokenizer;
     TrainingText text;
     Engine engine;
     Metrics metrics;
 
-    int64_t step; // steps done, over the whole life of the run
-    int64_t rows; // rows of text consumed by them
+    int64_t step;      // steps done, over the whole life of the run
+    int64_t rows;      // rows of text consumed by them
+    int failed_steps;  // in a row, up to now: their gradients were not finite
+    bool has_diverged; // it cannot go on, and must not be saved
 
     // For the summary. A loss is NaN until there is one.
     double loss, val_loss;

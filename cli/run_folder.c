@@ -163,7 +163,7 @@ static bool save_json(JsonWriter *writer, const Run *run, const char *name, Erro
 }
 
 static bool save_checkpoint(Run *run, Error *error) {
-    if (run->settings->no_save) return true;
+    if (run->settings->no_save || run->has_diverged) return true;
     CheckpointContents contents = {.step = run->step,
                                    .shape = run->settings->shape,
                                    .dropout = run->settings->dropout,
@@ -178,9 +178,15 @@ static bool save_checkpoint(Run *run, Error *error) {
 bool run_folder_create(Run *run, Error *error) {
     if (run->folder) return true;
     const char *named = run->settings->out ? run->settings->out : run->settings->resume;
-    if (!named) return run_folder_claim(&run->folder, error);
-    run->folder = heap_format("%s", named);
-    return folder_create(named, error);
+    if (named) run->folder = heap_format("%s", named);
+    if (named ? !folder_create(named, error) : !run_folder_claim(&run->folder, error)) return false;
+    if (!folder_lock(&run->lock, run->folder))
+        return error_set(error,
+                         "%s is in use by another process; stop that one, or choose another "
+                         "folder with --out",
+                         run->folder);
+    run_folder_check(run->settings); // again: another may have come and gone since
+    return true;
 }
 
 bool run_folder_open(Run *run, Error *error) {
@@ -205,6 +211,9 @@ static bool save_summary(const Run *run, Error *error) {
     JsonWriter writer = {.indented = true};
     json_begin_object(&writer, NULL);
     json_write_integer(&writer, "step", run->step);
+    json_write_bool(&writer, "finished",
+                    run->step == run->settings->schedule.steps && !run->has_diverged);
+    json_write_bool(&writer, "diverged", run->has_diverged);
     json_write_double(&writer, "loss", run->loss);
     json_write_double(&writer, "val_loss", run->val_loss);
     json_write_double(&writer, "tokens_per_second", 1e3 * run->tokens_trained / run->training_ms);

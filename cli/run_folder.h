@@ -17,11 +17,12 @@ bool run_folder_restore(Run *run, const Checkpoint *checkpoint, Error *error);
 // Makes the first free runs/NNN, and gives its name in a new string.
 bool run_folder_claim(char **folder, Error *error);
 
-// Chooses and makes the run's folder, unless that has been done.
+// Chooses, makes and locks the run's folder, unless that has been done.
 bool run_folder_create(Run *run, Error *error);
 
 // Creates the folder, saves the settings, and opens the metrics after the steps done.
 bool run_folder_open(Run *run, Error *error);
 
-// Writes the summary and the plot, then a checkpoint unless --no-save is given.
+// Writes the summary and the plot, then a checkpoint unless --no-save is given or the run has
+// diverged.
 bool run_folder_save(Run *run, Error *error);

@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
+
+#include "core/heap.h"
 
 int64_t source_tensor_bytes(const SourceTensor *tensor) {
     int64_t element = tensor->type == ELEMENT_BYTE ? 1 : format_bytes((Format)tensor->type);
@@ -73,4 +76,19 @@ bool source_read_floats(float *out, const TensorSource *source, int tensor, int6
                              source->origin, first + i, source->tensors[tensor].name,
                              (double)out[i]);
     return true;
+}
+
+bool source_check_finite(const TensorSource *source, Error *error) {
+    enum { PIECE_ELEMENTS = 1 << 18 };
+    float *values = heap_allocate(PIECE_ELEMENTS, sizeof(float));
+    bool ok = true;
+    for (int i = 0; ok && i < source->count; i++) {
+        const SourceTensor *tensor = &source->tensors[i];
+        int64_t size = tensor->type == ELEMENT_BYTE ? 0 : tensor->rows * tensor->columns;
+        for (int64_t first = 0; ok && first < size; first += PIECE_ELEMENTS)
+            ok = source_read_floats(values, source, i, first, smaller(PIECE_ELEMENTS, size - first),
+                                    error);
+    }
+    free(values);
+    return ok;
 }

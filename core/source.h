@@ -48,6 +48,9 @@ int source_find_weights(const TensorSource *source, const Tensor *wanted, Error 
 bool source_check_piece(const TensorSource *source, int tensor, int64_t offset, int64_t bytes,
                         Error *error);
 
+// Fails, naming it, if any floating-point element of any tensor is not finite.
+bool source_check_finite(const TensorSource *source, Error *error);
+
 // Reads `count` elements from element `first` of a floating-point tensor, as fp32. A value that is
 // not finite is an error.
 bool source_read_floats(float *out, const TensorSource *source, int tensor, int64_t first,

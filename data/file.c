@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -262,4 +263,11 @@ void listing_free(Listing *listing) {
     for (int64_t i = 0; i < listing->count; i++) free(listing->names[i]);
     free((void *)listing->names);
     *listing = (Listing){0};
+}
+
+bool folder_lock(File *lock, const char *path) {
+    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0) return true; // whoever uses the folder will say what is wrong with it
+    *lock = (File){.path = path, .descriptor = descriptor};
+    return flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }

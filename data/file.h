@@ -54,6 +54,10 @@ bool file_is_same(const char *path, const char *other_path);
 char *path_join(const char *folder, const char *name);
 char *path_absolute(const char *path);
 
+// Takes the folder for this process until `lock` is closed or the process ends, however it ends.
+// False if another has it. A file system that has no locks stops nobody.
+bool folder_lock(File *lock, const char *path);
+
 // Makes the folder and any missing parents. It may exist already.
 bool folder_create(const char *path, Error *error);
 
