@@ -114,5 +114,5 @@ $(BUILD)/builtin_text.o: $(BUILTIN_TEXT)
 	 $(CC) $(CFLAGS) -x c -c - -o $@
 
 include cli/install.mk
--include test/checks.mk test/emulator/emulator.mk test/gpu/gpu.mk
+-include test/checks.mk $(sort $(wildcard test/*/*.mk))
 -include $(OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(BUILD)/train.d
