@@ -62,7 +62,7 @@ static void find_cut(void *context, const Json *line, int64_t step, int64_t end)
 // drops it atomically, and needs no room on the disk.
 static bool drop_tail(const Metrics *metrics, Error *error) {
     return ftruncate(metrics->file.descriptor, metrics->bytes) == 0 ||
-           error_set(error, "cannot shorten %s: %s", metrics->path, strerror(errno));
+           error_set(error, "%s: cannot shorten it: %s", metrics->path, strerror(errno));
 }
 
 bool metrics_open(Metrics *metrics, const char *path, int64_t steps_done, Error *error) {

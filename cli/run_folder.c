@@ -12,6 +12,7 @@
 
 #define RUNS_FOLDER "runs"
 #define SETTINGS_FILE "settings.json"
+#define SETTINGS_TO_COME SETTINGS_FILE FILE_ASIDE_SUFFIX
 #define METRICS_FILE "metrics.jsonl"
 
 static bool holds_run(const char *folder) {
@@ -28,6 +29,11 @@ static bool branches_off(const Settings *settings) {
            from.st_dev != to.st_dev || from.st_ino != to.st_ino;
 }
 
+// Such a folder has nothing of its own yet, and the same command may start it again.
+static bool holds_half_a_branch(const char *folder) {
+    return file_exists_in(folder, SETTINGS_TO_COME) && !file_exists_in(folder, SETTINGS_FILE);
+}
+
 void run_folder_check(const Settings *settings) {
     const char *resume = settings->resume;
     if (resume && !file_exists(resume)) fail("--resume %s: there is no such folder", resume);
@@ -39,7 +45,8 @@ void run_folder_check(const Settings *settings) {
         fail("--resume %s: this is not a run's folder, as it has no " SETTINGS_FILE, resume);
     if (settings->out && file_exists_in(settings->out, "compare.json"))
         fail("--out %s holds a comparison; choose another folder", settings->out);
-    if (settings->out && holds_run(settings->out) && (!resume || branches_off(settings)))
+    if (settings->out && holds_run(settings->out) &&
+        (!resume || (branches_off(settings) && !holds_half_a_branch(settings->out))))
         fail("--out %s already holds a run; go on with --resume %s, or choose another folder",
              settings->out, settings->out);
 }
@@ -130,12 +137,20 @@ bool run_folder_restore(Run *run, const Checkpoint *checkpoint, Error *error) {
     return optimizer_load_state(run->engine.optimizer, &checkpoint->optimizer, updates, error);
 }
 
+// A folder that cannot be written is no reason to fail a run that is done.
+void run_folder_tidy_finished(const Settings *settings, const Checkpoint *checkpoint) {
+    if (branches_off(settings) || !file_is_writable_folder(settings->resume)) return;
+    Error error;
+    if (!checkpoint_tidy(settings->resume, checkpoint, settings->keep, &error))
+        fail("%s", error.message);
+}
+
 // Making the folder is the claim on it, so two runs that start together get different ones.
 bool run_folder_claim(char **folder, Error *error) {
     if (!folder_create(RUNS_FOLDER, error)) return false;
     for (int number = 1;; number++) {
         *folder = heap_format(RUNS_FOLDER "/%03d", number);
-        if (mkdir(*folder, 0777) == 0) return true;
+        if (mkdir(*folder, 0777) == 0) return folder_sync(RUNS_FOLDER, error);
         if (errno != EEXIST)
             return error_set(error, "cannot create %s: %s; choose a folder with --out", *folder,
                              strerror(errno));
@@ -189,6 +204,16 @@ bool run_folder_create(Run *run, Error *error) {
     return true;
 }
 
+static bool mark_half_a_branch(const char *folder, Error *error) {
+    char *path = path_join(folder, SETTINGS_TO_COME);
+    File mark;
+    bool ok = file_open(&mark, path, FILE_CREATE, error);
+    file_close(&mark);
+    free(path);
+    return ok;
+}
+
+// A branch gets its settings last: with them and no checkpoint, --resume would start from step 0.
 bool run_folder_open(Run *run, Error *error) {
     const Settings *settings = run->settings;
     bool is_branch = branches_off(settings) && run->step > 0;
@@ -196,10 +221,12 @@ bool run_folder_open(Run *run, Error *error) {
     JsonWriter writer = {.indented = true};
     write_settings(&writer, NULL, settings);
     char *metrics_path = path_join(run->folder, METRICS_FILE);
-    bool ok = save_json(&writer, run, SETTINGS_FILE, error) &&
-              (!is_branch || copy_metrics(metrics_path, settings->resume, error)) &&
-              metrics_open(&run->metrics, metrics_path, run->step, error) &&
-              (!is_branch || save_checkpoint(run, error));
+    bool ok = (!is_branch || (mark_half_a_branch(run->folder, error) &&
+                              copy_metrics(metrics_path, settings->resume, error) &&
+                              save_checkpoint(run, error))) &&
+              save_json(&writer, run, SETTINGS_FILE, error) &&
+              metrics_open(&run->metrics, metrics_path, run->step, error);
+    json_writer_free(&writer);
     free(metrics_path);
     return ok;
 }

@@ -14,6 +14,9 @@ void run_folder_inherit_settings(Settings *settings);
 // Takes the counters and the optimizer's state from a checkpoint.
 bool run_folder_restore(Run *run, const Checkpoint *checkpoint, Error *error);
 
+// For a resume that has no step to do, and so no save that would clear away leftovers.
+void run_folder_tidy_finished(const Settings *settings, const Checkpoint *checkpoint);
+
 // Makes the first free runs/NNN, and gives its name in a new string.
 bool run_folder_claim(char **folder, Error *error);
 

@@ -29,14 +29,17 @@ static bool write_files(const char *folder, const void *context, Error *error) {
     json_write_integer(&trainer, "step", contents->step);
     if (contents->write_members) contents->write_members(&trainer, contents->context);
     json_begin_object(&trainer, TRAINER_CRC_KEY);
-    bool ok = write_tensors(&trainer, folder, MODEL_WEIGHTS_FILE, contents->weights, error) &&
-              write_tensors(&trainer, folder, OPTIMIZER_FILE, contents->optimizer, error);
-    json_end_object(&trainer);
-    json_end_object(&trainer);
-    ok =
-        ok && tokenizer_save(contents->tokenizer, folder, error) &&
+    // The small files are read back for their checksums, before the large ones join them.
+    bool ok =
+        tokenizer_save(contents->tokenizer, folder, error) &&
         model_config_save(folder, contents->shape, contents->dropout, contents->tokenizer, error) &&
-        json_save_in_and_free(&trainer, folder, TRAINER_FILE, error);
+        trainer_file_write_crcs(&trainer, folder, error) &&
+        write_tensors(&trainer, folder, MODEL_WEIGHTS_FILE, contents->weights, error) &&
+        write_tensors(&trainer, folder, OPTIMIZER_FILE, contents->optimizer, error);
+    trainer_file_write_own_crc(&trainer);
+    json_end_object(&trainer);
+    json_end_object(&trainer);
+    ok = ok && json_save_in_and_free(&trainer, folder, TRAINER_FILE, error);
     json_writer_free(&trainer);
     return ok;
 }
@@ -50,8 +53,8 @@ static bool open_files(void *out, const char *folder, Error *error) {
     Checkpoint *checkpoint = out;
     char *optimizer = path_join(folder, OPTIMIZER_FILE);
     bool ok =
+        trainer_file_verify(&checkpoint->trainer, folder, NULL, error) &&
         model_folder_open_checkpoint(&checkpoint->model, folder, error) &&
-        trainer_file_verify(&checkpoint->trainer, folder, OPTIMIZER_FILE, error) &&
         json_get_integer(&checkpoint->step, &checkpoint->trainer, "step", 0, INT64_MAX, error) &&
         safetensors_open(&checkpoint->optimizer, optimizer, NULL, error);
     free(optimizer);
@@ -62,6 +65,10 @@ static bool open_files(void *out, const char *folder, Error *error) {
 bool checkpoint_open_newest(Checkpoint *checkpoint, const char *run, Error *error) {
     *checkpoint = (Checkpoint){0};
     return run_folder_open_newest(&checkpoint->found, checkpoint, run, open_files, error);
+}
+
+bool checkpoint_tidy(const char *run, const Checkpoint *newest, int64_t keep, Error *error) {
+    return !newest->found || run_folder_tidy(run, newest->model.path, newest->step, keep, error);
 }
 
 void checkpoint_close(Checkpoint *checkpoint) {

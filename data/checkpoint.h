@@ -31,6 +31,10 @@ typedef struct {
 } Checkpoint;
 
 // Opens the run's newest whole checkpoint, with a warning for each damaged one that it passes. It
-// fails if there are checkpoints and none is whole; then there is nothing to close.
+// fails if all are damaged, or at one that cannot be read or is of a newer format; then there is
+// nothing to close.
 bool checkpoint_open_newest(Checkpoint *checkpoint, const char *run, Error *error);
 void checkpoint_close(Checkpoint *checkpoint);
+
+// Does what a save that was interrupted after publishing `newest` left undone.
+bool checkpoint_tidy(const char *run, const Checkpoint *newest, int64_t keep, Error *error);

@@ -119,14 +119,19 @@ bool file_read_all(char **text, int64_t *bytes, const char *path, int64_t limit,
     return *text != NULL;
 }
 
+bool folder_sync(const char *path, Error *error) {
+    File folder;
+    bool ok =
+        open_descriptor(&folder, path, O_RDONLY | O_DIRECTORY, error) && file_sync(&folder, error);
+    file_close(&folder);
+    return ok;
+}
+
 // A name is durable only once the folder that lists it has been synced.
 static bool sync_parent(const char *path, Error *error) {
     const char *slash = strrchr(path, '/');
     char *parent = slash ? heap_format("%.*s", (int)(slash - path) + 1, path) : heap_format(".");
-    File folder;
-    bool ok = open_descriptor(&folder, parent, O_RDONLY | O_DIRECTORY, error) &&
-              file_sync(&folder, error);
-    file_close(&folder);
+    bool ok = folder_sync(parent, error);
     free(parent);
     return ok;
 }
@@ -176,6 +181,10 @@ bool file_remove(const char *path, Error *error) {
 
 bool file_exists(const char *path) {
     return access(path, F_OK) == 0;
+}
+
+bool file_is_missing(const char *path) {
+    return !file_exists(path) && (errno == ENOENT || errno == ENOTDIR);
 }
 
 bool file_exists_in(const char *folder, const char *name) {

@@ -45,6 +45,7 @@ bool file_remove(const char *path, Error *error);
 
 // These follow links.
 bool file_exists(const char *path);
+bool file_is_missing(const char *path); // for certain, and not just out of reach
 bool file_exists_in(const char *folder, const char *name);
 bool file_is_folder(const char *path);
 bool file_is_writable_folder(const char *path);
@@ -60,6 +61,9 @@ bool folder_lock(File *lock, const char *path);
 
 // Makes the folder and any missing parents. It may exist already.
 bool folder_create(const char *path, Error *error);
+
+// Returns when the names in the folder are on the disk.
+bool folder_sync(const char *path, Error *error);
 
 typedef struct {
     char **names; // in byte order, without "." and ".."

@@ -6,6 +6,7 @@
 
 #include "core/heap.h"
 #include "data/file.h"
+#include "data/trainer_file.h"
 
 #define STEP_PREFIX "step-"
 #define OLD_SUFFIX ".old"
@@ -131,21 +132,39 @@ bool run_folder_publish(const char *run, int64_t step, int64_t keep, CheckpointW
     return prune(run, step, keep, error);
 }
 
+bool run_folder_tidy(const char *run, const char *newest, int64_t step, int64_t keep,
+                     Error *error) {
+    char *whole = entry_path(run, step, STAGE_WHOLE);
+    bool is_in_place = file_is_same(newest, whole);
+    free(whole);
+    if (!is_in_place) return true;
+    if (!folder_sync(run, error)) return false; // the save may have stopped short of that
+    point_latest(run, step);
+    return prune(run, step, keep, error);
+}
+
 bool run_folder_open_newest(bool *found, void *out, const char *run, CheckpointOpener *open,
                             Error *error) {
     Entries list;
     *found = false;
     if (!list_entries(&list, run, error)) return false;
     bool tried = false;
-    for (int64_t i = 0; !*found && i < list.count; i++) {
+    bool is_in_doubt = false;
+    for (int64_t i = 0; !*found && !is_in_doubt && i < list.count; i++) {
         if (list.entries[i].stage == STAGE_PARTIAL) continue;
         char *folder = entry_path(run, list.entries[i].step, list.entries[i].stage);
         if (tried) warning("%s; trying the checkpoint before it, %s", error->message, folder);
         tried = true;
         *found = open(out, folder, error);
+        // One that is passed over is replaced when the run reaches its step again.
+        is_in_doubt = !*found && !trainer_file_proves_damage(folder);
+        if (is_in_doubt)
+            error_set(error, "%s; to use an earlier checkpoint instead, move %s away",
+                      error->message, folder);
         free(folder);
     }
     free(list.entries);
     if (*found || !tried) return true;
+    if (is_in_doubt) return false;
     return error_set(error, "%s; %s has no whole checkpoint", error->message, run);
 }

@@ -5,35 +5,112 @@
 
 #include "data/crc32.h"
 
-static bool check_version(const Json *trainer, Error *error) {
-    int64_t version = 0;
-    if (!json_get_integer(&version, trainer, TRAINER_VERSION_KEY, 1, INT32_MAX, error))
-        return false;
-    return version <= TRAINER_FORMAT_VERSION ||
-           error_set(error,
-                     "%s: has format version %" PRId64 ", and needs a newer release than this",
-                     trainer->origin, version);
+typedef enum { VERDICT_WHOLE, VERDICT_DAMAGED, VERDICT_UNKNOWN } Verdict;
+
+static bool crc_of_path(uint32_t *crc, const char *path, Error *error) {
+    File file;
+    bool ok = file_open(&file, path, FILE_READ, error) && crc32_of_file(crc, &file, error);
+    file_close(&file);
+    return ok;
 }
 
-static bool check_crc(const char *path, int64_t saved, Error *error) {
-    File file;
+bool trainer_file_write_crcs(JsonWriter *trainer, const char *folder, Error *error) {
+    Listing listing;
+    bool ok = folder_list(&listing, folder, error);
+    for (int64_t i = 0; ok && i < listing.count; i++) {
+        if (listing.names[i][0] == '.') continue; // a file browser's, which may come and go
+        char *path = path_join(folder, listing.names[i]);
+        uint32_t crc = 0;
+        ok = crc_of_path(&crc, path, error);
+        json_write_integer(trainer, listing.names[i], crc);
+        free(path);
+    }
+    listing_free(&listing);
+    return ok;
+}
+
+void trainer_file_write_own_crc(JsonWriter *trainer) {
+    json_write_integer(trainer, TRAINER_FILE, crc32_extend(0, trainer->text, trainer->bytes));
+}
+
+static Verdict judge_unread(const char *path) {
+    return file_is_missing(path) ? VERDICT_DAMAGED : VERDICT_UNKNOWN;
+}
+
+static Verdict judge_crc(uint32_t crc, const char *path, const Json *crcs, const char *name,
+                         Error *error) {
+    int64_t saved = 0;
+    if (!json_get_integer(&saved, crcs, name, 0, UINT32_MAX, error)) return VERDICT_DAMAGED;
+    if (crc == saved) return VERDICT_WHOLE;
+    error_set(error, "%s: is damaged: its CRC-32 is %" PRIu32 ", but was saved as %" PRId64, path,
+              crc, saved);
+    return VERDICT_DAMAGED;
+}
+
+static Verdict judge_file(const char *folder, const Json *crcs, const char *name, Error *error) {
+    char *path = path_join(folder, name);
     uint32_t crc = 0;
-    bool ok = file_open(&file, path, FILE_READ, error) && crc32_of_file(&crc, &file, error);
-    file_close(&file);
-    if (!ok || crc == saved) return ok;
-    return error_set(error, "%s: is damaged: its CRC-32 is %" PRIu32 ", but was saved as %" PRId64,
-                     path, crc, saved);
+    Verdict verdict = crc_of_path(&crc, path, error) ? judge_crc(crc, path, crcs, name, error)
+                                                     : judge_unread(path);
+    free(path);
+    return verdict;
+}
+
+// The version comes before the checksums, which a newer format may define in another way.
+static Verdict judge_version(const Json *trainer, Error *error) {
+    int64_t version = 0;
+    if (!json_get_integer(&version, trainer, TRAINER_VERSION_KEY, 1, INT32_MAX, error))
+        return VERDICT_DAMAGED;
+    if (version <= TRAINER_FORMAT_VERSION) return VERDICT_WHOLE;
+    error_set(error, "%s: has format version %" PRId64 ", and needs a newer release than this",
+              trainer->origin, version);
+    return VERDICT_UNKNOWN;
+}
+
+static Verdict load(Json *trainer, uint32_t *own_crc, const char *path, Error *error) {
+    char *text;
+    int64_t bytes;
+    *trainer = (Json){0};
+    if (!file_read_all(&text, &bytes, path, JSON_MAX_BYTES, error)) return judge_unread(path);
+    const char *last_comma = strrchr(text, ',');
+    *own_crc = crc32_extend(0, text, last_comma ? last_comma - text : 0);
+    bool is_json = json_parse(trainer, text, bytes, path, error);
+    free(text);
+    return is_json ? judge_version(trainer, error) : VERDICT_DAMAGED;
+}
+
+// A file that has no checksum is taken as it is.
+static Verdict judge_all(const Json *crcs, uint32_t own_crc, const char *folder, Error *error) {
+    Verdict verdict = VERDICT_WHOLE;
+    if (json_find(crcs, TRAINER_FILE))
+        verdict = judge_crc(own_crc, crcs->origin, crcs, TRAINER_FILE, error);
+    for (int64_t i = 0; verdict == VERDICT_WHOLE && i < crcs->count; i++)
+        if (strcmp(crcs->items[i].key, TRAINER_FILE) != 0)
+            verdict = judge_file(folder, crcs, crcs->items[i].key, error);
+    return verdict;
+}
+
+static Verdict judge(Json *trainer, const char *folder, const char *name, Error *error) {
+    char *path = path_join(folder, TRAINER_FILE);
+    uint32_t own_crc = 0;
+    Verdict verdict = load(trainer, &own_crc, path, error);
+    free(path);
+    if (verdict != VERDICT_WHOLE) return verdict;
+    const Json *crcs = NULL;
+    if (!json_get(&crcs, trainer, TRAINER_CRC_KEY, JSON_OBJECT, error)) return VERDICT_DAMAGED;
+    return name ? judge_file(folder, crcs, name, error) : judge_all(crcs, own_crc, folder, error);
 }
 
 bool trainer_file_verify(Json *trainer, const char *folder, const char *name, Error *error) {
-    char *path = path_join(folder, name);
-    const Json *crcs = NULL;
-    int64_t saved = 0;
-    bool ok = json_load_in(trainer, folder, TRAINER_FILE, error) && check_version(trainer, error) &&
-              json_get(&crcs, trainer, TRAINER_CRC_KEY, JSON_OBJECT, error) &&
-              json_get_integer(&saved, crcs, name, 0, UINT32_MAX, error) &&
-              check_crc(path, saved, error);
-    free(path);
-    if (!ok) json_free(trainer);
-    return ok;
+    if (judge(trainer, folder, name, error) == VERDICT_WHOLE) return true;
+    json_free(trainer);
+    return false;
+}
+
+bool trainer_file_proves_damage(const char *folder) {
+    Json trainer;
+    Error ignored;
+    Verdict verdict = judge(&trainer, folder, NULL, &ignored);
+    json_free(&trainer);
+    return verdict == VERDICT_DAMAGED;
 }

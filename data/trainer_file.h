@@ -1,5 +1,5 @@
 // The members of trainer.json that make a folder a checkpoint: the format's version, and a CRC-32
-// of each safetensors file.
+// of each file. That of trainer.json itself comes last, and covers the bytes before the last comma.
 #pragma once
 
 #include "data/json.h"
@@ -9,6 +9,15 @@
 #define TRAINER_CRC_KEY "crc32"
 enum { TRAINER_FORMAT_VERSION = 1 };
 
-// Loads the folder's trainer.json, and checks the file `name` beside it against its CRC-32. After a
-// failure there is nothing to free.
+// These add members to the open object of checksums: one for each file now in the folder, and
+// trainer.json's own.
+bool trainer_file_write_crcs(JsonWriter *trainer, const char *folder, Error *error);
+void trainer_file_write_own_crc(JsonWriter *trainer);
+
+// Loads the folder's trainer.json, and checks the file `name` beside it against its CRC-32, or all
+// files if `name` is NULL. After a failure there is nothing to free.
 bool trainer_file_verify(Json *trainer, const char *folder, const char *name, Error *error);
+
+// Whether a file is missing, or was read to its end and is not what was saved. A read that fails
+// proves no damage, and neither does a newer format.
+bool trainer_file_proves_damage(const char *folder);

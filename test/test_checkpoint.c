@@ -92,8 +92,9 @@ QUICK_TEST(checkpoint_falls_back_past_damage) {
     save(2, 7, 1); // the damaged later ones must not count as the one to keep
     check_newest(2, 7);
     write_text("run/step-000002/trainer.json", "{\"format_version\":2}");
+    CHECK_REFUSES(checkpoint_open_newest(&checkpoint, "run", &error), "needs a newer release");
+    write_text("run/step-000002/trainer.json", "{");
     CHECK_REFUSES(checkpoint_open_newest(&checkpoint, "run", &error), "no whole checkpoint");
-    CHECK_CONTAINS(error.message, "needs a newer release");
 }
 
 QUICK_TEST(checkpoint_replaces_its_own_step_safely) {
