@@ -2,14 +2,16 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #include "cli/commands.h"
 #include "cli/evaluate.h"
 #include "cli/generate.h"
-#include "cli/pipes.h"
 #include "cli/start.h"
 #include "cli/text.h"
+#include "core/heap.h"
+#include "data/file.h"
 
 static void open_model(Start *start, Tokenizer *tokenizer, Settings *settings) {
     Error error;
@@ -41,12 +43,23 @@ static void check_sample_flags(const Settings *settings, bool draws) {
                    settings->out);
 }
 
+// Before the drawing, which may take minutes.
+static void make_folder_for(const char *path) {
+    const char *slash = strrchr(path, '/');
+    if (!slash || slash == path) return;
+    char *folder = heap_format("%.*s", (int)(slash - path), path);
+    Error error;
+    if (!folder_create(folder, &error)) fail("%s", error.message);
+    free(folder);
+}
+
 void command_sample(Settings *settings) {
     Start start;
     Tokenizer tokenizer;
     open_model(&start, &tokenizer, settings);
     bool draws = tokenizer.kind == TOKENIZER_PALETTE;
     check_sample_flags(settings, draws);
+    if (draws) make_folder_for(settings->out);
     // One row, no longer than the text can get: a prompt has at most a token for each byte.
     int64_t longest = (int64_t)strlen(settings->prompt) + 1 + settings->tokens;
     settings->batch = 1;
@@ -80,19 +93,24 @@ static void print_evaluation(Evaluation result, bool as_json) {
 void command_eval(Settings *settings) {
     Start start;
     Tokenizer tokenizer;
-    pipes_keep_for_now(settings);
+    text_keep_pipes(settings);
     open_model(&start, &tokenizer, settings);
 
     Corpus corpus;
     Error error;
     if (!text_open_corpus(&corpus, &settings->data, settings, &tokenizer, &error))
-        fail("%s", error.message);
+        fail("%s", text_name_pipes(error.message));
     Split split = split_whole(&corpus, "evaluation");
-    if (!evaluate_check(&split, &error)) fail("%s", error.message);
+    if (!evaluate_check(&split, &error)) fail("%s", text_name_pipes(error.message));
 
     Engine engine;
     load_and_close_model(&engine, &start, settings, KEEP_NOTHING);
-    print_evaluation(evaluate(&engine, &split, 0), settings->json);
+    Evaluation result = evaluate(&engine, &split, 0);
+    if (!isfinite(result.loss))
+        fail("%s: the loss is not finite, as the weights overflow %s", settings->operands.items[0],
+             engine.gpt.precision == FORMAT_FP16 ? "fp16; try --precision fp32"
+                                                 : "the passes; try an earlier checkpoint");
+    print_evaluation(result, settings->json);
     engine_close(&engine);
     corpus_close(&corpus);
     tokenizer_free(&tokenizer);

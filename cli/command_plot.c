@@ -16,8 +16,12 @@ static void add_metrics(RunList *runs, const char *path, const char *name) {
     RunCurves *run = &runs->items[runs->count++];
     Error error;
     if (!metrics_read(run, path, &error)) fail("%s", error.message);
-    if (run->training.count == 0 && run->validation.count == 0)
+    if (run->training.count == 0 && run->validation.count == 0) {
+        // A run that has just begun has none yet.
+        if (!strstr(path, ".jsonl"))
+            fail("%s holds no losses; name a run's folder or its metrics.jsonl", path);
         warning("%s holds no losses to draw", path);
+    }
     int length = (int)strlen(name);
     while (length > 1 && name[length - 1] == '/') length--;
     run->name = heap_format("%.*s", length, name);

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/pipes.h"
 #include "cli/start.h"
 #include "cli/text.h"
 #include "core/heap.h"
@@ -91,14 +90,14 @@ static bool write_shard(Output *output, const Inputs *inputs, const CorpusOption
 void command_tokenize(Settings *settings) {
     Start start;
     Tokenizer tokenizer;
-    pipes_keep_for_now(settings);
+    text_keep_pipes(settings);
     start_open(&start, &tokenizer, settings);
     start_close(&start);
     Inputs inputs;
     Error error;
     if (!inputs_find(&inputs, (const char *const *)settings->data.items, settings->data.count,
                      settings->data_format, &error))
-        fail("%s", error.message);
+        fail("%s", text_name_pipes(error.message));
 
     bool prints = strcmp(settings->out, "-") == 0;
     Output output = {.path = settings->out, .width = shard_width_for(tokenizer.vocab) > 2 ? 4 : 2};
@@ -109,8 +108,9 @@ void command_tokenize(Settings *settings) {
     TokenSink printer = {.take = print_ids, .context = &output};
     if (prints ? !token_stream_run(NULL, NULL, &inputs, &options, &printer, &error)
                : !write_shard(&output, &inputs, &options, &error))
-        fail("%s", error.message);
+        fail("%s", text_name_pipes(error.message));
 
+    text_name_pipes(inputs.name);
     if (prints)
         notice("%s: %" PRId64 " tokens", inputs.name, output.tokens);
     else

@@ -178,6 +178,8 @@ void comparison_check(Comparison *comparison, const Settings *shared) {
     check_presets(comparison, &common, &machine);
     if (shared->out && file_exists(shared->out)) check_earlier_runs(&common);
     Error error;
+    const ModelFolder *model = start_model(&common.start);
+    if (model && !source_check_finite(&model->weights, &error)) fail("%s", error.message);
     if (shared->disk_dir && !folder_create(shared->disk_dir, &error)) fail("%s", error.message);
     notice("device     %s", machine.device->name);
     machine_close(&machine);

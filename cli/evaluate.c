@@ -1,6 +1,7 @@
 #include "cli/evaluate.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 bool evaluate_check(const Split *split, Error *error) {
     if (split->tokens >= 2) return true;
@@ -52,5 +53,6 @@ Evaluation evaluate(const Engine *engine, const Split *split, int64_t most_batch
         score(&total, engine, &last);
     }
     total.loss /= (double)total.tokens;
+    if (isnan(total.loss)) total.loss = (double)NAN; // one with its sign set prints as -nan
     return total;
 }

@@ -57,6 +57,7 @@ static void format_line(char *out, const Progress *progress, int64_t step, doubl
                     steps_left > 0 ? step_ms * (double)steps_left : elapsed_ms);
     double loss =
         progress->loss_count > 0 ? progress->loss_sum / (double)progress->loss_count : (double)NAN;
+    if (isnan(loss)) loss = (double)NAN; // one with its sign set prints as -nan
     snprintf(out, LINE_BYTES, "step %" PRId64 "/%" PRId64 "  loss %.4f  %.0f tokens/s  %s %s", step,
              progress->steps, loss, (double)progress->tokens_per_step * 1000 / step_ms, duration,
              steps_left > 0 ? "left" : "in all");

@@ -122,5 +122,11 @@ bool start_resolve(Settings *settings, const Start *start, const Tokenizer *toke
     if (tokenizer->kind == TOKENIZER_PALETTE &&
         !fit_pictures(settings, loaded, &tokenizer->palette, error))
         return false;
+    if (loaded && loaded->vocab < tokenizer->vocab)
+        return error_set(error,
+                         "%s has %" PRId64 " ids, but the tokenizer has %" PRId64
+                         "; give --tokenizer the one that the model was trained with",
+                         start_model(start)->weights.origin, loaded->vocab,
+                         (int64_t)tokenizer->vocab);
     return settings_resolve(settings, loaded, tokenizer->vocab, error);
 }

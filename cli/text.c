@@ -1,5 +1,6 @@
 #include "cli/text.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #ifdef _OPENMP
@@ -8,12 +9,33 @@
 
 #include "cli/evaluate.h"
 #include "cli/machine.h"
+#include "cli/pipes.h"
 #include "cli/progress.h"
 #include "core/clock.h"
 #include "core/heap.h"
 #include "data/file.h"
 
 static ReadingProgress reading;
+static char copies_folder[sizeof(Error)]; // with its last slash
+
+void text_keep_pipes(Settings *settings) {
+    Settings given = settings_copy(settings);
+    pipes_keep_for_now(settings);
+    for (int i = 0; i < given.data.count; i++) {
+        const char *path = settings->data.items[i];
+        if (strcmp(path, given.data.items[i]) == 0) continue;
+        int length = (int)(strrchr(path, '/') + 1 - path);
+        snprintf(copies_folder, sizeof copies_folder, "%.*s", length, path);
+    }
+    settings_free(&given);
+}
+
+char *text_name_pipes(char *message) {
+    size_t length = strlen(copies_folder);
+    for (char *found; length > 0 && (found = strstr(message, copies_folder));)
+        memmove(found, found + length, strlen(found + length) + 1);
+    return message;
+}
 
 static void show_reading(int64_t done, int64_t total) {
     progress_of_reading(&reading, done, total, clock_ms());
@@ -50,6 +72,8 @@ bool text_open_corpus(Corpus *corpus, const TextList *paths, const Settings *set
     if (paths->count > 0 && !inputs_find(&inputs, (const char *const *)paths->items, paths->count,
                                          settings->data_format, error))
         return false;
+    if (settings->image_size && tokenizer->kind != TOKENIZER_PALETTE && !inputs_are_images(&inputs))
+        fail_usage("--image-size is for pictures, and the data is text; leave it out");
     CorpusOptions options = text_begin_reading(settings, tokenizer);
     char *scratch_folder = choose_scratch_folder(settings);
     options.scratch_folder = scratch_folder;

@@ -194,7 +194,8 @@ bool saved_state_read(void *out, const SavedState *saved, int array, int64_t off
         return error_set(error,
                          "%s: element %" PRId64 " of the tensor %s is %g, %s; the file is damaged, "
                          "so resume from another checkpoint",
-                         source->origin, offset / element + i, entry->name, (double)value,
+                         source->origin, offset / element + i, entry->name,
+                         (double)(isnan(value) ? NAN : value),
                          isfinite(value) ? "but a second moment is never negative" : "not finite");
     }
     return true;
