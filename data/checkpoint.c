@@ -54,7 +54,7 @@ static bool open_files(void *out, const char *folder, Error *error) {
     char *optimizer = path_join(folder, OPTIMIZER_FILE);
     bool ok =
         trainer_file_verify(&checkpoint->trainer, folder, NULL, error) &&
-        model_folder_open_checkpoint(&checkpoint->model, folder, error) &&
+        model_folder_open_verified(&checkpoint->model, folder, error) &&
         json_get_integer(&checkpoint->step, &checkpoint->trainer, "step", 0, INT64_MAX, error) &&
         safetensors_open(&checkpoint->optimizer, optimizer, NULL, error);
     free(optimizer);

@@ -25,11 +25,15 @@ static bool open_files(ModelFolder *model, const char *folder, const char *weigh
     return true;
 }
 
+bool model_folder_open_verified(ModelFolder *model, const char *folder, Error *error) {
+    return open_files(model, folder, MODEL_WEIGHTS_FILE, error);
+}
+
 bool model_folder_open_checkpoint(ModelFolder *model, const char *folder, Error *error) {
     Json trainer;
     if (!trainer_file_verify(&trainer, folder, MODEL_WEIGHTS_FILE, error)) return false;
     json_free(&trainer);
-    return open_files(model, folder, MODEL_WEIGHTS_FILE, error);
+    return model_folder_open_verified(model, folder, error);
 }
 
 static bool open_in_run(void *model, const char *folder, Error *error) {

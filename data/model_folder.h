@@ -20,5 +20,8 @@ typedef struct {
 bool model_folder_open(ModelFolder *model, const char *path, Error *error);
 void model_folder_close(ModelFolder *model); // a zeroed one may be closed too
 
+// Opens a checkpoint whose checksums the caller has checked.
+bool model_folder_open_verified(ModelFolder *model, const char *folder, Error *error);
+
 // Opens one checkpoint and nothing else: its trainer.json must be there.
 bool model_folder_open_checkpoint(ModelFolder *model, const char *folder, Error *error);
