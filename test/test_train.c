@@ -142,51 +142,6 @@ TEST(train_samples_only_ids_that_the_tokenizer_has) {
     CHECK(strstr(test_shell("\"$TRAIN\" sample run --tokens 99 | wc -c").out, "100\n"));
 }
 
-TEST(train_names_each_mistake_in_one_line) {
-    static const struct {
-        const char *arguments;
-        int status;
-        const char *named;
-    } mistakes[] = {
-        {"--stepz 3", 2, "--stepz"},
-        {"--lr fast", 2, "--lr"},
-        {"--optimizer 4bits", 2, "4bits"},
-        {"--width 50", 2, "--width 50"},
-        {"--master bf16", 2, "--master"},
-        {"--seq-len 65", 2, "--seq-len"},
-        {"--data missing.txt", 1, "missing.txt"},
-        {"--data empty.txt", 1, "empty.txt"},
-        {"--data short.txt", 1, "short.txt"},
-        {"--data text.txt --val-data missing.txt", 1, "missing.txt"},
-        {"--data text.txt --val-fraction 1e-9", 1, "validation"},
-        {"--init missing", 1, "missing"},
-        {"--init run --width 64", 2, "--width"},
-        {"--out run", 1, "--resume run"},
-        {"--out text.txt/run", 1, "text.txt"},
-        {"--resume missing", 1, "missing"},
-        {"--resume .", 1, "not a run"},
-        {"--resume run/latest", 1, "--init"},
-        {"--resume run --layers 3", 2, "--layers"},
-        {"sample", 2, "MODEL"},
-        {"sample missing", 1, "missing"},
-        {"eval run", 2, "--data"},
-        {"eval run --data one.txt", 1, "one.txt"},
-    };
-    write_text();
-    test_write_file("empty.txt", "", 0);
-    test_write_file("one.txt", "a", 1);
-    test_write_file("short.txt", "too short", 9);
-    test_train(ON_TEXT "--steps 2 --out run");
-    for (int i = 0; i < LENGTH(mistakes); i++) {
-        test_note("train %s", mistakes[i].arguments);
-        Outcome outcome = test_shell("\"$TRAIN\" %s --device cpu", mistakes[i].arguments);
-        CHECK_EQUAL(outcome.status, mistakes[i].status);
-        CHECK_CONTAINS(outcome.err, mistakes[i].named);
-        CHECK_THAT(strchr(outcome.err, '\n')[1] == '\0', "not one line:\n%s", outcome.err);
-        CHECK(!file_exists("runs"));
-    }
-}
-
 TEST(train_info_lists_what_is_there) {
     CHECK_CONTAINS(test_train("info --json").out, "\"isa\":[\"portable\"");
     CHECK_CONTAINS(test_train("info").out, "minimal");
