@@ -10,6 +10,7 @@ typedef struct {
     Gpt gpt;
     Activations activations;
     Optimizer *optimizer; // NULL unless the activations keep everything
+    Variant variant;
     Arena arena;
     Machine machine;
 } Engine;
@@ -18,6 +19,10 @@ typedef struct {
 // weights are still to be loaded.
 void engine_open(Engine *engine, const Settings *settings, Keep keep);
 void engine_close(Engine *engine);
+
+// The two halves of engine_open. After the first, the footprint is known, and known to fit.
+void engine_prepare(Engine *engine, const Settings *settings, Keep keep);
+void engine_allocate(Engine *engine);
 
 // A pass that does not train, over this many rows and positions.
 Pass engine_pass(const Engine *engine, int64_t rows, int64_t positions);

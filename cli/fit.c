@@ -5,18 +5,45 @@
 #include "cli/engine.h"
 #include "optim/presets.h"
 
-static int64_t bytes_needed(const Settings *settings, Budget budget) {
-    Footprint footprint = engine_plan(settings, budget.keep, budget.device);
-    return footprint_scarce_bytes(&footprint);
+// What a run maps beyond its plan: the arenas' alignment, and the buffers of files and plots.
+#define UNPLANNED_BYTES (6 * MIB)
+
+// A budget, and the host's limits beside it.
+typedef struct {
+    Budget budget;
+    int64_t ram_bytes, mapped_bytes;
+} Room;
+
+static int64_t ram_needed(const Footprint *footprint) {
+    return footprint->device.kind == DEVICE_CPU ? footprint_scarce_bytes(footprint)
+                                                : footprint_total(footprint, PLACE_HOST);
 }
 
-int64_t fit_largest_batch(const Settings *settings, Budget budget, int64_t most) {
+// The CPU's workspace and team are mapped already. The threads that move state are not: two for a
+// state file, and two for the copies of the CPU's streams.
+static int64_t mappings_needed(const Settings *settings, const Footprint *footprint, Keep keep) {
+    bool is_cpu = footprint->device.kind == DEVICE_CPU;
+    Placement state =
+        keep == KEEP_EVERYTHING ? settings->optimizer.variant.state : PLACEMENT_DEVICE;
+    int64_t threads = 2 * (state == PLACEMENT_DISK) + 2 * (is_cpu && state != PLACEMENT_DEVICE);
+    return ram_needed(footprint) - (is_cpu ? footprint->device.workspace_bytes : 0) +
+           threads * limits_stack_bytes() + UNPLANNED_BYTES;
+}
+
+static bool fits_in(const Settings *settings, Room room) {
+    Footprint footprint = engine_plan(settings, room.budget.keep, room.budget.device);
+    return footprint_scarce_bytes(&footprint) <= room.budget.bytes &&
+           ram_needed(&footprint) <= room.ram_bytes &&
+           mappings_needed(settings, &footprint, room.budget.keep) <= room.mapped_bytes;
+}
+
+static int64_t largest_batch(const Settings *settings, Room room, int64_t most) {
     Settings trial = *settings;
     int64_t fits = 0;
     int64_t too_many = most + 1;
     while (too_many - fits > 1) {
         trial.batch = (fits + too_many) / 2;
-        if (bytes_needed(&trial, budget) <= budget.bytes)
+        if (fits_in(&trial, room))
             fits = trial.batch;
         else
             too_many = trial.batch;
@@ -24,46 +51,75 @@ int64_t fit_largest_batch(const Settings *settings, Budget budget, int64_t most)
     return fits;
 }
 
+int64_t fit_largest_batch(const Settings *settings, Budget budget, int64_t most) {
+    return largest_batch(settings, (Room){budget, INT64_MAX, INT64_MAX}, most);
+}
+
 // The settings that keep the most of the batch. The presets that lose nothing come first in their
 // table, and win a tie.
-static Settings best_alternative(const Settings *settings, Budget budget) {
+static Settings best_alternative(const Settings *settings, Room room) {
     Settings best = *settings;
-    best.batch = fit_largest_batch(settings, budget, settings->batch);
-    for (int preset = 0; budget.keep == KEEP_EVERYTHING && preset < PRESET_COUNT; preset++) {
+    best.batch = largest_batch(settings, room, settings->batch);
+    for (int preset = 0; room.budget.keep == KEEP_EVERYTHING && preset < PRESET_COUNT; preset++) {
         Settings other = settings_with_preset(settings, preset);
         Error illegal;
         if (!optimizer_check_settings(&other.optimizer, &illegal)) continue;
-        other.batch = fit_largest_batch(&other, budget, settings->batch);
+        other.batch = largest_batch(&other, room, settings->batch);
         if (other.batch > best.batch) best = other;
     }
     return best;
 }
 
-static void add_advice(Error *error, const Settings *settings, Budget budget) {
-    Settings best = best_alternative(settings, budget);
-    if (best.batch == 0) {
-        error_set(error, "%s; not one row fits: lower --seq-len, or use --device cpu",
-                  error->message);
-        return;
-    }
+// Always returns false, as error_set does.
+static bool add_advice(Error *error, const Settings *settings, Room room) {
+    Budget budget = room.budget;
+    Settings best = best_alternative(settings, room);
+    if (best.batch == 0)
+        return error_set(error, "%s; not one row fits: %s, or use %s", error->message,
+                         settings->command == COMMAND_SAMPLE ? "make room" : "lower --seq-len",
+                         budget.device.kind == DEVICE_CUDA ? "--device cpu" : "a smaller model");
     error_set(error, "%s;", error->message);
     if (memcmp(&best.optimizer.variant, &settings->optimizer.variant, sizeof(Variant)) != 0)
         error_set(error, "%s --optimizer %s", error->message, presets[best.preset].name);
     if (best.batch != settings->batch)
         error_set(error, "%s --batch %" PRId64, error->message, best.batch);
-    error_set(error, "%s would fit, in %s", error->message,
-              size_text(bytes_needed(&best, budget)).text);
+    Footprint footprint = engine_plan(&best, budget.keep, budget.device);
+    return error_set(error, "%s would fit, in %s", error->message,
+                     size_text(footprint_scarce_bytes(&footprint)).text);
+}
+
+bool fit_check_within(const Settings *settings, Keep keep, const Backend *device,
+                      const MemoryLimits *limits, Error *error) {
+    Room room = {
+        {device->traits, keep, INT64_MAX}, limits->with_swap.bytes, limits->mappings.bytes};
+    if (device->traits.kind == DEVICE_CUDA)
+        room.budget.bytes = cuda_free_bytes() + device->traits.workspace_bytes; // already taken
+    Footprint footprint = engine_plan(settings, keep, device->traits);
+    FootprintSummary needs = footprint_summary(&footprint);
+    int64_t ram = ram_needed(&footprint);
+    int64_t mappings = mappings_needed(settings, &footprint, keep);
+
+    if (footprint_scarce_bytes(&footprint) > room.budget.bytes) {
+        error_set(error, "out of device memory: %s has %s free, and this needs %s", device->name,
+                  size_text(room.budget.bytes).text, needs.text);
+    } else if (mappings > room.mapped_bytes) {
+        error_set(error, "out of memory: %s leaves %s, and this must map %s more, to have %s",
+                  limits->mappings.name, size_text(room.mapped_bytes).text,
+                  size_text(mappings).text, needs.text);
+    } else if (ram > room.ram_bytes) {
+        error_set(error, "out of memory: %s leaves %s%s, and this needs %s", limits->with_swap.name,
+                  size_text(room.ram_bytes).text,
+                  room.ram_bytes > limits->ram.bytes ? " with swap" : "", needs.text);
+    } else {
+        if (ram > limits->ram.bytes)
+            warning("%s leaves %s, and this needs %s of RAM: it will swap, and be slow",
+                    limits->ram.name, size_text(limits->ram.bytes).text, size_text(ram).text);
+        return true;
+    }
+    return add_advice(error, settings, room);
 }
 
 bool fit_check(const Settings *settings, Keep keep, const Machine *machine, Error *error) {
-    DeviceTraits device = machine->device->traits;
-    if (device.kind != DEVICE_CUDA) return true;
-    Budget budget = {device, keep, cuda_free_bytes() + device.workspace_bytes}; // already taken
-    Footprint footprint = engine_plan(settings, keep, device);
-    if (footprint_scarce_bytes(&footprint) <= budget.bytes) return true;
-    error_set(error, "out of device memory: %s has %s free, and this needs %s",
-              machine->device->name, size_text(budget.bytes).text,
-              footprint_summary(&footprint).text);
-    add_advice(error, settings, budget);
-    return false;
+    MemoryLimits limits = limits_on_memory(LIMITS_SYSTEM_ROOT);
+    return fit_check_within(settings, keep, machine->device, &limits, error);
 }

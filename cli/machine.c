@@ -1,7 +1,38 @@
 #include "cli/machine.h"
 
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+#include "cli/footprint.h"
+#include "cli/limits.h"
+
+// More threads than a cgroup's quota has time for would only wait for each other.
+int machine_default_threads(void) {
+    return (int)smaller(cpu_available_threads(), limits_on_cores(LIMITS_SYSTEM_ROOT));
+}
+
 int machine_threads(const Settings *settings) {
-    return settings->threads ? (int)settings->threads : cpu_available_threads();
+    return settings->threads ? (int)settings->threads : machine_default_threads();
+}
+
+// OpenMP would end the program at the first thread that it cannot start, and not say what to do.
+void machine_start_threads(const Settings *settings) {
+#ifdef _OPENMP
+    static int team = 1; // it lasts as long as the process
+    int wanted = (int)smaller(machine_threads(settings), omp_get_thread_limit());
+    if (wanted <= team) return;
+    int possible = team + limits_try_threads(wanted - team);
+    if (possible < wanted)
+        fail("cannot start %d threads, only %d: ulimit -u and a cgroup's pids.max bound their "
+             "number, and ulimit -v and -d their stacks of %s each; lower --threads",
+             wanted, possible, size_text(limits_stack_bytes()).text);
+#pragma omp parallel num_threads(wanted)
+#pragma omp master
+    team = omp_get_num_threads();
+#else
+    (void)settings;
+#endif
 }
 
 static Isa chosen_isa(const Settings *settings) {
@@ -14,6 +45,7 @@ static Isa chosen_isa(const Settings *settings) {
 }
 
 Machine machine_open(const Settings *settings) {
+    machine_start_threads(settings);
     DeviceChoice choice = settings->device;
     Machine machine = {.host = cpu_open(chosen_isa(settings), machine_threads(settings))};
     if (choice.automatic || choice.kind == DEVICE_CUDA) {

@@ -15,4 +15,8 @@ void machine_close(Machine *machine);
 // Says what the device is, and how `precision` suits it.
 void machine_announce(const Machine *machine, Format precision);
 
+int machine_default_threads(void);
 int machine_threads(const Settings *settings);
+
+// Starts them now, as machine_open would, or ends the program with the cause.
+void machine_start_threads(const Settings *settings);

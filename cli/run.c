@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "cli/fit_disk.h"
 #include "cli/pipes.h"
 #include "cli/run_folder.h"
 #include "cli/start.h"
@@ -27,6 +28,14 @@ static bool prepare_disk(Run *run, Error *error) {
         return false;
     settings->optimizer.disk_folder = settings->disk_dir ? settings->disk_dir : run->folder;
     return true;
+}
+
+static bool check_disk(const Run *run, Error *error) {
+    const Settings *settings = run->settings;
+    const char *folder = run->folder ? run->folder : settings->out;
+    DiskWork work = {folder ? folder : "runs", run->step, run_last_step(settings)};
+    Footprint footprint = engine_footprint(&run->engine);
+    return fit_check_disk(settings, &footprint, work, error);
 }
 
 static bool load_weights(Engine *engine, const TensorSource *weights, Error *error) {
@@ -107,9 +116,12 @@ bool run_open(Run *run, Settings *settings) {
         return false;
     }
 
+    machine_start_threads(settings); // reading the text uses them
     if (!text_open(&run->text, settings, &run->tokenizer, &error) || !prepare_disk(run, &error))
         fail("%s", error.message);
-    engine_open(&run->engine, settings, KEEP_EVERYTHING);
+    engine_prepare(&run->engine, settings, KEEP_EVERYTHING);
+    if (!check_disk(run, &error)) fail("%s", error.message);
+    engine_allocate(&run->engine);
     if (!load_start(run, &start, &error)) fail("%s", error.message);
     start_close(&start);
     if (!run_folder_open(run, &error)) fail("%s", error.message);

@@ -1,0 +1,36 @@
+# make test-threads   the copy and I/O threads under ThreadSanitizer
+#
+# optim/ and cpu/ are instrumented, as only they touch what those threads do. All the rest, and
+# the fast kernels are taken from the plain build, and the runs use the portable kernels. OpenMP's
+# own synchronization is invisible to the sanitizer, so its team has one thread.
+
+THREADS := $(BUILD)/threads
+WATCHED := $(filter-out %_avx2.c %_avx512.c %_neon.c,$(filter optim/% cpu/%,$(SOURCES)))
+WATCHED_OBJECTS := $(WATCHED:%.c=$(THREADS)/%.o)
+THREAD_TESTS := $(THREADS)/test/test_streams.o $(THREADS)/test/test_disk.o
+TEST_SUPPORT := $(filter-out $(BUILD)/test/test_%,$(TEST_OBJECTS))
+
+# The sanitizer cannot start under some kernels' random address layouts.
+FIXED_LAYOUT = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+
+.PHONY: test-threads
+
+test-threads: export TSAN_OPTIONS := exitcode=99:halt_on_error=1:atexit_sleep_ms=0
+test-threads: export OMP_THREAD_LIMIT := 1
+test-threads: $(THREADS)/train $(THREADS)/run-tests
+	TRAIN=$(THREADS)/train $(FIXED_LAYOUT) $(THREADS)/run-tests --jobs $(CORES) --quick streams disk
+	$(FIXED_LAYOUT) test/threads/runs.sh $(abspath $(THREADS)/train)
+
+# The linker takes from the library only what the instrumented objects lack.
+$(THREADS)/train: $(BUILD)/train.o $(WATCHED_OBJECTS) $(NO_CUDA_OBJECTS) $(LIBRARY)
+	$(LINK) -fsanitize=thread
+
+$(THREADS)/run-tests: $(THREAD_TESTS) $(TEST_SUPPORT) $(WATCHED_OBJECTS) $(NO_CUDA_OBJECTS) $(LIBRARY)
+	$(LINK) -fsanitize=thread
+
+$(THREADS)/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "  TSAN  $<"
+	@$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) -O1 -g1 -fsanitize=thread -MMD -MP -c $< -o $@
+
+-include $(WATCHED_OBJECTS:.o=.d) $(THREAD_TESTS:.o=.d)
