@@ -1,7 +1,10 @@
 #include "cli/engine.h"
 
+#include <stdlib.h>
+
 #include "cli/fit.h"
 #include "cli/patterns.h"
+#include "optim/snapshot.h"
 
 static void lay_out(Engine *engine, DeviceTraits device) {
     gpt_layout(&engine->gpt, &engine->arena);
@@ -9,11 +12,27 @@ static void lay_out(Engine *engine, DeviceTraits device) {
     activations_layout(&engine->activations, &engine->arena, &engine->gpt, device);
 }
 
+static int64_t measure_and_destroy(Snapshot *snapshot) {
+    int64_t bytes = 0;
+    for (int i = 0; i < snapshot->source.count; i++)
+        bytes += source_tensor_bytes(&snapshot->source.tensors[i]);
+    snapshot_destroy(snapshot);
+    return bytes;
+}
+
+// A snapshot that is only listed needs no device.
+static void measure_checkpoint(Engine *engine, const OptimizerSettings *settings) {
+    int count = engine->gpt.tensor_count;
+    TensorPlan *plans = plan_tensors(settings, engine->gpt.tensors, count);
+    engine->saved_weights_bytes = measure_and_destroy(snapshot_of_weights(plans, count, NULL));
+    engine->saved_state_bytes = measure_and_destroy(snapshot_of_state(plans, count, NULL));
+    free(plans);
+}
+
 // Everything but the memory and the devices.
 static Engine describe(const Settings *settings, Keep keep) {
     bool trains = keep == KEEP_EVERYTHING;
     Engine engine = {.gpt = gpt_create(settings->shape, settings->optimizer.variant.precision)};
-    engine.variant = settings->optimizer.variant;
     engine.activations = activations_create(&engine.gpt, keep, settings->batch, settings->seq_len,
                                             trains ? settings->accumulate : 1);
     if (!trains) return engine;
@@ -22,6 +41,7 @@ static Engine describe(const Settings *settings, Keep keep) {
         fail_usage("%s", error.message);
     engine.optimizer =
         optimizer_create(&settings->optimizer, engine.gpt.tensors, engine.gpt.tensor_count);
+    measure_checkpoint(&engine, &settings->optimizer);
     return engine;
 }
 
@@ -29,17 +49,6 @@ static void forget(Engine *engine) {
     optimizer_destroy(engine->optimizer);
     activations_destroy(&engine->activations);
     gpt_destroy(&engine->gpt);
-}
-
-// A checkpoint holds each tensor at its most precise, the moments, and Kahan's residuals.
-static void add_saved_bytes(Footprint *footprint, const Gpt *gpt, Variant variant) {
-    Format master = variant.master == MASTER_FP32 ? FORMAT_FP32 : FORMAT_BF16;
-    for (const Tensor *tensor = gpt->tensors; tensor < gpt->tensors + gpt->tensor_count; tensor++)
-        footprint->saved_weights_bytes +=
-            tensor_size(tensor) * format_bytes(tensor->frozen ? variant.precision : master);
-    footprint->saved_state_bytes = footprint_of_use(footprint, USE_MOMENTS);
-    if (variant.master == MASTER_KAHAN)
-        footprint->saved_state_bytes += footprint_of_use(footprint, USE_MASTERS);
 }
 
 static Footprint footprint_of(const Engine *engine, DeviceTraits device) {
@@ -52,7 +61,8 @@ static Footprint footprint_of(const Engine *engine, DeviceTraits device) {
         bytes[PLACE_DISK] = engine->optimizer ? optimizer_disk_bytes(engine->optimizer, use) : 0;
     }
     footprint.bytes[USE_STAGING][PLACE_DEVICE] += device.workspace_bytes;
-    add_saved_bytes(&footprint, &engine->gpt, engine->variant);
+    footprint.saved_weights_bytes = engine->saved_weights_bytes;
+    footprint.saved_state_bytes = engine->saved_state_bytes;
     return footprint;
 }
 

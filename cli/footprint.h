@@ -9,8 +9,9 @@ typedef enum { PLACE_DEVICE, PLACE_HOST, PLACE_DISK, PLACE_COUNT } Place;
 typedef struct {
     DeviceTraits device;
     int64_t parameters;
-    int64_t bytes[USE_COUNT][PLACE_COUNT];          // the back end's workspace counts as staging
-    int64_t saved_weights_bytes, saved_state_bytes; // about: a checkpoint's two large files
+    int64_t bytes[USE_COUNT][PLACE_COUNT]; // the back end's workspace counts as staging
+    int64_t saved_weights_bytes,
+        saved_state_bytes; // a checkpoint's two large files, less their headers
 } Footprint;
 
 extern const char *const use_names[USE_COUNT];

@@ -44,8 +44,20 @@ static Isa chosen_isa(const Settings *settings) {
     return isa;
 }
 
+// The workspace is allocated before there is a plan to check. Aligning it takes a huge page more.
+static void check_workspace(int threads) {
+    Limit limit = limits_on_memory(LIMITS_SYSTEM_ROOT).mappings;
+    int64_t bytes = device_traits(DEVICE_CPU, threads).workspace_bytes + 2 * MIB;
+    if (bytes > limit.bytes)
+        fail("out of memory: %s leaves %s, and the kernels' workspace alone needs %s; raise the "
+             "limit%s",
+             limit.name, size_text(limit.bytes).text, size_text(bytes).text,
+             threads > 1 ? ", or lower --threads" : "");
+}
+
 Machine machine_open(const Settings *settings) {
     machine_start_threads(settings);
+    check_workspace(machine_threads(settings));
     DeviceChoice choice = settings->device;
     Machine machine = {.host = cpu_open(chosen_isa(settings), machine_threads(settings))};
     if (choice.automatic || choice.kind == DEVICE_CUDA) {

@@ -106,6 +106,7 @@ bool run_open(Run *run, Settings *settings) {
     open_and_resolve(&start, &run->tokenizer, settings);
     run->step = start.checkpoint.step;
     if (run->step >= run_last_step(settings)) {
+        run_folder_tidy_finished(settings, &start.checkpoint);
         notice("%s has done %" PRId64 " steps already; to go on, give a larger --%s",
                settings->resume, run->step,
                run->step >= settings->schedule.steps ? "steps" : "stop-after");

@@ -109,8 +109,10 @@ TEST(limits_of_ulimit_on_memory_are_named_with_flags_that_fit) {
     }
     CHECK_CONTAINS(test_shell("ulimit -v 30000; $TRAIN sample run --device cpu --threads 1").err,
                    "ulimit -v");
-    CHECK_CONTAINS(test_shell("ulimit -v 30000; $TRAIN eval run --device cpu --threads 1").err,
-                   "ulimit -v");
+    CHECK_CONTAINS(
+        test_shell("ulimit -v 30000; $TRAIN eval run --data $ROOT/train.c --device cpu --threads 1")
+            .err,
+        "ulimit -v");
 #ifdef _OPENMP
     CHECK_CONTAINS(test_shell("ulimit -s 8192; ulimit -v 70000; $TRAIN --threads 16").err,
                    "cannot start 16 threads");
@@ -144,9 +146,9 @@ TEST(limits_foresee_the_size_of_a_checkpoint) {
         CHECK_EQUAL(test_shell("rm -rf run; $TRAIN %s --steps 1 --out run", lines[i]).status, 0);
         Settings settings = test_settings(lines[i], NULL);
         Footprint plan = engine_plan(&settings, KEEP_EVERYTHING, device_traits(DEVICE_CPU, 1));
-        CHECK_NEAR(plan.saved_weights_bytes, file_bytes("run/latest/model.safetensors"), 32 * KIB);
+        CHECK_NEAR(plan.saved_weights_bytes, file_bytes("run/latest/model.safetensors"), 24 * KIB);
         CHECK_NEAR(plan.saved_state_bytes, file_bytes("run/latest/optimizer.safetensors"),
-                   32 * KIB);
+                   24 * KIB);
         settings_free(&settings);
     }
 }
@@ -221,7 +223,7 @@ TEST(limits_resuming_takes_no_more_memory_than_starting) {
 }
 
 // The plot holds the curve for a moment, at 16 bytes a step in each of a few copies.
-TEST(limits_memory_is_flat_over_20000_steps) {
+FULL_TEST(limits_memory_is_flat_over_20000_steps) {
     const char *train = "--layers 1 --heads 1 --width 8 --context 4 --batch 1 --device cpu "
                         "--threads 1 --steps 20000 --eval-every 100 --eval-batches 1 "
                         "--save-every 1000 --sample-every 500 --quiet";

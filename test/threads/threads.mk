@@ -1,7 +1,7 @@
 # make test-threads   the copy and I/O threads under ThreadSanitizer
 #
-# optim/ and cpu/ are instrumented, as only they touch what those threads do. All the rest, and
-# the fast kernels are taken from the plain build, and the runs use the portable kernels. OpenMP's
+# optim/ and cpu/ are instrumented, as only they touch what those threads do. The rest comes from
+# the plain build, the vector kernels too, so the runs use the portable ones. OpenMP's
 # own synchronization is invisible to the sanitizer, so its team has one thread.
 
 THREADS := $(BUILD)/threads
