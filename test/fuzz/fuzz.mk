@@ -1,0 +1,37 @@
+# make fuzz  runs libFuzzer with ASan and UBSan on each parser, for SECONDS each; ONLY="json flags"
+#            picks targets. What they learn, their logs and any failing input stay in build/fuzz.
+
+FUZZ := $(BUILD)/fuzz
+FUZZ_CC ?= clang
+SECONDS ?= 300
+FUZZ_TARGETS := json safetensors tokenizer shards llmc flags
+
+FUZZ_SOURCES := test/fuzz/fuzz.c core/error.c core/heap.c core/source.c optim/presets.c \
+	cpu/backend.c data/inputs.c optim/schedule.c \
+	$(wildcard data/json_*.c data/tokenizer*.c data/bpe_*.c data/documents*.c cli/settings*.c) \
+	$(patsubst %,data/%.c,crc32 file exif llmc model_config palette picture safetensors shard unicode utf8) \
+	$(patsubst %,cli/%.c,command_line flag_value flags suggest)
+FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZ)/%.o)
+FUZZ_MAINS := $(FUZZ_TARGETS:%=$(FUZZ)/test/fuzz/fuzz_%.o)
+FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+
+.PHONY: fuzz $(FUZZ_TARGETS:%=fuzz-%)
+fuzz: $(addprefix fuzz-,$(or $(ONLY),$(FUZZ_TARGETS)))
+
+$(FUZZ_TARGETS:%=fuzz-%): fuzz-%: $(FUZZ)/fuzz_%
+	@test/fuzz/run.sh $(FUZZ) $* $(SECONDS)
+
+# Functions that no target reaches are dropped, so what they call need not be compiled.
+$(FUZZ_TARGETS:%=$(FUZZ)/fuzz_%): $(FUZZ)/%: $(FUZZ)/test/fuzz/%.o $(FUZZ)/parsers.a
+	@$(FUZZ_CC) $(FUZZ_FLAGS) -Wl,--gc-sections,-z,start-stop-gc $^ -lm -o $@
+
+$(FUZZ)/parsers.a: $(FUZZ_OBJECTS)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(FUZZ_OBJECTS) $(FUZZ_MAINS): $(FUZZ)/%.o: %.c
+	@mkdir -p $(@D)
+	@$(FUZZ_CC) $(filter-out -fopenmp,$(LANGUAGE)) -fopenmp-simd $(WARNINGS) $(FUZZ_FLAGS) \
+		-ffunction-sections -fdata-sections -MMD -MP -c $< -o $@
+
+-include $(FUZZ_OBJECTS:.o=.d) $(FUZZ_MAINS:.o=.d)

@@ -1,0 +1,24 @@
+#!/bin/sh
+# Runs one fuzzing target, and sums it up in a line. Usage: run.sh BUILD_FOLDER TARGET SECONDS
+set -eu
+program=$(realpath "$1")/fuzz_$2
+folder=$(realpath "$1")/$2
+python3 test/fuzz/seeds.py "$2" "$folder"
+
+# The targets write and sync small files, which is far quicker in memory.
+scratch=$(mktemp -d -p /dev/shm 2>/dev/null || mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+trap 'exit 1' INT TERM
+cd "$scratch"
+
+# No input is above 8 KiB, so a parser that asks for 8 MiB at once has believed a size it was told.
+if ! "$program" "$folder/corpus" -dict="$folder/dictionary" -max_total_time="$3" -max_len=8192 \
+    -malloc_limit_mb=8 -timeout=10 -close_fd_mask=2 -artifact_prefix="$folder/" \
+    >"$folder/log" 2>&1; then
+    grep -v '^#[0-9]' "$folder/log" | tail -n 60
+    echo "fuzz $2: FAILED; to see it again, give $program the input named above"
+    exit 1
+fi
+awk -v target="$2" '$2 == "DONE" {
+    printf "fuzz %s: no findings in %s executions, which covered %s edges\n", target, substr($1, 2), $4
+}' "$folder/log"

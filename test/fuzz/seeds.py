@@ -1,0 +1,134 @@
+"""Writes a target's seeds, which are small valid inputs, and its dictionary.
+
+Usage: seeds.py TARGET FOLDER
+"""
+
+import json
+import re
+import struct
+import sys
+from pathlib import Path
+
+END = "<|endoftext|>"
+TEXT = f"the thin one's  42 caf\u00e9s\r\n\n{END}\u4e16\U0001f600 there\t!"
+JSON_WORDS = ["null", "true", "false", "[]", "{}", '"":', "\\u0000", "\\ud83d\\ude00", "\\udc80"]
+NUMBERS = ["-1", "-0", "0.5", "1e-320", "1e999", "nan", "inf"] + [
+    str(2**bits + step) for bits in (10, 16, 19, 24, 31, 32, 48, 63, 64) for step in (-1, 0)
+]
+
+
+def dump(value):
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def llmc_header(*words):
+    return struct.pack(f"<{len(words)}i", *words).ljust(1024, b"\0")
+
+
+def json_seeds():
+    value = {"a": [1, -2.5e-7, 2**64 - 1, None, True], "b": {"": TEXT}}
+    return [dump(value), json.dumps(value, indent=1).encode(), b"[" * 64 + b"]" * 64]
+
+
+def safetensors_seeds():
+    header = {"__metadata__": {"format": "pt", "U8": "4bit"}}
+    for i, (dtype, shape) in enumerate([("F32", [1, 2]), ("BF16", [4]), ("U8", [2, 4])]):
+        header[dtype] = {"dtype": dtype, "shape": shape, "data_offsets": [8 * i, 8 * i + 8]}
+    empty = {"e": {"dtype": "F16", "shape": [0, 3], "data_offsets": [0, 0]}}
+    files = [(dump(header), bytes(range(24))), (dump(empty), b"")]
+    return [struct.pack("<Q", len(text)) + text + data for text, data in files]
+
+
+def tokenizer_seeds():
+    visible = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    letters = [chr(code) for code in visible + list(range(256, 512 - len(visible)))]
+    pairs = [["t", "h"], ["th", "e"], ["\u0120", "the"], ["i", "n"]]
+    lines = [" ".join(pair) for pair in pairs]
+    tokens = letters + ["".join(pair) for pair in pairs] + [END]
+    vocab = {token: i for i, token in enumerate(tokens)}
+    stages = {
+        "added_tokens": [{"id": vocab[END], "content": END, "lstrip": False}],
+        "pre_tokenizer": {"type": "ByteLevel", "use_regex": True},
+        "post_processor": {"type": "TemplateProcessing", "single": [{"Sequence": {}}]},
+        "decoder": {"type": "ByteLevel"},
+    }
+    config = dump({"tokenizer_class": "GPT2Tokenizer", "eos_token": END, "add_bos_token": False})
+    palette = dump({"image_size": 4, "colors": [[0, 0, 0], [255, 128, 7]]})
+    folders = [
+        [dump(stages | {"model": {"type": "BPE", "merges": merges, "vocab": vocab}})]
+        for merges in (pairs, lines)
+    ]
+    merges_file = "\n".join(["#version: 0.2", *lines, ""]).encode()
+    folders.append([b"", dump(vocab), merges_file, config, dump({END: vocab[END]})])
+    folders.append([b""] * 5 + [palette])
+    return [b"\0".join(files + [b""] * (6 - len(files)) + [TEXT.encode()]) for files in folders]
+
+
+def shards_seeds():
+    lines = json.dumps({"id": 1, "text": TEXT}) + '\r\n\n{"text": ""}\n'
+    encodings = ["utf-8", "utf-16-le", "utf-16-be"]
+    return [
+        llmc_header(20240520, 1, 3) + struct.pack("<3H", 1, 2, 50256),
+        llmc_header(20240801, 7, 2) + struct.pack("<2I", 1, 128000),
+        lines.encode(),
+        *(("\ufeff" + text).encode(name) for text in (TEXT, lines) for name in encodings),
+    ]
+
+
+def llmc_seeds():
+    config = {"model_type": "gpt2", "n_layer": 2, "n_head": 2, "n_embd": 8, "n_inner": 32}
+    config |= {"activation_function": "gelu_new", "layer_norm_epsilon": 1e-5, "pruned_heads": {}}
+    elements = (4 + 2 + 2) * 2 + (12 * 2 + 13) * 2
+    return [dump(config | {"tie_word_embeddings": True, "vocab_size": 9})] + [
+        llmc_header(20240326, version, 2, 3, 1, 1, 2, 4) + bytes(elements * size)
+        for version, size in [(3, 4), (5, 2)]
+    ]
+
+
+def flags_seeds():
+    saved = dump({"steps": 9, "lr": 0.01, "data": ["/a"], "model": "tiny", "derived": ["warmup"]})
+    lines = [
+        "--data a.txt --steps 20 --lr=3e-4 --batch 4 --out run --device cpu",
+        "--layers 2 --heads 2 --width 32 --optimizer adamw --freeze wte*",
+        "sample run --prompt hello --top-k 5",
+        "plan --model gpt2 --budget 8GiB",
+        "compare --optimizers all",
+        "eval run --data a.txt",
+        "plot a b --out c.svg",
+    ]
+    lines += [f"--{name} 1" for name in re.findall(r'\{"([a-z0-9-]+)",', source("cli/flags.c"))]
+    words = [line.replace(" ", "\0").encode() for line in lines]
+    return [b"\0" + line for line in words] + [saved + b"\0--resume\0run"]
+
+
+def source(pattern):
+    return "".join(path.read_text() for path in sorted(Path().glob(pattern)))
+
+
+# A target's seeds, and the files whose one-word strings make its dictionary.
+TARGETS = {
+    "json": (json_seeds, []),
+    "safetensors": (safetensors_seeds, ["data/safetensors.c"]),
+    "tokenizer": (tokenizer_seeds, ["data/tokenizer_load.c", "data/palette.c"]),
+    "shards": (shards_seeds, []),
+    "llmc": (llmc_seeds, ["data/model_config.c"]),
+    "flags": (flags_seeds, ["cli/flag*.c", "optim/presets.c"]),
+}
+
+
+def main(target, folder):
+    make_seeds, patterns = TARGETS[target]
+    corpus = Path(folder, "corpus")
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(make_seeds()):
+        (corpus / f"seed-{number}").write_bytes(seed)
+    names = sorted(set(re.findall(r'"([\w-]+)"', "".join(map(source, patterns)))))
+    forms = ["\0--{}\0", "\0{}\0"] if target == "flags" else []
+    words = [form.format(name) for name in names for form in [*forms, '"{}"']]
+    words += [*JSON_WORDS, *NUMBERS, END]
+    escaped = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in words)
+    Path(folder, "dictionary").write_text("".join(f'"{word}"\n' for word in escaped))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
