@@ -35,6 +35,10 @@ void json_free(Json *root); // a zeroed Json may be freed too
 // The member, or NULL, also if `object` is NULL or no object. The last of a repeated key wins.
 const Json *json_find(const Json *object, const char *key);
 
+// Unlike strcmp, these do not stop at a NUL in the file. `value` may be NULL.
+bool json_is(const Json *value, const char *text);
+bool json_has_key(const Json *member, const char *key);
+
 // Each getter reads the member `key` of `parent`, or `parent` itself if `key` is NULL. It is an
 // error, which names the file and the key, if the value is missing or of another type.
 bool json_get(const Json **out, const Json *parent, const char *key, JsonType type, Error *error);

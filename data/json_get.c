@@ -13,13 +13,22 @@ static const char *const type_names[] = {
     [JSON_STRING] = "a string", [JSON_ARRAY] = "an array",     [JSON_OBJECT] = "an object",
 };
 
+static bool spells(const char *found, int64_t bytes, const char *text) {
+    return found && bytes == (int64_t)strlen(text) && memcmp(found, text, bytes) == 0;
+}
+
+bool json_is(const Json *value, const char *text) {
+    return value && spells(value->text, value->text_bytes, text);
+}
+
+bool json_has_key(const Json *member, const char *key) {
+    return spells(member->key, member->key_bytes, key);
+}
+
 const Json *json_find(const Json *object, const char *key) {
     if (!object || object->type != JSON_OBJECT) return NULL;
-    int64_t bytes = (int64_t)strlen(key);
-    for (int64_t i = object->count - 1; i >= 0; i--) {
-        const Json *member = &object->items[i];
-        if (member->key_bytes == bytes && memcmp(member->key, key, bytes) == 0) return member;
-    }
+    for (int64_t i = object->count - 1; i >= 0; i--)
+        if (json_has_key(&object->items[i], key)) return &object->items[i];
     return NULL;
 }
 

@@ -210,6 +210,7 @@ QUICK_TEST(tokenizer_loses_no_byte_and_ignores_the_thread_count) {
     char *text = test_allocate(ROOM, 1);
     int32_t *ids = test_allocate(ROOM, sizeof *ids), *again = test_allocate(ROOM, sizeof *ids);
     int64_t bytes = random_text(text, BYTES), count = 0, at = 0;
+    for (int i = 0; i < BYTES / 10; i++) text[i] = (char)test_random(); // any byte, NUL too
     for (int threads = 1; threads <= 2; threads++) {
 #ifdef _OPENMP
         omp_set_num_threads(threads);
