@@ -93,7 +93,7 @@ static const Json *find_saved(const Json *saved, const Flag *flag) {
     Key key = key_of(flag);
     const Json *derived = json_find(saved, DERIVED_KEY);
     for (int64_t i = 0; follows_others(flag) && derived && i < derived->count; i++)
-        if (derived->items[i].text && strcmp(derived->items[i].text, key.text) == 0) return NULL;
+        if (json_is(&derived->items[i], key.text)) return NULL;
     const Json *value = json_find(saved, key.text);
     return value && value->type != JSON_NULL ? value : NULL;
 }
@@ -129,7 +129,7 @@ static bool check_unchanged(const Settings *settings, const Flag *flag, const Js
                             Error *error) {
     const char *saved = value && value->text ? value->text : "none";
     char *given = given_text(settings, flag);
-    bool same = strcmp(given, saved) == 0;
+    bool same = json_is(value, given);
     if (!same)
         error_set(error,
                   "--%s %s: the run has %s, and a resumed run cannot change that; leave out --%s",
@@ -147,8 +147,8 @@ static bool is_superseded(const Settings *settings, const Flag *flag) {
 
 // Repeating the run's own --model asks for nothing new, even if other flags had changed its shape.
 static bool repeats_model(const Settings *settings, const Flag *flag, const Json *value) {
-    return flag_field(settings, flag) == &settings->model && value && value->text &&
-           strcmp(value->text, flag_choice_name(settings, flag)) == 0;
+    return flag_field(settings, flag) == &settings->model &&
+           json_is(value, flag_choice_name(settings, flag));
 }
 
 bool settings_inherit(Settings *settings, bool *is_usage, const Json *saved, Error *error) {

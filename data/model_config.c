@@ -22,18 +22,14 @@ static const Json *find_given(const Json *config, const char *key) {
     return value && value->type != JSON_NULL ? value : NULL;
 }
 
-static bool is_string(const Json *value, const char *text) {
-    return value->type == JSON_STRING && strcmp(value->text, text) == 0;
-}
-
 // Other keys change no result: transformers ignores n_ctx, and reorder_and_upcast_attn only asks
 // for attention in fp32.
 static bool check_architecture(const Json *config, Error *error) {
     const Json *value = find_given(config, "model_type");
-    if (value && !is_string(value, "gpt2")) return json_refuse(value, "\"gpt2\"", error);
+    if (value && !json_is(value, "gpt2")) return json_refuse(value, "\"gpt2\"", error);
     value = find_given(config, "activation_function");
-    if (value && !is_string(value, "gelu_new") && !is_string(value, "gelu_pytorch_tanh") &&
-        !is_string(value, "gelu_fast"))
+    if (value && !json_is(value, "gelu_new") && !json_is(value, "gelu_pytorch_tanh") &&
+        !json_is(value, "gelu_fast"))
         return json_refuse(value, "\"gelu_new\", the only activation computed here", error);
     value = find_given(config, "pruned_heads");
     if (value && value->count > 0) return json_refuse(value, "empty", error);
@@ -45,7 +41,7 @@ static bool check_architecture(const Json *config, Error *error) {
     for (int i = 0; i < LENGTH(switches); i++) {
         const char *wanted = switches[i].value ? "true" : "false";
         value = find_given(config, switches[i].key);
-        if (value && (value->type != JSON_BOOL || strcmp(value->text, wanted) != 0))
+        if (value && (value->type != JSON_BOOL || !json_is(value, wanted)))
             return json_refuse(value, wanted, error);
     }
     return true;

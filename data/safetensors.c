@@ -106,15 +106,19 @@ static bool list_tensor(TensorSource *source, const char *name, const Json *entr
     if (snprintf(tensor->name, sizeof tensor->name, "%s", name) >= TENSOR_NAME_BYTES)
         return error_set(error, "%s: the name is above the limit of %d bytes", source->origin,
                          TENSOR_NAME_BYTES - 1);
-    if (source_find(source, name) >= 0)
+    if (!json_has_key(entry, entry->key))
+        return error_set(error, "%s: the name holds \\u0000", source->origin);
+    if (source_find(source, name) >= 0 || json_has_key(entry, METADATA_KEY))
         return error_set(error, "%s: the name occurs twice", source->origin);
     if (!parse_type(tensor, entry, error) || !parse_shape(tensor, entry, error)) return false;
     if (source_tensor_bytes(tensor) != span.end - span.begin)
         return error_set(error, "%s: the shape needs %" PRId64 " bytes, but the data has %" PRId64,
                          source->origin, source_tensor_bytes(tensor), span.end - span.begin);
     const Json *encoding = json_find(metadata, entry->key);
-    if (encoding && encoding->type == JSON_STRING)
-        snprintf(tensor->encoding, sizeof tensor->encoding, "%s", encoding->text);
+    const char *text = "";
+    if (encoding && encoding->type == JSON_STRING && !json_get_string(&text, encoding, NULL, error))
+        return false;
+    snprintf(tensor->encoding, sizeof tensor->encoding, "%s", text);
     reader->offsets[source->count++] = span.begin;
     return true;
 }

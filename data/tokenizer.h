@@ -34,14 +34,6 @@ bool tokenizer_load(Tokenizer *tokenizer, const char *folder, Error *error);
 bool tokenizer_is_in(const char *folder);
 void tokenizer_free(Tokenizer *tokenizer); // a zeroed one may be freed too
 
-// What tokenizer_load does with each file's contents: tokenizer.json; vocab.json with merges.txt;
-// tokenizer_config.json or special_tokens_map.json; and added_tokens.json.
-bool tokenizer_parse(Tokenizer *tokenizer, const Json *root, Error *error);
-bool tokenizer_parse_pair(Tokenizer *tokenizer, const Json *vocab, const char *merges,
-                          int64_t merges_bytes, const char *merges_origin, Error *error);
-bool tokenizer_check_settings(const Json *root, Error *error);
-bool tokenizer_check_added(const Json *root, Error *error);
-
 // Writes the files that Hugging Face's AutoTokenizer opens.
 bool tokenizer_save(const Tokenizer *tokenizer, const char *folder, Error *error);
 

@@ -1,7 +1,6 @@
 // Reads Hugging Face's tokenizer files. They can describe many tokenizers, so most of this file
 // refuses, by name, each setting under which transformers would give other ids than we do.
 #include <stdlib.h>
-#include <string.h>
 
 #include "core/heap.h"
 #include "data/bpe.h"
@@ -9,6 +8,7 @@
 
 #define VOCAB_FILE "vocab.json"
 #define MERGES_FILE "merges.txt"
+#define ADDED_FILE "added_tokens.json"
 #define SENTENCEPIECE_FILE "tokenizer.model"
 
 static bool refuse(const Json *value, const char *wanted, Error *error) {
@@ -16,15 +16,10 @@ static bool refuse(const Json *value, const char *wanted, Error *error) {
     return error_set(error, "%s: only GPT-2's byte-level BPE is supported", error->message);
 }
 
-static bool is_text(const Json *value, const char *text) {
-    return value && value->text && value->text_bytes == (int64_t)strlen(text) &&
-           strcmp(value->text, text) == 0;
-}
-
 // Whether a setting asks for nothing: it is missing, null, false, zero or empty.
 static bool is_off(const Json *value) {
     if (!value || value->type == JSON_NULL) return true;
-    if (value->type == JSON_BOOL) return is_text(value, "false");
+    if (value->type == JSON_BOOL) return json_is(value, "false");
     if (value->type == JSON_NUMBER) return strtod(value->text, NULL) == 0;
     return value->type == JSON_STRING ? value->text_bytes == 0 : value->count == 0;
 }
@@ -44,7 +39,7 @@ static bool refuse_stage(const Json *root, const char *key, const char *wanted, 
 }
 
 static bool stage_is(const Json *root, const char *key, const char *type) {
-    return is_text(json_find(json_find(root, key), "type"), type);
+    return json_is(json_find(json_find(root, key), "type"), type);
 }
 
 // ByteLevel only moves offsets here, and a template of one piece is the text alone.
@@ -82,7 +77,7 @@ static bool check_stages(const Json *root, Error *error) {
 static bool check_special(const Json *token, Error *error) {
     const Json *content = json_find(token, "content");
     if (!content) content = token;
-    if (!is_text(content, END_OF_TEXT))
+    if (!json_is(content, END_OF_TEXT))
         return refuse(content, END_OF_TEXT ", the only token that may be added", error);
     return check_off(token, "single_word", error) && check_off(token, "lstrip", error) &&
            check_off(token, "rstrip", error);
@@ -114,7 +109,7 @@ static bool adopt(Tokenizer *tokenizer, Bpe *bpe, bool ok) {
     return ok;
 }
 
-bool tokenizer_parse(Tokenizer *tokenizer, const Json *root, Error *error) {
+static bool parse_description(Tokenizer *tokenizer, const Json *root, Error *error) {
     const Json *model = NULL, *vocab = NULL, *merges = NULL;
     const Json *added = json_find(root, "added_tokens");
     int64_t added_id = TOKEN_NONE;
@@ -129,10 +124,11 @@ bool tokenizer_parse(Tokenizer *tokenizer, const Json *root, Error *error) {
     return adopt(tokenizer, bpe, ok);
 }
 
-bool tokenizer_parse_pair(Tokenizer *tokenizer, const Json *vocab, const char *merges,
-                          int64_t merges_bytes, const char *merges_origin, Error *error) {
+static bool parse_pair(Tokenizer *tokenizer, const Json *vocab, int64_t added_id,
+                       const char *merges, int64_t merges_bytes, const char *merges_origin,
+                       Error *error) {
     Bpe *bpe = heap_allocate(1, sizeof *bpe);
-    bool ok = bpe_read_vocab(bpe, vocab, TOKEN_NONE, error) &&
+    bool ok = bpe_read_vocab(bpe, vocab, added_id, error) &&
               bpe_read_merge_lines(bpe, merges, merges_bytes, merges_origin, error);
     return adopt(tokenizer, bpe, ok);
 }
@@ -142,11 +138,11 @@ static bool check_class(const Json *name, Error *error) {
     static const char *const known[] = {"GPT2Tokenizer", "GPT2TokenizerFast", "TokenizersBackend",
                                         "PreTrainedTokenizerFast"};
     for (int i = 0; i < LENGTH(known); i++)
-        if (is_text(name, known[i])) return true;
+        if (json_is(name, known[i])) return true;
     return is_off(name) || refuse(name, "\"GPT2Tokenizer\" or \"PreTrainedTokenizerFast\"", error);
 }
 
-bool tokenizer_check_settings(const Json *root, Error *error) {
+static bool check_settings(const Json *root, Error *error) {
     static const char *const switches[] = {"add_prefix_space", "add_bos_token", "add_eos_token",
                                            "split_special_tokens"};
     static const char *const roles[] = {"bos_token", "eos_token", "unk_token", "pad_token",
@@ -163,36 +159,44 @@ bool tokenizer_check_settings(const Json *root, Error *error) {
     return ok;
 }
 
-bool tokenizer_check_added(const Json *root, Error *error) {
+static bool parse_added(int64_t *id, const Json *root, Error *error) {
     if (!json_get(&root, root, NULL, JSON_OBJECT, error)) return false;
     for (int64_t i = 0; i < root->count; i++)
-        if (strcmp(root->items[i].key, END_OF_TEXT) != 0)
+        if (!json_has_key(&root->items[i], END_OF_TEXT))
             return error_set(error, "%s: adds the token \"%.100s\", but only %s may be added",
                              root->origin, root->items[i].key, END_OF_TEXT);
-    return true;
+    return root->count == 0 || json_get_integer(id, root, END_OF_TEXT, 0, BPE_MAX_VOCAB, error);
 }
 
-static bool check_file(const char *folder, const char *name, bool (*check)(const Json *, Error *),
-                       Error *error) {
-    Json root = {0};
-    bool ok = !file_exists_in(folder, name) ||
-              (json_load_in(&root, folder, name, error) && check(&root, error));
+// The id that added_tokens.json gives to END_OF_TEXT, if it gives one.
+static bool load_added(int64_t *id, const char *folder, Error *error) {
+    if (!file_exists_in(folder, ADDED_FILE)) return true;
+    Json root;
+    bool ok = json_load_in(&root, folder, ADDED_FILE, error) && parse_added(id, &root, error);
     json_free(&root);
     return ok;
 }
 
-static bool load_bpe(Tokenizer *tokenizer, const char *folder, Error *error) {
+static bool check_file(const char *folder, const char *name, Error *error) {
+    Json root = {0};
+    bool ok = !file_exists_in(folder, name) ||
+              (json_load_in(&root, folder, name, error) && check_settings(&root, error));
+    json_free(&root);
+    return ok;
+}
+
+static bool load_bpe(Tokenizer *tokenizer, const char *folder, int64_t added_id, Error *error) {
     Json root = {0};
     char *merges = NULL, *path = path_join(folder, MERGES_FILE);
     int64_t bytes = 0;
     bool ok = false;
     if (file_exists_in(folder, TOKENIZER_FILE))
         ok = json_load_in(&root, folder, TOKENIZER_FILE, error) &&
-             tokenizer_parse(tokenizer, &root, error);
+             parse_description(tokenizer, &root, error);
     else if (file_exists_in(folder, VOCAB_FILE) || file_exists(path))
         ok = json_load_in(&root, folder, VOCAB_FILE, error) &&
              file_read_all(&merges, &bytes, path, JSON_MAX_BYTES, error) &&
-             tokenizer_parse_pair(tokenizer, &root, merges, bytes, path, error);
+             parse_pair(tokenizer, &root, added_id, merges, bytes, path, error);
     else
         error_set(error, "%s: %s is SentencePiece, but only GPT-2's byte-level BPE is supported",
                   folder, SENTENCEPIECE_FILE);
@@ -218,8 +222,8 @@ bool tokenizer_load(Tokenizer *tokenizer, const char *folder, Error *error) {
         *tokenizer = tokenizer_of_palette(&palette);
         return true;
     }
-    return check_file(folder, TOKENIZER_CONFIG_FILE, tokenizer_check_settings, error) &&
-           check_file(folder, "special_tokens_map.json", tokenizer_check_settings, error) &&
-           check_file(folder, "added_tokens.json", tokenizer_check_added, error) &&
-           load_bpe(tokenizer, folder, error);
+    int64_t added_id = TOKEN_NONE;
+    return check_file(folder, TOKENIZER_CONFIG_FILE, error) &&
+           check_file(folder, "special_tokens_map.json", error) &&
+           load_added(&added_id, folder, error) && load_bpe(tokenizer, folder, added_id, error);
 }

@@ -1,0 +1,69 @@
+// Files that look almost right, and that a parser could take for something they are not.
+#include "data/bpe.h"
+#include "data/model_config.h"
+#include "data/safetensors.h"
+#include "test/data_support.h"
+
+#define ONE_BYTE "{\"dtype\": \"U8\", \"shape\": [1], \"data_offsets\": [0, 1]}"
+
+static void check_header_refused(const char *header, const char *reason) {
+    Error error;
+    TensorSource source;
+    test_note("%s", header);
+    write_safetensors_by_hand("f.safetensors", header, 1);
+    CHECK_REFUSES(safetensors_open(&source, "f.safetensors", NULL, &error), reason);
+}
+
+QUICK_TEST(findings_a_name_does_not_end_at_a_nul) {
+    check_header_refused("{\"wte.weight\\u0000.old\": " ONE_BYTE "}", "the name holds \\u0000");
+
+    Error error;
+    GptShape shape;
+    write_text(MODEL_CONFIG_FILE, "{\"model_type\": \"gpt2\\u0000x\"}");
+    CHECK_REFUSES(model_config_load(&shape, ".", &error), "model_type");
+
+    Tokenizer tokenizer;
+    write_text("vocab.json", "{}");
+    write_text("added_tokens.json", "{\"" END_OF_TEXT "\\u0000x\": 256}");
+    CHECK_REFUSES(tokenizer_load(&tokenizer, ".", &error), "adds the token");
+}
+
+QUICK_TEST(findings_metadata_is_no_tensor) {
+    check_header_refused("{\"__metadata__\": " ONE_BYTE ", \"__metadata__\": {}}", "twice");
+}
+
+QUICK_TEST(findings_an_encoding_is_read_whole_or_refused) {
+    check_header_refused("{\"__metadata__\": {\"m\": \"4bit\\u0000x\"}, \"m\": " ONE_BYTE "}",
+                         "free of \\u0000");
+}
+
+// vocab.json has the bytes alone, and added_tokens.json gives the end of text this id.
+static bool load_with_added_id(Tokenizer *tokenizer, const char *id, Error *error) {
+    JsonWriter writer = {0};
+    json_begin_object(&writer, NULL);
+    for (int value = 0; value < BYTE_VALUES; value++) {
+        char byte = (char)value, spelling[BPE_SPELLING_BYTES];
+        bpe_spell(spelling, &byte, 1);
+        json_write_integer(&writer, spelling, value);
+    }
+    json_end_object(&writer);
+    CHECK(json_save_and_free(&writer, "vocab.json", error));
+    write_text("merges.txt", "#version: 0.2\n");
+    char added[64];
+    snprintf(added, sizeof added, "{\"" END_OF_TEXT "\": %s}", id);
+    write_text("added_tokens.json", added);
+    return tokenizer_load(tokenizer, ".", error);
+}
+
+QUICK_TEST(findings_an_added_end_of_text_gets_its_id) {
+    Error error;
+    Tokenizer tokenizer;
+    int32_t ids[END_OF_TEXT_BYTES];
+    CHECK_SUCCEEDS(load_with_added_id(&tokenizer, "256", &error));
+    CHECK_EQUAL(tokenizer.vocab, 257);
+    CHECK_EQUAL(tokenizer_encode(ids, &tokenizer, END_OF_TEXT, END_OF_TEXT_BYTES), 1);
+    CHECK_EQUAL(ids[0], 256);
+    tokenizer_free(&tokenizer);
+    CHECK_REFUSES(load_with_added_id(&tokenizer, "300", &error), "is added as id 300");
+    CHECK_REFUSES(load_with_added_id(&tokenizer, "null", &error), "added_tokens.json");
+}
