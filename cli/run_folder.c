@@ -200,6 +200,8 @@ bool run_folder_create(Run *run, Error *error) {
                          "%s is in use by another process; stop that one, or choose another "
                          "folder with --out",
                          run->folder);
+    if (!run->lock.path)
+        return error_set(error, "%s: cannot lock it: %s", run->folder, strerror(errno));
     run_folder_check(run->settings); // again: another may have come and gone since
     return true;
 }

@@ -56,7 +56,8 @@ char *path_join(const char *folder, const char *name);
 char *path_absolute(const char *path);
 
 // Takes the folder for this process until `lock` is closed or the process ends, however it ends.
-// False if another has it. A file system that has no locks stops nobody.
+// False if another has it. A file system that has no locks stops nobody. If the folder cannot
+// be opened, `lock` stays closed and errno says why.
 bool folder_lock(File *lock, const char *path);
 
 // Makes the folder and any missing parents. It may exist already.

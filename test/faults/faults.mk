@@ -1,0 +1,14 @@
+# make test-recovery       fails, cuts short and kills the calls of a save and a resume in turn
+# make test-recovery-full  the same, with far fewer left out; it takes minutes
+
+FAULTY_CALLS := open opendir pread write pwrite fsync rename symlink unlink mkdir rmdir ftruncate \
+	posix_fallocate calloc realloc posix_memalign
+
+.PHONY: test-recovery test-recovery-full
+
+test-recovery test-recovery-full: PROGRAM_UNDER_TEST = $(BUILD)/train-faulty
+test-recovery test-recovery-full: $(BUILD)/train-faulty
+	@$(WITH_PROGRAM) python3 -m faults.sweep $(if $(findstring full,$@),--full)
+
+$(BUILD)/train-faulty: $(BUILD)/train.o $(BUILD)/test/faults/wrappers.o $(CUDA_OBJECTS) $(LIBRARY)
+	$(LINK) $(CUDA_LIBS) $(FAULTY_CALLS:%=-Wl,--wrap=%)
