@@ -33,9 +33,11 @@ static bool find_volume(Volume *volume, const char *folder, const char *flag, Er
     char *nearest = nearest_existing(folder);
     struct stat status = {0};
     struct statvfs disk;
-    errno = ENOTDIR;
     bool ok = file_is_writable_folder(nearest) && stat(nearest, &status) == 0;
-    if (!ok)
+    if (!file_is_folder(nearest))
+        error_set(error, "%s: is a file, so %s cannot be a folder; choose another with %s", nearest,
+                  folder, flag);
+    else if (!ok)
         error_set(error, "cannot write in %s: %s: %s; choose another folder with %s", folder,
                   nearest, strerror(errno), flag);
     *volume = (Volume){status.st_dev, NO_LIMIT};

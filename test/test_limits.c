@@ -129,7 +129,7 @@ TEST(limits_of_ulimit_on_files_are_found_before_the_first_step) {
     CHECK_EQUAL(test_shell("%s --no-save", train).status, 0);
     CHECK_CONTAINS(test_shell("%s2 --no-save --optimizer disk", train).err, "--disk-fraction");
     CHECK_CONTAINS(test_shell("touch file; $TRAIN " SMALL_MODEL "--out file/run").err,
-                   "cannot write in file/run");
+                   "file: is a file, so file/run cannot");
 }
 
 static int64_t file_bytes(const char *path) {
