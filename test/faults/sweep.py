@@ -87,9 +87,9 @@ def newest_whole_step(folder: Path) -> int:
 
 
 def check_finished(folder: Path, story: Story) -> None:
-    names = sorted(os.listdir(folder / "run"))
+    names = sorted(path.name for path in folder.glob("run/*"))
     assert names == FINISHED, f"the folder holds {names}"
-    assert os.readlink(folder / "run/latest") == "step-000003", "latest is stale"
+    assert (folder / "run/latest").readlink().name == "step-000003", "latest is stale"
     assert newest_whole_step(folder) == 3, "the last checkpoint is not whole"
     assert json.loads((folder / "run/summary.json").read_text())["finished"], "not finished"
     assert results(folder) == story.wanted, "the results differ from an unbroken run's"
@@ -103,10 +103,12 @@ def check_message(story: Story, fault: str, path: str, status: int, said: str) -
     if action == "kill":
         assert status == -signal.SIGKILL, f"exit status {status}"
         return
-    # A run goes on without its link, and a file that cannot be nameless gets a name.
+    # A run goes on without its link, without a nameless file, and without a first look at its
+    # text or at the room that its checkpoints take.
+    is_optional = call == "nameless" or path == "../text.txt" or (call, path) == ("opendir", "run")
     warnings = [line for line in lines if line.endswith("is saved all the same")]
     errors = [line for line in lines if line not in warnings]
-    if status == 0 and not errors and (warnings or action == "short" or call == "nameless"):
+    if status == 0 and not errors and (warnings or action == "short" or is_optional):
         return
     assert action != "short" and status == 1 and len(errors) == 1, f"exit status {status}: {said}"
     if story.name == "damaged" and "is damaged" in errors[0]:
@@ -184,7 +186,7 @@ def check_order(trace: Trace) -> None:
         elif call in ("write", "ftruncate"):
             unsynced.add(path)
         elif call in ("create", "mkdir", "rename"):
-            unsynced.add(os.path.dirname(path) or ".")
+            unsynced.add(str(Path(path).parent))
     assert (len(published), len(deleted)) == (3, 2), "the trace lacks a save"
 
 
@@ -199,7 +201,7 @@ def flip_digit(path: Path, after: bytes = b"") -> None:
 def check_damage(story: Story, two: Path) -> None:
     """`two` has the checkpoints of steps 1 and 2."""
     marks = {"config.json": b"pdrop", "tokenizer.json": b'"vocab"', "trainer.json": b'"rows"'}
-    for name in os.listdir(two / "run/step-000002"):
+    for name in [path.name for path in (two / "run/step-000002").iterdir()]:
         for harm in ["flip", "empty", "remove"]:
             folder = copy(two)
             path = folder / "run/step-000002" / name
