@@ -107,7 +107,7 @@ int64_t fit_checkpoint_bytes(const Settings *settings, const Footprint *footprin
     int64_t places = settings->keep ? settings->keep + 1 : NO_LIMIT;
     int64_t added = smaller(places, saves_to_come(settings, work));
     int64_t removed = held.count + added - places;
-    int64_t freed = removed > 0 ? held.bytes / held.count * removed : 0;
+    int64_t freed = held.bytes / larger(held.count, 1) * larger(removed, 0);
     int64_t each = checkpoint_bytes(footprint);
     return larger(larger(capped_product(added, each) - freed, each) - held.partial_bytes, 0);
 }
