@@ -223,7 +223,7 @@ TEST(limits_resuming_takes_no_more_memory_than_starting) {
 }
 
 // The plot holds the curve for a moment, at 16 bytes a step in each of a few copies.
-FULL_TEST(limits_memory_is_flat_over_20000_steps) {
+TEST(limits_memory_is_flat_over_20000_steps) {
     const char *train = "--layers 1 --heads 1 --width 8 --context 4 --batch 1 --device cpu "
                         "--threads 1 --steps 20000 --eval-every 100 --eval-batches 1 "
                         "--save-every 1000 --sample-every 500 --quiet";
