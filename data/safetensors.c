@@ -100,7 +100,7 @@ static bool parse_shape(SourceTensor *tensor, const Json *entry, Error *error) {
 
 // Checks the entry and adds it to the source's list.
 static bool list_tensor(TensorSource *source, const char *name, const Json *entry, Span span,
-                        const Json *metadata, Error *error) {
+                        Error *error) {
     Reader *reader = source->context;
     SourceTensor *tensor = &reader->tensors[source->count];
     if (snprintf(tensor->name, sizeof tensor->name, "%s", name) >= TENSOR_NAME_BYTES)
@@ -108,19 +108,53 @@ static bool list_tensor(TensorSource *source, const char *name, const Json *entr
                          TENSOR_NAME_BYTES - 1);
     if (!json_has_key(entry, entry->key))
         return error_set(error, "%s: the name holds \\u0000", source->origin);
-    if (source_find(source, name) >= 0 || json_has_key(entry, METADATA_KEY))
+    if (json_has_key(entry, METADATA_KEY))
         return error_set(error, "%s: the name occurs twice", source->origin);
     if (!parse_type(tensor, entry, error) || !parse_shape(tensor, entry, error)) return false;
     if (source_tensor_bytes(tensor) != span.end - span.begin)
         return error_set(error, "%s: the shape needs %" PRId64 " bytes, but the data has %" PRId64,
                          source->origin, source_tensor_bytes(tensor), span.end - span.begin);
-    const Json *encoding = json_find(metadata, entry->key);
-    const char *text = "";
-    if (encoding && encoding->type == JSON_STRING && !json_get_string(&text, encoding, NULL, error))
-        return false;
-    snprintf(tensor->encoding, sizeof tensor->encoding, "%s", text);
     reader->offsets[source->count++] = span.begin;
     return true;
+}
+
+typedef struct {
+    const char *name;
+    SourceTensor *tensor;
+} Named;
+
+static int compare_names(const void *first, const void *second) {
+    return strcmp(((const Named *)first)->name, ((const Named *)second)->name);
+}
+
+// The metadata maps a tensor's name to its encoding. Its other members are ignored.
+static bool read_encodings(const Named *sorted, int count, const Json *metadata, Error *error) {
+    for (int64_t i = 0; metadata && metadata->type == JSON_OBJECT && i < metadata->count; i++) {
+        const Json *member = &metadata->items[i];
+        const Named *found =
+            bsearch(&(Named){.name = member->key}, sorted, count, sizeof *sorted, compare_names);
+        if (!found || !json_has_key(member, found->name) || member->type != JSON_STRING) continue;
+        const char *text = NULL;
+        if (!json_get_string(&text, member, NULL, error)) return false;
+        snprintf(found->tensor->encoding, sizeof found->tensor->encoding, "%s", text);
+    }
+    return true;
+}
+
+// The names are sorted, since comparing each with all the others is too slow for a long list.
+static bool match_names(Reader *reader, int count, const Json *metadata, Error *error) {
+    Named *sorted = heap_allocate(count, sizeof *sorted);
+    for (int i = 0; i < count; i++)
+        sorted[i] = (Named){reader->tensors[i].name, &reader->tensors[i]};
+    qsort(sorted, (size_t)count, sizeof *sorted, compare_names);
+    bool ok = true;
+    for (int i = 1; ok && i < count; i++)
+        if (compare_names(&sorted[i - 1], &sorted[i]) == 0)
+            ok = error_set(error, "%s: the name occurs twice, in the tensor %s", reader->path,
+                           sorted[i].name);
+    ok = ok && read_encodings(sorted, count, metadata, error);
+    free(sorted);
+    return ok;
 }
 
 static int compare_spans(const void *first, const void *second) {
@@ -165,10 +199,11 @@ static bool list_tensors(TensorSource *source, const Json *header, TensorRenamer
         const char *name = rename ? rename(entry->key) : entry->key;
         Span *span = &spans[span_count++];
         ok = parse_span(span, entry, error) &&
-             (!name || list_tensor(source, name, entry, *span, metadata, error));
+             (!name || list_tensor(source, name, entry, *span, error));
         if (!ok) error_set(error, "%s, in the tensor %.100s", error->message, entry->key);
     }
-    ok = ok && check_coverage(spans, span_count, reader, error);
+    ok = ok && match_names(reader, source->count, metadata, error) &&
+         check_coverage(spans, span_count, reader, error);
     free(spans);
     return ok;
 }

@@ -37,6 +37,30 @@ QUICK_TEST(findings_an_encoding_is_read_whole_or_refused) {
                          "free of \\u0000");
 }
 
+// Comparing every name with every other would be two billion comparisons here.
+TEST(findings_the_longest_list_of_tensors_is_checked_to_its_end) {
+    enum { COUNT = SAFETENSORS_MAX_TENSORS };
+    SourceTensor *tensors = test_allocate(COUNT, sizeof *tensors);
+    for (int i = 0; i < COUNT; i++) {
+        tensors[i] = (SourceTensor){.type = ELEMENT_BYTE, .rank = 1, .rows = 1};
+        snprintf(tensors[i].name, sizeof tensors[i].name, "h.%d.weight", i);
+        snprintf(tensors[i].encoding, sizeof tensors[i].encoding, "%d", i);
+    }
+    Error error;
+    int salt = 0;
+    uint32_t crc = 0;
+    TensorSource read, written = patterned_source(tensors, COUNT, &salt);
+    CHECK_SUCCEEDS(safetensors_write(&crc, "f.safetensors", &written, &error));
+    CHECK_SUCCEEDS(safetensors_open(&read, "f.safetensors", NULL, &error));
+    CHECK_EQUAL(read.count, COUNT);
+    for (int i = 0; i < COUNT; i++)
+        CHECK(strcmp(read.tensors[i].encoding, tensors[i].encoding) == 0);
+    safetensors_close(&read);
+    tensors[COUNT - 1] = tensors[0];
+    CHECK_SUCCEEDS(safetensors_write(&crc, "f.safetensors", &written, &error));
+    CHECK_REFUSES(safetensors_open(&read, "f.safetensors", NULL, &error), "twice");
+}
+
 // vocab.json has the bytes alone, and added_tokens.json gives the end of text this id.
 static bool load_with_added_id(Tokenizer *tokenizer, const char *id, Error *error) {
     JsonWriter writer = {0};

@@ -15,8 +15,8 @@ cd "$scratch"
 if ! "$program" "$folder/corpus" -dict="$folder/dictionary" -max_total_time="$3" -max_len=8192 \
     -malloc_limit_mb=8 -timeout=10 -close_fd_mask=2 -artifact_prefix="$folder/" \
     >"$folder/log" 2>&1; then
-    grep -v '^#[0-9]' "$folder/log" | tail -n 60
-    echo "fuzz $2: FAILED; to see it again, give $program the input named above"
+    sed -n '/ERROR\|runtime error/,$p' "$folder/log"
+    echo "fuzz $2: FAILED; see $folder/log, and give $program the input that it names"
     exit 1
 fi
 awk -v target="$2" '$2 == "DONE" {
