@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "data/file.h"
+#include "data/git_lfs.h"
 #include "data/json.h"
 #include "data/list.h"
 #include "data/utf8.h"
@@ -214,7 +215,7 @@ bool json_load(Json *root, const char *path, Error *error) {
     int64_t bytes = 0;
     *root = (Json){0};
     bool ok = file_read_all(&text, &bytes, path, JSON_MAX_BYTES, error) &&
-              json_parse(root, text, bytes, path, error);
+              git_lfs_check(text, bytes, path, error) && json_parse(root, text, bytes, path, error);
     free(text);
     return ok;
 }

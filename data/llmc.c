@@ -8,6 +8,7 @@
 
 #include "core/heap.h"
 #include "data/file.h"
+#include "data/git_lfs.h"
 #include "data/model_config.h"
 
 #define HEADER_BYTES (LLMC_HEADER_WORDS * (int64_t)sizeof(int32_t))
@@ -195,6 +196,7 @@ bool llmc_open(TensorSource *source, GptShape *shape, const char *path, Error *e
     LlmcHeader header = {0};
     if (!file_open(file, reader->path, FILE_READ, error) ||
         !file_read_at(words, file, 0, smaller(HEADER_BYTES, file->bytes), error) ||
+        !git_lfs_check(words, sizeof words, path, error) ||
         !llmc_parse_header(&header, words, file->bytes, path, error)) {
         llmc_close(source);
         return false;

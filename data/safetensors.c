@@ -6,6 +6,7 @@
 
 #include "core/heap.h"
 #include "data/crc32.h"
+#include "data/git_lfs.h"
 #include "data/json.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
@@ -43,7 +44,9 @@ static bool read_tensor(void *out, const TensorSource *source, int tensor, int64
 static bool read_header(Json *header, Reader *reader, Error *error) {
     const File *file = &reader->file;
     uint64_t length = 0;
-    if (!file_read_at(&length, file, 0, LENGTH_BYTES, error)) return false;
+    if (!file_read_at(&length, file, 0, LENGTH_BYTES, error) ||
+        !git_lfs_check(&length, LENGTH_BYTES, file->path, error))
+        return false;
     if (length > (uint64_t)smaller(SAFETENSORS_MAX_HEADER_BYTES, file->bytes - LENGTH_BYTES))
         return error_set(error,
                          "%s: is cut short or is no safetensors file: it has %" PRId64

@@ -1,5 +1,6 @@
 // Files that look almost right, and that a parser could take for something they are not.
 #include "data/bpe.h"
+#include "data/llmc.h"
 #include "data/model_config.h"
 #include "data/safetensors.h"
 #include "test/data_support.h"
@@ -35,6 +36,17 @@ QUICK_TEST(findings_metadata_is_no_tensor) {
 QUICK_TEST(findings_an_encoding_is_read_whole_or_refused) {
     check_header_refused("{\"__metadata__\": {\"m\": \"4bit\\u0000x\"}, \"m\": " ONE_BYTE "}",
                          "free of \\u0000");
+}
+
+QUICK_TEST(findings_a_git_lfs_pointer_is_named) {
+    Error error;
+    Json root;
+    GptShape shape;
+    TensorSource source;
+    write_text("f", "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 548105171\n");
+    CHECK_REFUSES(safetensors_open(&source, "f", NULL, &error), "f: is a Git LFS pointer");
+    CHECK_REFUSES(llmc_open(&source, &shape, "f", &error), "f: is a Git LFS pointer");
+    CHECK_REFUSES(json_load(&root, "f", &error), "f: is a Git LFS pointer");
 }
 
 // Comparing every name with every other would be two billion comparisons here.

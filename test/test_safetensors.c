@@ -76,8 +76,8 @@ QUICK_TEST(safetensors_refuses_bad_headers) {
         CHECK_REFUSES(safetensors_open(&file, "bad.safetensors", NULL, &error), cases[i][1]);
         CHECK_CONTAINS(error.message, "bad.safetensors: ");
     }
-    write_text("pointer", "version https://git-lfs.github.com/spec/v1\n");
-    CHECK_REFUSES(safetensors_open(&file, "pointer", NULL, &error), "no safetensors file");
+    write_text("page", "<!DOCTYPE html>\n");
+    CHECK_REFUSES(safetensors_open(&file, "page", NULL, &error), "no safetensors file");
     write_text("short", "abc");
     CHECK_REFUSES(safetensors_open(&file, "short", NULL, &error), "cut short");
 }
