@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "cli/machine.h"
 #include "data/json.h"
 #include "data/picture.h"
 #include "optim/presets.h"
@@ -22,7 +23,7 @@ static void print_json(const Part *parts, int gpus) {
     for (Isa isa = 0; isa < ISA_COUNT; isa++)
         if (cpu_has_isa(isa)) json_write_string(&writer, NULL, isa_names[isa]);
     json_end_array(&writer);
-    json_write_integer(&writer, "threads", cpu_available_threads());
+    json_write_integer(&writer, "threads", machine_default_threads());
     json_write_integer(&writer, "gpus", gpus);
     for (int i = 0; i < PART_COUNT; i++)
         json_write_bool(&writer, parts[i].name, parts[i].is_built_in);
@@ -38,7 +39,7 @@ static void print_table(const Part *parts, int gpus, const char *why_no_gpu) {
     printf("%-11s %s\n%-11s", "version", PROGRAM_VERSION, "isa");
     for (Isa isa = 0; isa < ISA_COUNT; isa++)
         if (cpu_has_isa(isa)) printf(" %s", isa_names[isa]);
-    printf("\n%-11s %d\n", "threads", cpu_available_threads());
+    printf("\n%-11s %d\n", "threads", machine_default_threads());
     printf("%-11s %d%s%s\n", "gpus", gpus, gpus ? "" : ": ", gpus ? "" : why_no_gpu);
     for (int i = 0; i < PART_COUNT; i++)
         printf("%-11s %s\n", parts[i].name, parts[i].is_built_in ? "built in" : "not built in");
