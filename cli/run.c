@@ -63,7 +63,7 @@ static void announce(const Run *run) {
     GptShape shape = settings->shape;
     Variant variant = settings->optimizer.variant;
     notice("model      %" PRId64 " layers, %" PRId64 " heads, width %" PRId64 ", context %" PRId64
-           ", vocabulary %" PRId64 ": %.3g million parameters",
+           ", vocabulary %" PRId64 ": %.2f million parameters",
            shape.layers, shape.heads, shape.width, shape.context, shape.vocab,
            (double)gpt_parameter_count(&engine->gpt) / 1e6);
     notice("data       %s: %" PRId64 " tokens to train on, %" PRId64 " to validate",

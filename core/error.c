@@ -28,8 +28,10 @@ __attribute__((format(printf, 2, 0))) static void print_line(const char *prefix,
                                                              va_list arguments) {
     char line[2 * sizeof(Error)];
     vsnprintf(line, sizeof line, format, arguments);
-    for (char *c = line; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == 0x7f) *c = '?';
+    for (unsigned char *c = (unsigned char *)line; *c; c++) {
+        if (*c < ' ' || *c == 0x7f) *c = '?';
+        if (*c == 0xc2 && (c[1] & 0xe0) == 0x80) c[0] = c[1] = '?'; // U+0080 to U+009F
+    }
     status_line_show("");
     fprintf(stderr, "%s%s\n", prefix, line);
 }

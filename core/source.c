@@ -74,7 +74,7 @@ bool source_read_floats(float *out, const TensorSource *source, int tensor, int6
         if (!isfinite(out[i]))
             return error_set(error, "%s: element %" PRId64 " of the tensor %s is %f, not finite",
                              source->origin, first + i, source->tensors[tensor].name,
-                             (double)out[i]);
+                             (double)(isnan(out[i]) ? NAN : out[i])); // never "-nan"
     return true;
 }
 

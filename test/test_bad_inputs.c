@@ -15,7 +15,7 @@
     "edit() { LC_ALL=C sed -i \"$2\" bad/$1; }\n"                                                  \
     "configure() { edit config.json \"s/\\($1...\\)[0-9]*/\\1$2/\"; }\n"                           \
     "poke() { printf \"$3\" | dd of=bad/$1 bs=1 seek=$2 conv=notrunc status=none; }\n"             \
-    "plant_nan() { poke $W 4000 '\\0\\0\\300\\177'; }\n"                                           \
+    "plant_nan() { poke $W 4000 '\\0\\0\\300\\377'; }\n"                                           \
     "plant_huge() { truncate -s -64 bad/$W; printf %%064d 0 | tr 0 '\\177' >>bad/$W; }\n"
 
 static const struct {
@@ -121,6 +121,7 @@ static const struct {
      "from model; plant_nan; train compare --optimizers adamw --init bad --data text.txt"},
     {1, "loss is not finite", "from model; plant_huge; train eval --quiet bad --data text.txt"},
     {1, "logits are not finite", "from model; plant_huge; train sample --quiet bad --tokens 4"},
+    {1, "a??b.txt", "train --data \"$(printf 'a\\302\\233b.txt')\""},
     // llm.c models
     {1, "cut.bin: is cut short", "head -c 5000 llmc.bin >cut.bin; train sample cut.bin"},
     {1, "shard.bin: is no llm.c", "train sample shard.bin"},
