@@ -12,7 +12,7 @@
 
 #define RUNS_FOLDER "runs"
 #define SETTINGS_FILE "settings.json"
-#define SETTINGS_TO_COME SETTINGS_FILE FILE_ASIDE_SUFFIX
+#define BRANCH_MARK "branch" FILE_ASIDE_SUFFIX
 #define METRICS_FILE "metrics.jsonl"
 
 static bool holds_run(const char *folder) {
@@ -31,7 +31,7 @@ static bool branches_off(const Settings *settings) {
 
 // Such a folder has nothing of its own yet, and the same command may start it again.
 static bool holds_half_a_branch(const char *folder) {
-    return file_exists_in(folder, SETTINGS_TO_COME) && !file_exists_in(folder, SETTINGS_FILE);
+    return file_exists_in(folder, BRANCH_MARK) && !file_exists_in(folder, SETTINGS_FILE);
 }
 
 void run_folder_check(const Settings *settings) {
@@ -206,12 +206,10 @@ bool run_folder_create(Run *run, Error *error) {
     return true;
 }
 
-static bool mark_half_a_branch(const char *folder, Error *error) {
-    char *path = path_join(folder, SETTINGS_TO_COME);
+static bool mark_half_a_branch(const char *path, Error *error) {
     File mark;
     bool ok = file_open(&mark, path, FILE_CREATE, error);
     file_close(&mark);
-    free(path);
     return ok;
 }
 
@@ -222,14 +220,16 @@ bool run_folder_open(Run *run, Error *error) {
     if (!run_folder_create(run, error)) return false;
     JsonWriter writer = {.indented = true};
     write_settings(&writer, NULL, settings);
+    char *mark_path = path_join(run->folder, BRANCH_MARK);
     char *metrics_path = path_join(run->folder, METRICS_FILE);
-    bool ok = (!is_branch || (mark_half_a_branch(run->folder, error) &&
+    bool ok = (!is_branch || (mark_half_a_branch(mark_path, error) &&
                               copy_metrics(metrics_path, settings->resume, error) &&
                               save_checkpoint(run, error))) &&
-              save_json(&writer, run, SETTINGS_FILE, error) &&
+              save_json(&writer, run, SETTINGS_FILE, error) && file_remove(mark_path, error) &&
               metrics_open(&run->metrics, metrics_path, run->step, error);
     json_writer_free(&writer);
     free(metrics_path);
+    free(mark_path);
     return ok;
 }
 

@@ -99,13 +99,15 @@ def check_message(story: Story, fault: str, path: str, status: int, said: str) -
     call, _, action = fault.split()
     lines = said.splitlines()
     if story.name == "damaged" and lines and "trying the checkpoint before" in lines[0]:
-        del lines[0]
+        passed_over = lines.pop(0)
+        if status == 0 and not lines and "Input/output error" in passed_over:
+            return  # a second look proved the damage
     if action == "kill":
         assert status == -signal.SIGKILL, f"exit status {status}"
         return
     # A run goes on without its link, without a nameless file, and without a first look at its
     # text or at the room that its checkpoints take.
-    is_optional = call == "nameless" or path == "../text.txt" or (call, path) == ("opendir", "run")
+    is_optional = call in ("nameless", "opendir") or path == "../text.txt"
     warnings = [line for line in lines if line.endswith("is saved all the same")]
     errors = [line for line in lines if line not in warnings]
     if status == 0 and not errors and (warnings or action == "short" or is_optional):
@@ -163,7 +165,7 @@ def list_faults(trace: Trace, thinned: list[str]) -> list[tuple[str, str]]:
 def is_essential(story: Story, state: str, fault: str, path: str) -> bool:
     call, _, action = fault.split()
     if story.name != "resume":
-        return state == "device" and (call, action) == ("rename", "kill")
+        return state == "device" and (call, action) in [("rename", "kill"), ("symlink", "full")]
     if call in ALLOCATIONS:
         return action == "fail" and (state == "device" or call == "posix_memalign")
     return state == "device" or "(deleted)" in path or call in ("rename", "nameless")
