@@ -100,7 +100,7 @@ lint-python:
 	@test/tools/environment.sh lint $(LINT_ENV)
 	$(LINT_ENV)/bin/ruff check --quiet test
 	$(LINT_ENV)/bin/ruff format --quiet --diff test
-	$(LINT_ENV)/bin/mypy test/bench test/gpu test/tools
+	$(LINT_ENV)/bin/mypy test/bench test/faults test/gpu test/tools
 
 lint-shell:
 	shellcheck $(wildcard .ci/run) $(call sources_named,*.sh)
@@ -167,7 +167,7 @@ EXPORT_DATA = $(if $(DATA),DATA="$$(realpath -e "$(DATA)")" || exit; export DATA
 test-gpt2: $(PROGRAM) oracle-env
 	$(EXPORT_DATA) OMP_WAIT_POLICY=passive $(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.gpt2 $(ONLY)
 
-test-full: $(PROGRAM) $(BUILD)/run-tests
+test-full: test-recovery-full $(PROGRAM) $(BUILD)/run-tests
 	$(EXPORT_DATA) $(RUN_TESTS) --full $(ONLY)
 	+@$(call with_nvcc,$(MAKE) test-full-cuda)
 
