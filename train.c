@@ -54,12 +54,13 @@ static void compute_gradient(Run *run, int64_t step) {
     }
 }
 
-static void take_step(Run *run) {
+static StepOutcome take_step(Run *run) {
     double start_ms = clock_ms();
     int64_t step = ++run->step;
     int64_t tokens = tokens_per_step(run->settings);
     double lr = schedule_rate(&run->settings->schedule, step);
 
+    optimizer_expect_step(run->engine.optimizer, step, lr);
     compute_gradient(run, step);
     StepOutcome outcome = optimizer_step(run->engine.optimizer, step, lr); // waits for the device
     run->loss = engine_loss_sum(&run->engine, tokens) / (double)tokens;
@@ -81,6 +82,7 @@ static void take_step(Run *run) {
                (double)optimizer_loss_scale(run->engine.optimizer).value);
     else if (outcome.skipped)
         warning("step %" PRId64 " was skipped: its gradient is not finite", step);
+    return outcome;
 }
 
 static void validate(Run *run) {
@@ -171,12 +173,12 @@ static void train(Settings *settings) {
                          .start_ms = clock_ms()};
 
     for (bool is_last = false; !is_last;) {
-        take_step(&run);
+        StepOutcome outcome = take_step(&run);
         progress_update(&progress, run.step, run.loss, clock_ms());
-        if (run.failed_steps == MOST_FAILED_STEPS) {
+        if (outcome.ruined) give_up(&run, "--release-grads had updated some layers already");
+        if (run.failed_steps == MOST_FAILED_STEPS)
             give_up(&run, "ten gradients in a row were not finite");
-            break;
-        }
+        if (run.has_diverged) break;
         if (run.text.validation.corpus && is_due(&run, settings->eval_every)) validate(&run);
         is_last = run.step == last_step || signals_ask_to_stop();
         if (is_last || is_due(&run, settings->save_every)) save(&run, is_last);

@@ -44,7 +44,7 @@ static void find_options(Plan *plan) {
     for (int preset = 0; preset < PRESET_COUNT; preset++) {
         Settings other = settings_with_preset(settings, preset);
         Error illegal;
-        if (!optimizer_check_settings(&other.optimizer, &illegal)) continue;
+        if (!settings_check_optimizer(&other, &illegal)) continue;
         int64_t batch = fit_largest_batch(&other, budget, settings_most_rows(&other));
         other.batch = larger(batch, 1);
         other.origins[flag_of_field(&other, &other.batch) - flags] = ORIGIN_GIVEN;

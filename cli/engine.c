@@ -36,6 +36,7 @@ static Engine describe(const Settings *settings, Keep keep) {
     engine.activations = activations_create(&engine.gpt, keep, settings->batch, settings->seq_len,
                                             trains ? settings->accumulate : 1);
     if (!trains) return engine;
+    engine.activations.recomputes = settings->recompute;
     Error error;
     if (!patterns_apply(engine.gpt.tensors, engine.gpt.tensor_count, settings, &error))
         fail_usage("%s", error.message);

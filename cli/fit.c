@@ -63,7 +63,7 @@ static Settings best_alternative(const Settings *settings, Room room) {
     for (int preset = 0; room.budget.keep == KEEP_EVERYTHING && preset < PRESET_COUNT; preset++) {
         Settings other = settings_with_preset(settings, preset);
         Error illegal;
-        if (!optimizer_check_settings(&other.optimizer, &illegal)) continue;
+        if (!settings_check_optimizer(&other, &illegal)) continue;
         other.batch = largest_batch(&other, room, settings->batch);
         if (other.batch > best.batch) best = other;
     }

@@ -229,6 +229,8 @@ const Flag flags[] = {
      .help = "tokens in a row"},
     {"accumulate", GROUP_RUN, TRAIN, INTEGER(accumulate, 1, MOST_PASSES), .initial = "1",
      .help = "passes in one step"},
+    {"recompute", GROUP_RUN, TRAIN, SWITCH(recompute),
+     .help = "keep only each layer's input, and run the layer again in the backward pass"},
     {"steps", GROUP_RUN, TRAIN, INTEGER(schedule.steps, 1, MOST_STEPS), .initial = "2000",
      .help = "steps in the whole run"},
     {"seed", GROUP_RUN, TRAIN | SAMPLE, INTEGER(seed, 0, MOST_EXACT), .initial = "1",
@@ -303,6 +305,8 @@ const Flag flags[] = {
     {"keep-fp32", GROUP_VARIANT, TRAIN, PATTERNS(keep_fp32),
      .help = "give plain fp32 moments to the tensors whose names match; repeatable"},
 
+    {"release-grads", GROUP_PLACEMENT, TRAIN, SWITCH(optimizer.release_grads),
+     .help = "keep the gradients of only a layer or two on the device"},
     {"offload-fraction", GROUP_PLACEMENT, TRAIN, REAL(optimizer.offload_fraction, 0, 1),
      .initial = "1",
      .help = "the share of the state that leaves the device"},

@@ -170,6 +170,19 @@ static bool check_step_size(const Settings *settings, Error *error) {
                      settings->batch, settings->accumulate, settings->seq_len, tokens);
 }
 
+static bool check_release(const Settings *settings, Error *error) {
+    if (settings->accumulate == 1 || !optimizer_updates_early(&settings->optimizer)) return true;
+    return error_set(
+        error,
+        "--release-grads with --state %s keeps no gradient to add to; give --accumulate "
+        "1, or use --state host",
+        placement_names[settings->optimizer.variant.state]);
+}
+
+bool settings_check_optimizer(const Settings *settings, Error *error) {
+    return optimizer_check_settings(&settings->optimizer, error) && check_release(settings, error);
+}
+
 static bool check_schedule(const Schedule *schedule, Error *error) {
     if (schedule->kind == SCHEDULE_CONSTANT || schedule->min_lr <= schedule->lr) return true;
     return error_set(error, "--min-lr %g is above --lr %g, so the rate would rise; lower --min-lr",
@@ -182,6 +195,5 @@ bool settings_resolve(Settings *settings, const GptShape *loaded, int64_t tokeni
     resolve_run(settings);
     resolve_optimizer(settings);
     return check_shape(settings, tokenizer_vocab, error) && check_step_size(settings, error) &&
-           check_schedule(&settings->schedule, error) &&
-           optimizer_check_settings(&settings->optimizer, error);
+           check_schedule(&settings->schedule, error) && settings_check_optimizer(settings, error);
 }

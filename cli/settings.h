@@ -79,6 +79,7 @@ typedef struct {
     TextList freeze; // patterns
 
     int64_t batch, seq_len, accumulate, seed;
+    bool recompute;
     Schedule schedule; // holds --steps
 
     int preset; // in `presets`; the axes in `optimizer` have the last word
@@ -122,6 +123,9 @@ Settings settings_with_preset(const Settings *settings, int preset);
 
 // Whether the command describes a training run.
 bool settings_train(const Settings *settings);
+
+// Refuses an optimizer that has no meaning, alone or with the other flags.
+bool settings_check_optimizer(const Settings *settings, Error *error);
 
 // The largest --batch that the other settings allow.
 int64_t settings_most_rows(const Settings *settings);

@@ -16,6 +16,21 @@ Activations activations_create(const Gpt *gpt, Keep keep, int64_t rows, int64_t 
                          .layers = heap_allocate(gpt->shape.layers + 1, sizeof(LayerActivations))};
 }
 
+// Under --recompute, a layer's only buffer of its own is its input, [N, C]. That holds the cache of
+// N / 3 positions, while the stream moves to the gradient's buffer, which is idle.
+Activations activations_for_sampling(const Activations *activations, const Gpt *gpt) {
+    Activations view = *activations;
+    view.layers = heap_allocate(gpt->shape.layers + 1, sizeof(LayerActivations));
+    memcpy(view.layers, activations->layers, (gpt->shape.layers + 1) * sizeof(LayerActivations));
+    if (!view.recomputes) return view;
+    view.positions = smaller(view.positions, larger(view.rows * view.positions / 3, 1));
+    for (int64_t i = 0; i < gpt->shape.layers; i++) {
+        view.layers[i].qkv = view.layers[i].in;
+        view.layers[i].in = view.d.stream;
+    }
+    return view;
+}
+
 void activations_destroy(Activations *activations) {
     free(activations->layers);
 }
@@ -61,10 +76,11 @@ static LayerActivations take_layer(const Shelf *shelf, Keep keep) {
     return layer;
 }
 
-static void take_layers(LayerActivations *layers, const Shelf *shelf, Keep keep) {
+static void take_layers(LayerActivations *layers, const Shelf *shelf, Keep keep, bool recomputes) {
     layers[0] = take_layer(shelf, keep);
     for (int64_t i = 1; i < shelf->shape.layers; i++) {
-        layers[i] = keep == KEEP_EVERYTHING ? take_layer(shelf, keep) : layers[0];
+        layers[i] = keep == KEEP_EVERYTHING && !recomputes ? take_layer(shelf, keep) : layers[0];
+        if (recomputes) layers[i].in = take_rows(shelf, 1);
         if (keep == KEEP_KEYS) layers[i].qkv = take_rows(shelf, 3);
     }
     LayerActivations *final = &layers[shelf->shape.layers];
@@ -111,7 +127,9 @@ void activations_layout(Activations *activations, Arena *arena, const Gpt *gpt,
                    .shape = gpt->shape};
     activations->host = take_tokens(arena, SPACE_PINNED, activations->passes * shelf.tokens);
     activations->device = take_tokens(arena, SPACE_DEVICE, shelf.tokens);
-    take_layers(activations->layers, &shelf, activations->keep);
+    if (activations->recomputes)
+        shelf.tokens = larger(shelf.tokens, 3); // see activations_for_sampling
+    take_layers(activations->layers, &shelf, activations->keep, activations->recomputes);
     take_logits(activations, &shelf, device);
     if (activations->keep == KEEP_EVERYTHING) activations->d = take_gradients(&shelf);
 }

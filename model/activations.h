@@ -47,6 +47,7 @@ typedef struct {
     // The most that these buffers serve.
     int64_t rows, positions, passes;
     Keep keep;
+    bool recomputes; // in training, keep only each layer's input; set it before the layout
 
     // The host has every pass's tokens and losses, so it need not wait between the passes of a
     // step.
@@ -62,6 +63,9 @@ typedef struct {
 
 Activations activations_create(const Gpt *gpt, Keep keep, int64_t rows, int64_t positions,
                                int64_t passes);
+// The same memory arranged for sampling one row, with a KV cache, between the steps of a run. It
+// may serve fewer positions. Destroy it like any other.
+Activations activations_for_sampling(const Activations *activations, const Gpt *gpt);
 void activations_destroy(Activations *activations);
 void activations_layout(Activations *activations, Arena *arena, const Gpt *gpt,
                         DeviceTraits device);

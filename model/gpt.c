@@ -20,6 +20,10 @@ static void add_tensor(Gpt *gpt, const char *module, const char *role, int64_t r
                        int64_t columns) {
     Tensor *tensor = &gpt->tensors[gpt->tensor_count++];
     *tensor = (Tensor){.rank = rows > 0 ? 2 : 1, .rows = larger(rows, 1), .columns = columns};
+    int number =
+        (int)(tensor - gpt->tensors); // the embeddings are group 0, and each layer has its own
+    if (number >= FIRST_LAYER_TENSOR)
+        tensor->group = 1 + (number - FIRST_LAYER_TENSOR) / LAYER_TENSOR_COUNT;
     snprintf(tensor->name, sizeof tensor->name, "%s.%s", module, role);
 }
 

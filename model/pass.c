@@ -41,10 +41,15 @@ static Gradient token_table_gradient(const Pass *pass, int64_t use) {
     return gradient_addition(pass, TOKEN_TABLE, pass->number * (logit_chunk_count(pass) + 1) + use);
 }
 
-static void finish_gradients(const Pass *pass, int first, int count) {
-    const Training *training = pass->training;
-    if (pass->number == training->passes - 1)
-        training->sink.finished(training->sink.context, first, count);
+static void begin_gradients(const Pass *pass, int first, int count) {
+    const GradientSink *sink = &pass->training->sink;
+    sink->begin(sink->context, first, count, pass->number > 0);
+}
+
+static void end_gradients(const Pass *pass, int first, int count) {
+    const GradientSink *sink = &pass->training->sink;
+    if (pass->number == pass->training->passes - 1) sink->finished(sink->context, first, count);
+    sink->end(sink->context, first, count);
 }
 
 // ---- Dropout. A mask is never stored: the backward pass draws it again from the same key.
@@ -196,10 +201,10 @@ static AttentionInput attention_input(const Pass *pass, int64_t layer) {
                             .first_row = first_row_in_step(pass)};
 }
 
-static void layer_forward(const Pass *pass, int64_t layer) {
+// Everything that the backward pass reads, which is all but the layer's output.
+static void layer_compute_insides(const Pass *pass, int64_t layer) {
     const Backend *backend = pass->backend;
     const LayerActivations *x = &pass->activations->layers[layer];
-    Array out = pass->activations->layers[layer + 1].in;
     int first = layer_tensor(layer, 0);
 
     norm_forward(pass, x->norm_1, x->in, first + LAYER_NORM_1);
@@ -217,7 +222,12 @@ static void layer_forward(const Pass *pass, int64_t layer) {
     up.epilogue = EPILOGUE_GELU;
     up.gelu_in = pass->training ? x->gelu_in : ABSENT;
     backend->matmul(&up);
-    branch_forward(pass, out, x->middle, x->hidden, first + LAYER_MLP_DOWN);
+}
+
+static void layer_forward(const Pass *pass, int64_t layer) {
+    const LayerActivations *x = &pass->activations->layers[layer];
+    layer_compute_insides(pass, layer);
+    branch_forward(pass, x[1].in, x->middle, x->hidden, layer_tensor(layer, LAYER_MLP_DOWN));
 }
 
 // The same steps in reverse. d.stream enters as the gradient of the layer's output, and leaves as
@@ -227,6 +237,11 @@ static void layer_backward(const Pass *pass, int64_t layer) {
     const ActivationGradients *d = &pass->activations->d;
     int first = layer_tensor(layer, 0);
 
+    // Under --recompute the layers share their buffers, which hold the last one's when it returns.
+    if (pass->activations->recomputes && layer + 1 < pass->gpt->shape.layers)
+        layer_compute_insides(pass, layer);
+
+    begin_gradients(pass, first, LAYER_TENSOR_COUNT);
     branch_backward(pass, d->wide, x->hidden, x->gelu_in, first + LAYER_MLP_DOWN);
     linear_backward(pass, d->normed, d->wide, x->norm_2.out, ABSENT, first + LAYER_MLP_UP);
     norm_backward(pass, x->norm_2, x->middle, first + LAYER_NORM_2);
@@ -240,7 +255,7 @@ static void layer_backward(const Pass *pass, int64_t layer) {
                                                            .in = attention_input(pass, layer)});
     linear_backward(pass, d->normed, d->wide, x->norm_1.out, ABSENT, first + LAYER_QKV);
     norm_backward(pass, x->norm_1, x->in, first + LAYER_NORM_1);
-    finish_gradients(pass, first, LAYER_TENSOR_COUNT);
+    end_gradients(pass, first, LAYER_TENSOR_COUNT);
 }
 
 // ---- The output layer: logits [tokens, V] = the final norm's rows, from `first` on, times wte^T
@@ -306,6 +321,7 @@ void pass_loss(const Pass *pass) {
     int64_t count = token_count(pass);
     pass->backend->copy(x->device.targets, host.targets, count * (int64_t)sizeof(int32_t),
                         STREAM_COMPUTE);
+    if (pass->training) begin_gradients(pass, TOKEN_TABLE, FIRST_LAYER_TENSOR);
     for (int64_t first = 0; first < count; first += x->logit_tokens) {
         int64_t tokens = smaller(x->logit_tokens, count - first);
         logits_forward(pass, first, tokens);
@@ -327,8 +343,9 @@ void pass_backward(const Pass *pass) {
     const Activations *x = pass->activations;
     GptShape shape = pass->gpt->shape;
     const LayerActivations *final = &x->layers[shape.layers];
+    begin_gradients(pass, final_norm_tensor(shape), 2);
     norm_backward(pass, final->norm_1, final->in, final_norm_tensor(shape));
-    finish_gradients(pass, final_norm_tensor(shape), 2);
+    end_gradients(pass, final_norm_tensor(shape), 2);
     for (int64_t layer = shape.layers - 1; layer >= 0; layer--) layer_backward(pass, layer);
     if (has_dropout(pass)) dropout(pass, x->d.stream, x->d.stream, ABSENT, TOKEN_TABLE);
     pass->backend->embed_backward(
@@ -340,7 +357,7 @@ void pass_backward(const Pass *pass) {
                          .positions = pass->positions,
                          .width = shape.width,
                          .context = shape.context});
-    finish_gradients(pass, TOKEN_TABLE, FIRST_LAYER_TENSOR);
+    end_gradients(pass, TOKEN_TABLE, FIRST_LAYER_TENSOR);
 }
 
 void pass_last_logits(const Pass *pass) {

@@ -77,17 +77,21 @@ int32_t sampler_pick(Candidate *candidates, const SamplerSettings *settings, dou
 // A full window slides. Every token then has a new position, so the cache is of no more use.
 static void append(Sampler *sampler, int32_t token) {
     if (sampler->length == sampler->pass.activations->positions) {
-        sampler->length--;
-        memmove(sampler->window, sampler->window + 1, sampler->length * sizeof(int32_t));
+        int64_t dropped = sampler->settings.is_hasty ? divide_up(sampler->length, 2) : 1;
+        sampler->length -= dropped;
+        memmove(sampler->window, sampler->window + dropped, sampler->length * sizeof(int32_t));
         sampler->pass.cached = 0;
     }
     sampler->window[sampler->length++] = token;
 }
 
-Sampler sampler_create(const Gpt *gpt, const Backend *backend, const Activations *activations,
+Sampler sampler_create(const Gpt *gpt, const Backend *backend, const Activations *memory,
                        SamplerSettings settings, const int32_t *prompt, int64_t prompt_length) {
+    Activations *activations = heap_allocate(1, sizeof *activations);
+    *activations = activations_for_sampling(memory, gpt);
     Sampler sampler = {
         .settings = settings,
+        .activations = activations,
         .pass = {.gpt = gpt, .backend = backend, .activations = activations, .rows = 1},
         .window = heap_allocate(activations->positions, sizeof(int32_t)),
         .candidates = heap_allocate(settings.vocab, sizeof(Candidate))};
@@ -97,6 +101,8 @@ Sampler sampler_create(const Gpt *gpt, const Backend *backend, const Activations
 }
 
 void sampler_destroy(Sampler *sampler) {
+    activations_destroy(sampler->activations);
+    free(sampler->activations);
     free(sampler->window);
     free(sampler->candidates);
 }

@@ -8,6 +8,8 @@ typedef struct {
     int64_t top_k;      // keep this many of the likeliest tokens; 0 keeps all
     double top_p;       // of those, keep the fewest whose probability adds up to this
     int64_t vocab;      // draw only ids below this: a model may have more than its tokenizer
+    bool is_hasty;      // a full window drops half its tokens, not one, so that the cache is seldom
+                        // rebuilt
     RandomKey key;
 } SamplerSettings;
 
@@ -18,13 +20,14 @@ typedef struct {
 
 typedef struct {
     SamplerSettings settings;
+    Activations *activations;
     Pass pass;
     int32_t *window; // the last tokens, as many as the activations have positions
     int64_t length, drawn;
     Candidate *candidates; // [settings.vocab]
 } Sampler;
 
-// The activations must keep their keys. The prompt has at least one token.
+// The activations are those of sampling or of training. The prompt has at least one token.
 Sampler sampler_create(const Gpt *gpt, const Backend *backend, const Activations *activations,
                        SamplerSettings settings, const int32_t *prompt, int64_t prompt_length);
 void sampler_destroy(Sampler *sampler);

@@ -62,7 +62,6 @@ static void add_piece(Batches *list, const TensorPlan *plan, int64_t first, int6
 
 static void add_tensor(Batches *list, const TensorPlan *plan, int64_t limit) {
     int64_t size = tensor_size(plan->tensor);
-    if (list->count == 0) open_batch(list);
     for (int64_t first = 0; first < size;) {
         const Batch *batch = &list->batches[list->count - 1];
         int64_t count =
@@ -90,8 +89,15 @@ Batches batches_cut(const OptimizerSettings *settings, Placement placement, cons
     int64_t limit = total > 0 ? placement_route(placement)->batch_bytes(settings, total) : 0;
 
     Batches list = {0};
-    for (int i = 0; i < plan_count; i++)
-        if (belongs(&plans[i], placement)) add_tensor(&list, &plans[i], limit);
+    int last_group = 0;
+    for (const TensorPlan *plan = plans; plan < plans + plan_count; plan++) {
+        if (!belongs(plan, placement)) continue;
+        if (list.count == 0 ||
+            (optimizer_updates_early(settings) && plan->tensor->group != last_group))
+            open_batch(&list);
+        last_group = plan->tensor->group;
+        add_tensor(&list, plan, limit);
+    }
     return list;
 }
 

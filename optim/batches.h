@@ -28,7 +28,8 @@ typedef struct {
     int64_t largest_bytes; // that travel
 } Batches;
 
-// A batch exceeds the route's limit only if it is a single plan_chunk_unit that does.
+// A batch exceeds the route's limit only if it is a single plan_chunk_unit that does. If groups
+// are updated early, no batch spans two.
 Batches batches_cut(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
                     int plan_count);
 void batches_free(Batches *batches);

@@ -10,14 +10,24 @@
 
 #include "core/heap.h"
 #include "optim/presets.h"
+#include "optim/release.h"
 #include "optim/ring.h"
 #include "optim/snapshot.h"
+
+// Around one group's early update.
+typedef struct {
+    Event *began, *ended;
+} Stopwatch;
 
 struct Optimizer {
     OptimizerSettings settings;
     int count;
     TensorPlan *plans;           // [count]
     Ring rings[PLACEMENT_COUNT]; // the device's first, so that it works while the CPU does
+    Release release;
+    UpdateRule expected; // of the step whose backward pass is running
+    Stopwatch *early;    // [early_groups]
+    int early_groups;    // 0 unless updates are early
     int64_t updates;
     LossScale loss_scale;
 
@@ -38,6 +48,9 @@ Optimizer *optimizer_create(const OptimizerSettings *settings, const Tensor *ten
     optimizer->plans = plan_tensors(settings, tensors, count);
     for (Placement placement = 0; placement < PLACEMENT_COUNT; placement++)
         optimizer->rings[placement] = ring_create(settings, placement, optimizer->plans, count);
+    optimizer->release = release_create(optimizer->plans, count);
+    if (optimizer_updates_early(settings)) optimizer->early_groups = tensors[count - 1].group + 1;
+    optimizer->early = heap_allocate(optimizer->early_groups, sizeof(Stopwatch));
     return optimizer;
 }
 
@@ -47,6 +60,7 @@ static int64_t sums_bytes(const Optimizer *optimizer) {
 
 void optimizer_layout(Optimizer *optimizer, Arena *arena) {
     for (int i = 0; i < optimizer->count; i++) plan_layout(&optimizer->plans[i], arena);
+    release_layout(&optimizer->release, arena);
     for (int i = 0; i < PLACEMENT_COUNT; i++) ring_layout(&optimizer->rings[i], arena);
     optimizer->sums = arena_take(arena, SPACE_DEVICE, USE_STAGING, sums_bytes(optimizer));
     optimizer->clip = arena_take(arena, SPACE_DEVICE, USE_STAGING, sizeof(Clip));
@@ -74,6 +88,9 @@ void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend 
     optimizer->began = device->event_create();
     optimizer->clipped = device->event_create();
     optimizer->ended = device->event_create();
+    for (int i = 0; i < optimizer->early_groups; i++)
+        optimizer->early[i] = (Stopwatch){device->event_create(), device->event_create()};
+    release_start(&optimizer->release, device);
     for (int i = 0; i < PLACEMENT_COUNT; i++)
         ring_start(&optimizer->rings[i], optimizer->plans, optimizer->settings.disk_folder, device,
                    host);
@@ -91,45 +108,19 @@ void optimizer_destroy(Optimizer *optimizer) {
         optimizer->device->event_destroy(optimizer->began);
         optimizer->device->event_destroy(optimizer->clipped);
         optimizer->device->event_destroy(optimizer->ended);
+        for (int i = 0; i < optimizer->early_groups; i++) {
+            optimizer->device->event_destroy(optimizer->early[i].began);
+            optimizer->device->event_destroy(optimizer->early[i].ended);
+        }
     }
+    free(optimizer->early);
+    release_destroy(&optimizer->release);
     for (int i = 0; i < PLACEMENT_COUNT; i++) ring_destroy(&optimizer->rings[i]);
     snapshot_destroy(optimizer->weights);
     snapshot_destroy(optimizer->state);
     free(optimizer->plans);
     free(optimizer);
 }
-
-// ---- Gradients ----
-
-static Array gradient_buffer(void *context, int tensor) {
-    const TensorPlan *plan = &((Optimizer *)context)->plans[tensor];
-    return (Array){plan->homes[ARRAY_GRADIENT].data, plan->gradient_format};
-}
-
-// Summing now, and not in the step, finds the gradient still in the cache.
-static void gradients_finished(void *context, int first, int count) {
-    Optimizer *optimizer = context;
-    for (int i = first; i < first + count; i++) {
-        const Tensor *tensor = optimizer->plans[i].tensor;
-        if (tensor->frozen) continue;
-        optimizer->device->adamw->sum_squares(&optimizer->sums[i], gradient_buffer(optimizer, i),
-                                              tensor_size(tensor), 1 / optimizer->loss_scale.value);
-    }
-}
-
-GradientSink optimizer_gradient_sink(Optimizer *optimizer) {
-    return (GradientSink){gradient_buffer, gradients_finished, optimizer};
-}
-
-LossScale optimizer_loss_scale(const Optimizer *optimizer) {
-    return optimizer->loss_scale;
-}
-
-void optimizer_restore_loss_scale(Optimizer *optimizer, LossScale scale) {
-    if (loss_scale_is_needed(optimizer->settings.variant)) optimizer->loss_scale = scale;
-}
-
-// ---- The step ----
 
 static UpdateRule update_rule(const Optimizer *optimizer, int64_t step, double lr) {
     const RuleSettings *rule = &optimizer->settings.rule;
@@ -155,6 +146,62 @@ static UpdateRule update_rule(const Optimizer *optimizer, int64_t step, double l
     };
 }
 
+void optimizer_expect_step(Optimizer *optimizer, int64_t step, double lr) {
+    optimizer->expected = update_rule(optimizer, step, lr);
+}
+
+// ---- Gradients ----
+
+static Array gradient_buffer(void *context, int tensor) {
+    const TensorPlan *plan = &((Optimizer *)context)->plans[tensor];
+    return (Array){plan->gradient, plan->gradient_format};
+}
+
+// The group's own norm stands in for the global one, so that no NaN reaches the state.
+static void update_early(Optimizer *optimizer, int first, int count) {
+    const Backend *device = optimizer->device;
+    int group = optimizer->plans[first].tensor->group;
+    device->record(optimizer->early[group].began, STREAM_COMPUTE);
+    device->adamw->clip(optimizer->clip, optimizer->sums + first, count, 0);
+    for (int i = 0; i < PLACEMENT_COUNT; i++)
+        ring_update(&optimizer->rings[i], &optimizer->expected, group);
+    device->record(optimizer->early[group].ended, STREAM_COMPUTE);
+}
+
+// Summing now, and not in the step, finds the gradient still in the cache.
+static void gradients_finished(void *context, int first, int count) {
+    Optimizer *optimizer = context;
+    for (int i = first; i < first + count; i++) {
+        const Tensor *tensor = optimizer->plans[i].tensor;
+        if (tensor->frozen) continue;
+        optimizer->device->adamw->sum_squares(&optimizer->sums[i], gradient_buffer(optimizer, i),
+                                              tensor_size(tensor), 1 / optimizer->loss_scale.value);
+    }
+    if (optimizer->early_groups > 0) update_early(optimizer, first, count);
+}
+
+static void begin_group(void *context, int first, int count, bool adds) {
+    release_begin_group(&((Optimizer *)context)->release, first, count, adds);
+}
+
+static void end_group(void *context, int first, int count) {
+    release_end_group(&((Optimizer *)context)->release, first, count);
+}
+
+GradientSink optimizer_gradient_sink(Optimizer *optimizer) {
+    return (GradientSink){begin_group, gradient_buffer, gradients_finished, end_group, optimizer};
+}
+
+LossScale optimizer_loss_scale(const Optimizer *optimizer) {
+    return optimizer->loss_scale;
+}
+
+void optimizer_restore_loss_scale(Optimizer *optimizer, LossScale scale) {
+    if (loss_scale_is_needed(optimizer->settings.variant)) optimizer->loss_scale = scale;
+}
+
+// ---- The step ----
+
 static void update_placement(Optimizer *optimizer, Ring *ring, UpdateRule rule) {
     if (ring->batches.count == 0) return;
     if (ring->route->cpu_updates) {
@@ -163,7 +210,7 @@ static void update_placement(Optimizer *optimizer, Ring *ring, UpdateRule rule) 
         if (!isfinite(optimizer->host_clip->norm)) return; // there will be no weights to upload
         rule.clip = optimizer->host_clip;
     }
-    ring_update(ring, &rule);
+    ring_update(ring, &rule, ALL_GROUPS);
 }
 
 StepOutcome optimizer_step(Optimizer *optimizer, int64_t step, double lr) {
@@ -175,7 +222,7 @@ StepOutcome optimizer_step(Optimizer *optimizer, int64_t step, double lr) {
     device->record(optimizer->clipped, STREAM_COMPUTE);
 
     UpdateRule rule = update_rule(optimizer, step, lr);
-    for (int i = 0; i < PLACEMENT_COUNT; i++)
+    for (int i = 0; i < PLACEMENT_COUNT && optimizer->early_groups == 0; i++)
         update_placement(optimizer, &optimizer->rings[i], rule);
     device->record(optimizer->ended, STREAM_COMPUTE);
     device->synchronize();
@@ -183,6 +230,10 @@ StepOutcome optimizer_step(Optimizer *optimizer, int64_t step, double lr) {
     StepOutcome outcome = {.norm = optimizer->host_clip->norm,
                            .skipped = !isfinite(optimizer->host_clip->norm),
                            .milliseconds = device->elapsed_ms(optimizer->began, optimizer->ended)};
+    for (int i = 0; i < optimizer->early_groups; i++)
+        outcome.milliseconds +=
+            device->elapsed_ms(optimizer->early[i].began, optimizer->early[i].ended);
+    outcome.ruined = outcome.skipped && optimizer->early_groups > 0;
     outcome.rescaled = outcome.skipped && optimizer->loss_scale.value > 1;
     if (loss_scale_is_needed(optimizer->settings.variant))
         optimizer->loss_scale = loss_scale_next(optimizer->loss_scale, outcome.skipped);

@@ -33,6 +33,9 @@ void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend 
 
 GradientSink optimizer_gradient_sink(Optimizer *optimizer);
 
+// Before the backward pass: what optimizer_step will be told. Only early updates need it.
+void optimizer_expect_step(Optimizer *optimizer, int64_t step, double lr);
+
 // What the backward pass must multiply the loss by. The step divides it out.
 LossScale optimizer_loss_scale(const Optimizer *optimizer);
 
@@ -42,6 +45,7 @@ void optimizer_restore_loss_scale(Optimizer *optimizer, LossScale scale);
 typedef struct {
     float norm;          // of the gradient, before clipping
     bool skipped;        // the norm was not finite, and nothing has changed
+    bool ruined;         // but under early updates, some layers have changed and others not
     bool rescaled;       // the loss scale was lowered in answer, so the skip is no fault
     double milliseconds; // the update with its transfers
 } StepOutcome;

@@ -48,7 +48,10 @@ static TensorPlan plan_tensor(const OptimizerSettings *settings, const Tensor *t
     for (int array = 0; array < STATE_ARRAY_COUNT; array++)
         plan.homes[array].space = choose_space(settings, placement, array);
     if (plan.weights_are_master) plan.homes[STATE_MASTER].space = SPACE_DEVICE;
-    plan.homes[ARRAY_GRADIENT].space = SPACE_DEVICE;
+    plan.gradient_is_released = settings->release_grads && tensor->group > 0 && !tensor->frozen &&
+                                (route->cpu_updates || optimizer_updates_early(settings));
+    bool waits_in_ram = plan.gradient_is_released && route->cpu_updates;
+    plan.homes[ARRAY_GRADIENT].space = waits_in_ram ? SPACE_PINNED : SPACE_DEVICE;
     plan.homes[ARRAY_WEIGHTS].space = SPACE_DEVICE;
     return plan;
 }
@@ -143,11 +146,14 @@ void plan_layout(TensorPlan *plan, Arena *arena) {
     for (int array = 0; array < ARRAY_COUNT; array++) {
         if (plan_file_bytes(plan, array, 1) > 0) continue;
         Home *home = &plan->homes[array];
+        if (array == ARRAY_GRADIENT && plan->gradient_is_released && home->space == SPACE_DEVICE)
+            continue; // it lives in its slot
         int64_t bytes = plan_array_bytes(plan, array, tensor_size(tensor));
         home->data = array == weights
                          ? tensor->weights.data
                          : arena_take(arena, home->space, plan_array_use(array), bytes);
     }
+    plan->gradient = plan->homes[ARRAY_GRADIENT].data;
     if (!plan_has_margins(plan)) return;
     plan->row = take_margin(arena, plan, tensor->rows);
     plan->column = take_margin(arena, plan, tensor->columns);

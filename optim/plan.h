@@ -35,6 +35,8 @@ typedef struct {
     Format weights_format, gradient_format;
     bool weights_are_master; // so of a frozen tensor too, which has no other array
     Home homes[ARRAY_COUNT];
+    char *gradient; // where the backward pass writes: its home, or a slot of optim/release.h
+    bool gradient_is_released;
     // With the updater, if the second moment has Margins. A step reads the first pair and makes the
     // second, and they change places only if the step is applied.
     Home row, column, next_row, next_column, row_mean;

@@ -1,5 +1,7 @@
 #include "optim/presets.h"
 
+#include "optim/loss_scale.h"
+
 // clang-format off
 const Preset presets[PRESET_COUNT] = {
     // precision   gradients    master        first moment   second moment      state
@@ -111,5 +113,14 @@ bool optimizer_check_settings(const OptimizerSettings *settings, Error *error) {
                          "--amsgrad keeps each element's largest second moment, which --moment2 %s "
                          "cannot hold; use --moment2 fp32 or bf16",
                          moment2);
+    if (optimizer_updates_early(settings) &&
+        (settings->rule.clip > 0 || loss_scale_is_needed(*variant)))
+        return error_set(
+            error,
+            "--release-grads with --state %s updates each layer before the whole gradient is "
+            "known, so it cannot %s, or use --state host",
+            placement_names[variant->state],
+            settings->rule.clip > 0 ? "clip; give --clip 0"
+                                    : "skip a step that overflows fp16; give bf16");
     return true;
 }

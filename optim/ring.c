@@ -9,6 +9,7 @@
 
 // One trip of the batches around the ring.
 typedef struct {
+    int first, end;         // of the batches
     unsigned reads, writes; // a BIT for each array
     bool margins_only;      // leave out the tensors that have none
     void (*work)(const Ring *ring, const UpdateRule *rule, const Batch *batch, const Slot *slot);
@@ -185,12 +186,11 @@ static void store(Ring *ring, const Pass *pass, int batch) {
 }
 
 static void run_pass(Ring *ring, const Pass *pass, const UpdateRule *rule) {
-    int count = ring->batches.count;
     bool travels = ring->slot_count > 0;
-    if (travels) fetch(ring, pass, 0);
-    for (int batch = 0; batch < count; batch++) {
+    if (travels) fetch(ring, pass, pass->first);
+    for (int batch = pass->first; batch < pass->end; batch++) {
         const Slot *slot = slot_of(ring, batch);
-        if (travels && batch + 1 < count) fetch(ring, pass, batch + 1);
+        if (travels && batch + 1 < pass->end) fetch(ring, pass, batch + 1);
         if (travels) ring->route->await_fetch(ring->device, slot);
         if (ring->disk.file) disk_file_wait(ring->disk.file, DISK_READ, slot->read);
         pass->work(ring, rule, &ring->batches.batches[batch], slot);
@@ -198,20 +198,36 @@ static void run_pass(Ring *ring, const Pass *pass, const UpdateRule *rule) {
     }
 }
 
-void ring_update(Ring *ring, const UpdateRule *rule) {
+static bool is_in_group(const Ring *ring, int batch, int group) {
+    const Piece *piece = &ring->batches.pieces[ring->batches.batches[batch].first_piece];
+    return group == ALL_GROUPS || piece->plan->tensor->group == group;
+}
+
+void ring_update(Ring *ring, const UpdateRule *rule, int group) {
+    int first = 0;
+    while (first < ring->batches.count && !is_in_group(ring, first, group)) first++;
+    int end = first;
+    while (end < ring->batches.count && is_in_group(ring, end, group)) end++;
+    if (first == end) return;
+
     // Margins span a tensor, so they take a trip of their own before any element can be updated.
     if (ring->gathers) {
-        Pass pass = {
-            .reads = BIT(ARRAY_GRADIENT) | BIT(STATE_V), .margins_only = true, .work = gather};
+        Pass pass = {.first = first,
+                     .end = end,
+                     .reads = BIT(ARRAY_GRADIENT) | BIT(STATE_V),
+                     .margins_only = true,
+                     .work = gather};
         if (rule->l2) pass.reads |= BIT(STATE_MASTER) | BIT(STATE_RESIDUAL);
         run_pass(ring, &pass, rule);
     }
-    Pass pass = {.reads = ALL_STATE | BIT(ARRAY_GRADIENT),
+    Pass pass = {.first = first,
+                 .end = end,
+                 .reads = ALL_STATE | BIT(ARRAY_GRADIENT),
                  .writes = ALL_STATE | BIT(ARRAY_WEIGHTS),
                  .work = update};
     run_pass(ring, &pass, rule);
     if (ring->slot_count == 0) return;
-    const Slot *last = slot_of(ring, ring->batches.count - 1);
+    const Slot *last = slot_of(ring, end - 1);
     ring->device->stream_wait(STREAM_COMPUTE, last->stored);
     if (ring->disk.file) disk_file_wait(ring->disk.file, DISK_WRITE, last->written);
 }

@@ -7,7 +7,7 @@
 
 #include "optim/disk.h"
 
-enum { RING_SLOTS = 3 };
+enum { RING_SLOTS = 3, ALL_GROUPS = -1 };
 
 typedef struct {
     const Route *route;
@@ -29,7 +29,7 @@ void ring_start(Ring *ring, TensorPlan *plans, const char *disk_folder, const Ba
                 const Backend *host);
 void ring_destroy(Ring *ring);
 
-// Queues the update of all its tensors. Later work on the compute stream follows the last store.
-// The next call's fetches do not, so the host must wait for the device between two calls. A file
-// has been written by the time this returns.
-void ring_update(Ring *ring, const UpdateRule *rule);
+// Queues the update of its tensors in a group. Later work on the compute stream follows the last
+// store. The next call's fetches do not, so the host must wait for the device between two updates
+// of one tensor. A file has been written by the time this returns.
+void ring_update(Ring *ring, const UpdateRule *rule, int group);

@@ -61,6 +61,7 @@ typedef struct {
     Variant variant;
     RuleSettings rule;
     uint64_t seed;
+    bool release_grads;
     Rounding rounding;
     int64_t quantize_above;  // a tensor of at most this many elements is not quantized
     int64_t swap_batches;    // the least number of batches in which state is swapped
@@ -71,3 +72,9 @@ typedef struct {
     const char *disk_folder; // for that file; it exists by the time the optimizer starts
     int64_t batch_bytes;     // the most that one staged batch may hold
 } OptimizerSettings;
+
+// Whether each layer is updated during the backward pass, as soon as its gradient is made.
+static inline bool optimizer_updates_early(const OptimizerSettings *settings) {
+    Placement state = settings->variant.state;
+    return settings->release_grads && (state == PLACEMENT_DEVICE || state == PLACEMENT_SWAP);
+}

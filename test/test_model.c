@@ -14,7 +14,8 @@ typedef struct {
     Activations activations;
     Arena arena;
     Array gradients[TENSORS];
-    int times_finished[TENSORS];
+    int times_finished[TENSORS], times_ended[TENSORS];
+    bool is_begun[TENSORS];
     double *weights[TENSORS];
     int32_t text[ROWS][POSITIONS + 1];
 } Fixture;
@@ -72,8 +73,26 @@ static void fixture_close(Fixture *f) {
     gpt_destroy(&f->gpt);
 }
 
+static void begin_group(void *context, int first, int count, bool adds) {
+    Fixture *f = context;
+    for (int i = first; i < first + count; i++) {
+        CHECK(!f->is_begun[i] && f->gpt.tensors[i].group == f->gpt.tensors[first].group);
+        CHECK_EQUAL(adds, f->times_ended[i] > 0);
+        f->is_begun[i] = true;
+    }
+}
+
+static void end_group(void *context, int first, int count) {
+    Fixture *f = context;
+    for (int i = first; i < first + count; i++) {
+        f->is_begun[i] = false;
+        f->times_ended[i]++;
+    }
+}
+
 static Array gradient_buffer(void *context, int tensor) {
     Fixture *f = context;
+    CHECK(f->is_begun[tensor]);
     CHECK_THAT(f->times_finished[tensor] == 0, "tensor %d is written after it was final", tensor);
     return f->gpt.tensors[tensor].frozen ? (Array){0} : f->gradients[tensor];
 }
@@ -90,13 +109,14 @@ static double run_passes(Fixture *f, float dropout) {
                          .passes = f->activations.passes,
                          .dropout = dropout,
                          .gradient_scale = 1,
-                         .sink = {gradient_buffer, gradients_finished, f}};
+                         .sink = {begin_group, gradient_buffer, gradients_finished, end_group, f}};
     Pass pass = {.gpt = &f->gpt,
                  .backend = f->backend,
                  .activations = &f->activations,
                  .rows = f->activations.rows,
                  .positions = POSITIONS,
                  .training = f->activations.keep == KEEP_EVERYTHING ? &training : NULL};
+    memset(f->times_ended, 0, sizeof f->times_ended);
     memset(f->times_finished, 0, sizeof f->times_finished);
     for (int i = 0; i < TOKENS; i++) {
         f->activations.host.inputs[i] = f->text[i / POSITIONS][i % POSITIONS];

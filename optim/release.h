@@ -1,0 +1,33 @@
+// --release-grads: the device keeps the gradients of only a layer or two. Each group of tensors
+// takes its turn in a slot, and its gradient is gone before the slot's next group needs it:
+//
+//   device, swap   it is used up: the group is updated there and then (Lv et al., "Full Parameter
+//                  Fine-tuning for Large Language Models with Limited Resources", 2023). No global
+//                  norm is known yet, so there is no clipping, and no step can be skipped
+//   host, disk     it goes down to RAM, where the CPU will want it anyway, while the backward pass
+//                  fills the other slot. A later pass of the step brings it back up to add to it
+#pragma once
+
+#include "optim/plan.h"
+
+enum { RELEASE_MOST_SLOTS = 2 };
+
+typedef struct {
+    TensorPlan *plans;
+    int plan_count;
+    int slot_count; // 0 if no gradient is released
+    const Backend *device;
+    Event *emptied[RELEASE_MOST_SLOTS]; // the slot's last gradient has reached RAM
+    Event *filled, *made;
+} Release;
+
+Release release_create(TensorPlan *plans, int count);
+
+// After plan_layout: takes the slots, and gives each released gradient its place in one.
+void release_layout(Release *release, Arena *arena);
+void release_start(Release *release, const Backend *device);
+void release_destroy(Release *release);
+
+// Around the backward pass's work on one group. With `adds`, it adds to an earlier pass's gradient.
+void release_begin_group(const Release *release, int first, int count, bool adds);
+void release_end_group(const Release *release, int first, int count);
