@@ -105,7 +105,7 @@ TEST(images_mistakes_are_refused) {
         {"eval run --data a.txt", "a.txt"},
         {"eval writer --data flags", "flags"},
         {"sample run --out grid.jpg", "--out FILE.png"},
-        {"sample run --out absent/grid.png", "absent/grid.png"},
+        {"sample run --out a.txt/grid.png", "a.txt"},
         {"sample colourless --out grid.png", "palette.json"},
     };
     for (int i = 0; i < LENGTH(refused); i++) {

@@ -94,27 +94,43 @@ QUICK_TEST(limits_on_ram_refuse_only_what_cannot_fit) {
 }
 
 // The advice must be good under the same limit, through a save.
+// The KiB that the program needs just to start, which a build with CUDA multiplies.
+static int least_ulimit(char flag) {
+    int kib = 2048;
+    while (test_shell("ulimit -%c %d; $TRAIN --version", flag, kib).status != 0) {
+        kib += 2048;
+        CHECK(kib < GIB / KIB);
+    }
+    return kib;
+}
+
 TEST(limits_of_ulimit_on_memory_are_named_with_flags_that_fit) {
     for (const char *flag = "vd"; *flag; flag++) {
         const char *train = "$TRAIN " WIDE_MODEL "--steps 1 --out run";
-        Outcome refused = test_shell("rm -rf run; ulimit -%c 70000; %s", *flag, train);
+        int limit = least_ulimit(*flag) + 60 * 1024;
+        Outcome refused = test_shell("rm -rf run; ulimit -%c %d; %s", *flag, limit, train);
         CHECK_EQUAL(refused.status, 1);
-        CHECK_CONTAINS(refused.err, *flag == 'v' ? "ulimit -v (68.4 MiB)" : "ulimit -d (68.4 MiB)");
+        char named[64];
+        snprintf(named, sizeof named, "ulimit -%c (%d", *flag, limit / 1024);
+        CHECK_CONTAINS(refused.err, named);
         CHECK(!file_exists("run"));
         const char *advice = strstr(refused.err, "--optimizer");
-        CHECK(advice && strstr(advice, " would fit"));
-        Outcome advised = test_shell("ulimit -%c 70000; %s %.*s", *flag, train,
+        CHECK_THAT(advice && strstr(advice, " would fit"), "%s", refused.err);
+        Outcome advised = test_shell("ulimit -%c %d; %s %.*s", *flag, limit, train,
                                      (int)(strstr(advice, " would fit") - advice), advice);
         CHECK_THAT(advised.status == 0, "%s", advised.err);
     }
-    CHECK_CONTAINS(test_shell("ulimit -v 30000; $TRAIN sample run --device cpu --threads 1").err,
-                   "ulimit -v");
+    int tight = least_ulimit('v') + 22 * 1024;
     CHECK_CONTAINS(
-        test_shell("ulimit -v 30000; $TRAIN eval run --data $ROOT/train.c --device cpu --threads 1")
+        test_shell("ulimit -v %d; $TRAIN sample run --device cpu --threads 1", tight).err,
+        "ulimit -v");
+    CHECK_CONTAINS(
+        test_shell("ulimit -v %d; $TRAIN eval run --data $ROOT/train.c --device cpu --threads 1",
+                   tight)
             .err,
         "ulimit -v");
 #ifdef _OPENMP
-    CHECK_CONTAINS(test_shell("ulimit -s 8192; ulimit -v 70000; $TRAIN --threads 16").err,
+    CHECK_CONTAINS(test_shell("ulimit -s 8192; ulimit -v %d; $TRAIN --threads 16", tight).err,
                    "cannot start 16 threads");
 #endif
 }
