@@ -10,7 +10,7 @@
 # make test-oracle       training, checkpoints, eval and sample against PyTorch and transformers
 # make test-gpt2         the real GPT-2 against transformers; DATA=tinyshakespeare.txt is its text
 # make test-full         `make test` and the long sweeps; DATA=tinyshakespeare.txt adds real training
-# make bench             whole steps beside PyTorch; BENCH="--rounds 9 --cases tiny" passes options
+# make bench             speed and memory against their targets; BENCH="steps --cases tiny" picks
 # make bench-operations  each operation alone
 #
 # test/emulator/emulator.mk and test/gpu/gpu.mk have the checks of the CUDA back end.
@@ -173,8 +173,16 @@ test-full: test-recovery-full $(PROGRAM) $(BUILD)/run-tests
 
 # ---- Benchmarks ----
 
-bench: $(PROGRAM) oracle-env
-	$(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m bench.steps $(BENCH)
+LIMITS := $(BUILD)/bench-limits
+ISAS := portable $(patsubst cpu/kernels_%.c,%,$(filter cpu/kernels_%.c,$(SOURCES)))
+
+bench: $(PROGRAM) $(ISAS:%=$(LIMITS)-%) oracle-env
+	$(WITH_PROGRAM) LIMITS=$(abspath $(LIMITS)) TORCHINDUCTOR_CACHE_DIR=$(abspath $(BUILD)/inductor) \
+		$(ORACLE_ENV)/bin/python -m bench $(BENCH)
+
+$(LIMITS)-%: test/bench/limits.c $(LIBRARY)
+	@echo "  CC  $@"
+	@$(CC) $(LANGUAGE) $(WARNINGS) $(FLAGS_$*) -O3 -ffp-contract=fast $(LDFLAGS) $^ $(LDLIBS) -o $@
 
 bench-operations: $(BUILD)/bench-operations
 	$< $(BENCH)

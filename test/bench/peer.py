@@ -1,12 +1,13 @@
-"""The benchmark's opponent: GPT-2 training steps in PyTorch, as lean as eager mode allows.
+"""The benchmark's opponent: GPT-2 training steps in PyTorch, as lean as they can be made.
 
-It takes a Case as JSON, a device and fp32 or bf16, and prints each step's milliseconds and its
-version as JSON.
+It prints a round's milliseconds for each step, and its version, as a line of JSON.
 """
 
+import argparse
 import json
 import sys
 import time
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -14,11 +15,13 @@ from torch.nn import functional
 
 from bench.cases import Case
 
+Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+
 
 class Block(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, linear: Linear) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.linear = heads, linear
         self.attention_norm = nn.LayerNorm(width)
         self.qkv = nn.Linear(width, 3 * width)
         self.attention_out = nn.Linear(width, width)
@@ -26,61 +29,94 @@ class Block(nn.Module):
         self.mlp_in = nn.Linear(width, 4 * width)
         self.mlp_out = nn.Linear(4 * width, width)
 
+    def through(self, layer: nn.Linear, x: Tensor) -> Tensor:
+        return self.linear(x, layer.weight, layer.bias)
+
     def forward(self, x: Tensor) -> Tensor:
-        parts = self.qkv(self.attention_norm(x)).chunk(3, dim=2)
+        parts = self.through(self.qkv, self.attention_norm(x)).chunk(3, dim=2)
         q, k, v = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
         attended = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
-        x = x + self.attention_out(attended.transpose(1, 2).flatten(2))
-        return x + self.mlp_out(functional.gelu(self.mlp_in(self.mlp_norm(x)), approximate="tanh"))
+        x = x + self.through(self.attention_out, attended.transpose(1, 2).flatten(2))
+        hidden = functional.gelu(self.through(self.mlp_in, self.mlp_norm(x)), approximate="tanh")
+        return x + self.through(self.mlp_out, hidden)
 
 
 class Gpt(nn.Module):
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, linear: Linear) -> None:
         super().__init__()
+        self.linear = linear
         self.tokens = nn.Embedding(case.vocab, case.width)
         self.positions = nn.Embedding(case.context, case.width)
-        self.blocks = nn.Sequential(*(Block(case.width, case.heads) for _ in range(case.layers)))
+        self.blocks = nn.Sequential(
+            *(Block(case.width, case.heads, linear) for _ in range(case.layers))
+        )
         self.norm = nn.LayerNorm(case.width)
         for parameter in self.parameters():
             if parameter.dim() == 2:
                 nn.init.normal_(parameter, std=0.02)
 
-    def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        x = self.tokens(inputs) + self.positions.weight[: inputs.shape[1]]
-        logits = functional.linear(self.norm(self.blocks(x)), self.tokens.weight)
+    def compile_parts(self) -> None:
+        """The blocks share one compilation, which so takes a fraction of the whole model's time."""
+        for block in self.blocks:
+            block.compile(dynamic=False)
+        self.score = torch.compile(self.score, dynamic=False)  # type: ignore[method-assign]
+
+    def score(self, x: Tensor, targets: Tensor) -> Tensor:
+        logits = self.linear(self.norm(x), self.tokens.weight, None)
         return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
+    def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        x = self.tokens(inputs) + self.positions.weight[: inputs.shape[1]]
+        return self.score(self.blocks(x), targets)
 
-def time_steps(model: Gpt, case: Case, device: str, bf16: bool) -> list[float]:
-    matrices = [p for p in model.parameters() if p.dim() == 2]
-    vectors = [p for p in model.parameters() if p.dim() == 1]
-    groups = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
-    optimizer = torch.optim.AdamW(groups, lr=case.lr, fused=True)
-    step_ms = []
-    for windows in torch.randint(256, (case.steps, case.batch, case.seq_len + 1), device=device):
+
+class Trainer:
+    def __init__(self, model: Gpt, case: Case, device: str, bf16: bool) -> None:
+        self.model, self.case, self.device, self.bf16 = model, case, device, bf16
+        self.parameters = list(model.parameters())
+        matrices = [p for p in self.parameters if p.dim() == 2]
+        vectors = [p for p in self.parameters if p.dim() == 1]
+        groups = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
+        self.optimizer = torch.optim.AdamW(groups, lr=case.lr, fused=True)
+
+    def step_ms(self) -> float:
+        windows = torch.randint(256, (self.case.batch, self.case.seq_len + 1), device=self.device)
         started = time.perf_counter()
-        with torch.autocast(device, dtype=torch.bfloat16, enabled=bf16):
-            loss = model(windows[:, :-1], windows[:, 1:])
+        with torch.autocast(self.device, dtype=torch.bfloat16, enabled=self.bf16):
+            loss = self.model(windows[:, :-1], windows[:, 1:])
         loss.backward()
-        nn.utils.clip_grad_norm_(matrices + vectors, 1.0, foreach=True)
-        optimizer.step()
-        optimizer.zero_grad(set_to_none=True)
+        nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
+        self.optimizer.step()
+        self.optimizer.zero_grad(set_to_none=True)
         loss.item()  # waits for all that is queued on the device
-        step_ms.append(1e3 * (time.perf_counter() - started))
-    return step_ms
+        return 1e3 * (time.perf_counter() - started)
 
 
 def main() -> None:
-    case = Case(**json.loads(sys.argv[1]))
-    device, precision = sys.argv[2:]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", type=lambda text: Case(**json.loads(text)), help="as JSON")
+    parser.add_argument("device")
+    parser.add_argument("precision", choices=["fp32", "bf16"])
+    parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--onednn", action="store_true", help="for the linear layers, not BLAS")
+    parser.add_argument("--serve", action="store_true", help="each line of stdin asks for N steps")
+    options = parser.parse_args()
+
     torch.manual_seed(1)
     torch.set_flush_denormal(True)  # denormal numbers would slow it down
-    with torch.device(device):
-        model = Gpt(case)
+    linear = functional.linear
+    if options.onednn:
+        from bench.peer_onednn import linear
+    with torch.device(options.device):
+        model = Gpt(options.case, linear)
+    if options.compile:
+        model.compile_parts()
+    trainer = Trainer(model, options.case, options.device, options.precision == "bf16")
     blas = "MKL" if torch.backends.mkl.is_available() else "no MKL"
     version = f"{torch.__version__} ({blas}, {torch.backends.cpu.get_cpu_capability()})"
-    step_ms = time_steps(model, case, device, bf16=precision == "bf16")
-    print(json.dumps({"step_ms": step_ms, "version": version}))
+    for steps in map(int, sys.stdin) if options.serve else [options.case.steps]:
+        step_ms = [trainer.step_ms() for _ in range(steps)]
+        print(json.dumps({"step_ms": step_ms, "version": version}), flush=True)
 
 
 if __name__ == "__main__":

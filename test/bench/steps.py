@@ -1,27 +1,29 @@
-"""Times whole fp32 training steps beside PyTorch: both passes, clipping and AdamW.
+"""Whole fp32 training steps beside PyTorch: both passes, clipping and AdamW."""
 
-The two take turns, each in a fresh process, so that a machine whose speed drifts slows both alike.
-"""
-
-import argparse
 import json
-import os
-import platform
-import re
-import subprocess
-import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from bench.cases import CASES, Case
+from bench.measure import Options, in_turn, limit, ratios, verdict
+from bench.servers import Ask, serve
 from tools.program import info, read_steps, train
 
-# Without these, glibc hands PyTorch's large tensors back to the kernel after every step, and the
-# next step pays for the page faults.
-KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 36)}
 ONLY_STEPS = {"no_save": True, "val_fraction": 0, "sample_every": 0, "quiet": True}
+TARGETS = {"tiny": 1.6, "gpt2": 1.25, "gpt2-long": 1.25}
+STOCK_PEERS = {"eager": [], "compiled": ["--compile"]}
+PEERS = STOCK_PEERS | {
+    f"{name}, oneDNN": [*flags, "--onednn"] for name, flags in STOCK_PEERS.items()
+}
+
+
+def label(name: str) -> str:
+    return f"{name} {CASES[name].batch} x {CASES[name].seq_len}"
 
 
 def settled(step_ms: list[float]) -> float:
@@ -29,60 +31,42 @@ def settled(step_ms: list[float]) -> float:
     return median(step_ms[len(step_ms) // 3 :])
 
 
-def time_ours(case: Case, threads: int) -> float:
+def time_ours(case: Case, threads: int, **flags: object) -> float:
     with tempfile.TemporaryDirectory(prefix="adamant-bench-") as folder:
         run = Path(folder, "run")
-        train(threads=threads, out=run, **ONLY_STEPS, **asdict(case))
+        train(threads=threads, out=run, **ONLY_STEPS, **asdict(case), **flags)
         return settled([step["step_ms"] for step in read_steps(run)])
 
 
-def time_pytorch(case: Case, threads: int) -> tuple[float, str]:
-    """Also returns PyTorch's version."""
-    command = [sys.executable, "-m", "bench.peer", json.dumps(asdict(case)), "cpu", "fp32"]
-    team = {"OMP_NUM_THREADS": str(threads), "MKL_NUM_THREADS": str(threads)}
-    report = json.loads(subprocess.check_output(command, env=os.environ | KEEP_MEMORY | team))
-    return settled(report["step_ms"]), report["version"]
+def time_peer(ask: Ask, case: Case) -> float:
+    """Its memory is touched already, so it takes only as many steps as count for us."""
+    step_ms: list[float] = ask(case.steps - case.steps // 3)["step_ms"]
+    return median(step_ms)
 
 
-def processor_name() -> str:
-    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return found[1] if found else platform.machine()
+def report_case(name: str, options: Options, peak: float) -> Iterator[str]:
+    case = CASES[name]
+    sides = {"Adamant": partial(time_ours, case, options.threads)}
+    with ExitStack() as stack:
+        for peer, flags in PEERS.items():
+            arguments = [json.dumps(asdict(case)), "cpu", "fp32", "--serve", *flags]
+            ask = stack.enter_context(serve("bench.peer", *arguments, threads=options.threads))
+            version = ask(1)["version"]
+            sides[peer] = partial(time_peer, ask, case)
+        times = in_turn(sides, options.rounds)
+
+    yield f"{label(name)}: {case.gflop:.1f} GFLOP a step; PyTorch {version}"
+    for side, step_ms in times.items():
+        rate = 1e3 * case.gflop / median(step_ms)
+        yield f"  {side:18}{median(step_ms):9.1f} ms{rate:7.0f} GFLOP/s{rate / peak:6.0%} of the peak"
+    for kind, peers in (("stock", STOCK_PEERS), ("fastest", PEERS)):
+        best = min(peers, key=lambda peer: median(times[peer]))
+        speed_ups = ratios(times[best], times["Adamant"])
+        yield verdict(f"  speed-up over {kind} PyTorch ({best})", speed_ups, TARGETS[name])
 
 
-def table_row(name: str, ours: list[float], theirs: list[float]) -> str:
-    ratios = [their_ms / our_ms for our_ms, their_ms in zip(ours, theirs, strict=True)]
-    shape = f"{name} {CASES[name].batch} x {CASES[name].seq_len}"
-    return (
-        f"{shape:14}{median(ours):11.1f}{median(theirs):12.1f}{median(ratios):10.2f}"
-        f"   {min(ratios):.2f} to {max(ratios):.2f}"
-    )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error(f"--rounds is {options.rounds}; give 1 or more")
-
-    rows = []
+def report(options: Options) -> Iterator[str]:
+    peaks = {isa: limit("fma", options.threads, isa) for isa in info()["isa"]}
+    yield "FMA peak, GFLOP/s: " + ", ".join(f"{isa} {peak:.0f}" for isa, peak in peaks.items())
     for name in options.cases:
-        ours, theirs = [], []
-        for number in range(1, options.rounds + 1):
-            ours.append(time_ours(CASES[name], options.threads))
-            their_ms, their_version = time_pytorch(CASES[name], options.threads)
-            theirs.append(their_ms)
-            print(f"{name}, round {number}: {ours[-1]:.1f} and {their_ms:.1f} ms", file=sys.stderr)
-        rows.append(table_row(name, ours, theirs))
-
-    build = info()
-    print(f"{processor_name()}, {options.threads} threads, median of {options.rounds} rounds")
-    print(f"Adamant {build['version']} ({build['isa'][-1]}), PyTorch {their_version}")
-    print(f"{'step':14}{'Adamant ms':>11}{'PyTorch ms':>12}{'speed-up':>10}   over the rounds")
-    print(*rows, sep="\n")
-
-
-if __name__ == "__main__":
-    main()
+        yield from report_case(name, options, max(peaks.values()))

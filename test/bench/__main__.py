@@ -1,0 +1,53 @@
+"""Runs the benchmark's sections, all unless some are named. doc/testing.md gives the method."""
+
+import argparse
+import os
+import platform
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from bench import bf16, memory, sampling, steps, threads
+from bench.cases import CASES
+from bench.measure import Options
+from tools.program import info
+
+SECTIONS: dict[str, Callable[[Options], Iterable[str]]] = {
+    "steps": steps.report,
+    "threads": threads.report,
+    "bf16": bf16.report,
+    "sampling": sampling.report,
+    "memory": memory.report,
+}
+
+
+def processor_name() -> str:
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return found[1] if found else platform.machine()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    given = parser.parse_args()
+    for flag in ("rounds", "threads"):
+        if getattr(given, flag) < 1:
+            parser.error(f"--{flag} is {getattr(given, flag)}; give 1 or more")
+    for name in given.sections:
+        if name not in SECTIONS:
+            parser.error(f"there is no section {name}; there are {', '.join(SECTIONS)}")
+
+    build = info()
+    print(f"Adamant {build['version']} ({build['isa'][-1]}) on {processor_name()}")
+    print(f"{given.threads} threads; the median of {given.rounds} rounds, and their range")
+    for name in given.sections or SECTIONS:
+        print(f"\n== {name}", flush=True)
+        for line in SECTIONS[name](Options(given.threads, given.rounds, given.cases)):
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""What the sections share: their options, taking turns, and a ratio beside its target."""
+
+import math
+import os
+import subprocess
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from statistics import median
+
+from tools.program import info
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int
+    rounds: int
+    cases: list[str]
+
+
+def in_turn(sides: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """Each side's figures. They take turns, so that a machine that drifts slows all alike."""
+    figures: dict[str, list[float]] = {name: [] for name in sides}
+    for _ in range(rounds):
+        for name, side in sides.items():
+            figures[name].append(side())
+    return figures
+
+
+def ratios(above: Iterable[float], below: Iterable[float]) -> list[float]:
+    return [a / b for a, b in zip(above, below, strict=True)]
+
+
+def verdict(what: str, values: list[float], least: float = 0, most: float = math.inf) -> str:
+    """A line with the median of the rounds' values, their range, and whether it meets the target."""
+    value = median(values)
+    spread = f"({min(values):.2f} to {max(values):.2f})" if len(values) > 1 else ""
+    bounds = [f"at least {least:g}"] * (least > 0) + [f"at most {most:g}"] * (most < math.inf)
+    outcome = "met" if least <= value <= most else "MISSED"
+    return f"{what:52}{value:7.3f} {spread:15} {', '.join(bounds)}: {outcome}"
+
+
+def limit(kind: str, threads: int, isa: str = "") -> float:
+    """What limits.c measures, in the instruction set that the program picks unless one is named."""
+    program = f"{os.environ['LIMITS']}-{isa or info()['isa'][-1]}"
+    return float(subprocess.check_output([program, kind, str(threads)]))

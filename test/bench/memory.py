@@ -1,0 +1,55 @@
+"""Peak RSS against the plan, over whole runs: initialization, validation and saving included."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from bench.measure import Options, verdict
+from tools.program import command_line, train
+
+MIB, GIB = 1 << 20, 1 << 30
+GPT2 = {"model": "gpt2", "batch": 4, "seq_len": 64}
+XL = {"model": "gpt2-xl", "batch": 1, "recompute": True, "release_grads": True}
+
+
+def plan(**flags: object) -> Any:
+    return json.loads(train("plan", json=True, **flags))
+
+
+def peak_rss(**flags: object) -> int:
+    with tempfile.TemporaryDirectory(prefix="adamant-bench-") as folder:
+        short = {"steps": 2, "eval_batches": 1, "sample_every": 0, "quiet": True}
+        command = command_line(out=Path(folder, "run"), **short, **flags)
+        _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)
+    if status != 0:
+        raise SystemExit(f"{' '.join(command)} exited with {os.waitstatus_to_exitcode(status)}")
+    return usage.ru_maxrss * 1024
+
+
+def against_plan(name: str, peak: int, planned: Any) -> str:
+    ram = planned["device_bytes"] + planned["host_bytes"]
+    what = f"{name}: {peak / MIB:.0f} MiB / {ram / MIB:.0f} planned"
+    return verdict(what, [peak / ram], least=0.95, most=1.05)
+
+
+def report(options: Options) -> Iterator[str]:
+    for preset in (fit["optimizer"] for fit in plan(budget="1T", **GPT2)["fits"]):
+        flags = GPT2 | {"optimizer": preset, "threads": options.threads}
+        yield against_plan(f"gpt2 4 x 64, {preset}", peak_rss(**flags), plan(**flags))
+
+    flags = XL | {"seq_len": 256, "optimizer": "minimal", "clip": 0, "threads": options.threads}
+    peak = peak_rss(**flags)
+    yield against_plan("gpt2-xl 1 x 256, minimal", peak, plan(**flags))
+    yield verdict("gpt2-xl 1 x 256, minimal: peak GiB", [peak / GIB], most=5)
+
+    on_gpu = plan(**XL, seq_len=1024, optimizer="offload", device="cuda")["device_bytes"]
+    yield verdict("gpt2-xl 1 x 1024, offload: planned GiB on a GPU", [on_gpu / GIB], most=4.5)
+
+    short, long = (
+        plan(model="gpt2", batch=1, context=tokens, seq_len=tokens)["bytes"]["activations"]
+        for tokens in (1024, 10240)
+    )
+    yield verdict("gpt2: planned activations at 10 times the context", [long / short], most=10)
