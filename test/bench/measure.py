@@ -31,7 +31,7 @@ def ratios(above: Iterable[float], below: Iterable[float]) -> list[float]:
 
 
 def verdict(what: str, values: list[float], least: float = 0, most: float = math.inf) -> str:
-    """A line with the median of the rounds' values, their range, and whether it meets the target."""
+    """The median of the rounds' values, their range, and whether it meets the target."""
     value = median(values)
     spread = f"({min(values):.2f} to {max(values):.2f})" if len(values) > 1 else ""
     bounds = [f"at least {least:g}"] * (least > 0) + [f"at most {most:g}"] * (most < math.inf)

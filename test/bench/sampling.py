@@ -19,7 +19,7 @@ TOKENS = 128
 
 
 def write_tokenizer(folder: Path) -> None:
-    """As many ids as GPT-2's, since only the tokenizer's are drawn from: bytes, then their pairs."""
+    """As many ids as GPT-2's, since only a tokenizer's are drawn: bytes, then their pairs."""
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     letters = [chr(code) for code in (*printable, *range(256, 512 - len(printable)))]
     pairs = list(itertools.product(letters, repeat=2))[: GPT2.vocab - len(letters) - 1]
@@ -67,7 +67,8 @@ def report(options: Options) -> Iterator[str]:
             rates = in_turn(sides, options.rounds)
 
     yield f"gpt2 in fp32, {TOKENS} tokens, each of which reads {gigabytes_a_token():.3f} GB"
-    for side, rate in rates.items():
-        yield f"  {side:10}{median(rate):7.1f} tokens/s{median(rate) * gigabytes_a_token():7.1f} GB/s"
+    for side in rates:
+        rate = median(rates[side])
+        yield f"  {side:10}{rate:7.1f} tokens/s{rate * gigabytes_a_token():7.1f} GB/s"
     yield verdict("  share of the limit", ratios(rates["Adamant"], rates["limit"]), least=0.7)
     yield verdict("  speed-up over generate", ratios(rates["Adamant"], rates["generate"]), least=1)

@@ -56,9 +56,10 @@ def report_case(name: str, options: Options, peak: float) -> Iterator[str]:
         times = in_turn(sides, options.rounds)
 
     yield f"{label(name)}: {case.gflop:.1f} GFLOP a step; PyTorch {version}"
-    for side, step_ms in times.items():
-        rate = 1e3 * case.gflop / median(step_ms)
-        yield f"  {side:18}{median(step_ms):9.1f} ms{rate:7.0f} GFLOP/s{rate / peak:6.0%} of the peak"
+    for side in times:
+        ms = median(times[side])
+        rate = 1e3 * case.gflop / ms
+        yield f"  {side:18}{ms:9.1f} ms{rate:7.0f} GFLOP/s{rate / peak:6.0%} of the peak"
     for kind, peers in (("stock", STOCK_PEERS), ("fastest", PEERS)):
         best = min(peers, key=lambda peer: median(times[peer]))
         speed_ups = ratios(times[best], times["Adamant"])
