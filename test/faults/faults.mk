@@ -10,5 +10,6 @@ test-recovery test-recovery-full: PROGRAM_UNDER_TEST = $(BUILD)/train-faulty
 test-recovery test-recovery-full: $(BUILD)/train-faulty
 	@$(WITH_PROGRAM) python3 -m faults.sweep $(if $(findstring full,$@),--full)
 
-$(BUILD)/train-faulty: $(BUILD)/train.o $(BUILD)/test/faults/wrappers.o $(CUDA_OBJECTS) $(LIBRARY)
-	$(LINK) $(CUDA_LIBS) $(FAULTY_CALLS:%=-Wl,--wrap=%)
+# CUDA's runtime is left out: its own calls, before main, would be wrapped too.
+$(BUILD)/train-faulty: $(BUILD)/train.o $(BUILD)/test/faults/wrappers.o $(NO_CUDA_OBJECTS) $(LIBRARY)
+	$(LINK) $(FAULTY_CALLS:%=-Wl,--wrap=%)

@@ -36,7 +36,8 @@ DEADLINES = {
 }
 TESTS = ["operations", "adamw", "optimizer", "streams", "model", "cuda"]
 GPT2 = replace(CASES["gpt2"], batch=16, seq_len=1024, steps=9)
-TOY = Case(1, 1, 64, context=32, vocab=263, batch=2, seq_len=32, steps=2)
+# Its rate is high, so that a few steps lower the loss by more than two batches differ.
+TOY = Case(1, 1, 64, context=32, vocab=263, batch=2, seq_len=32, steps=4, lr=1e-2)
 # Heads of 64 take the tensor cores, and no tile divides the rest.
 RAGGED = Case(1, 2, 128, context=150, vocab=263, batch=1, seq_len=150, steps=2)
 LOSS_TOLERANCE = 3e-2  # between our matmul and cuBLAS, in bf16
