@@ -1,4 +1,4 @@
-// The optimizer's kernels for AVX2. It writes the same two loops by hand as adamw_avx512.c.
+// The optimizer's kernels for AVX2. It writes the same three loops by hand as adamw_avx512.c.
 #include <immintrin.h>
 
 #include "cpu/adamw.h"
@@ -50,14 +50,37 @@ INLINED void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
 }
 
 // A code's low three bits pick from each half of the book, and its top bit picks the half.
-static void adamw_look_up(float *out, const uint32_t *codes, const float *book, float scale) {
+INLINED void adamw_look_up(float *out, const uint8_t *codes, const float *book, float scale) {
     __m256 low = _mm256_loadu_ps(book) * scale;
     __m256 high = _mm256_loadu_ps(book + 8) * scale;
+    __m256i shifts = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
     for (int i = 0; i < BLOCK_SIZE; i += 8) {
-        __m256i code = _mm256_loadu_si256((const __m256i *)(codes + i));
+        int32_t eight;
+        memcpy(&eight, codes + i / 2, sizeof eight);
+        __m256i code = _mm256_srlv_epi32(_mm256_set1_epi32(eight), shifts);
         __m256 is_high = _mm256_castsi256_ps(_mm256_slli_epi32(code, 28));
         _mm256_storeu_ps(out + i, _mm256_blendv_ps(_mm256_permutevar8x32_ps(low, code),
                                                    _mm256_permutevar8x32_ps(high, code), is_high));
+    }
+}
+
+// A binary search. The bits of a code that are known so far pick the boundary for the next bit, out
+// of at most eight. A comparison that holds gives -1.
+INLINED void adamw_search(uint32_t *codes, const float *values, const float *boundaries) {
+    const float *b = boundaries;
+    __m256 tables[] = {{b[7]},
+                       {b[3], b[11]},
+                       {b[1], b[5], b[9], b[13]},
+                       {b[0], b[2], b[4], b[6], b[8], b[10], b[12], b[14]}};
+    for (int i = 0; i < BLOCK_SIZE; i += 8) {
+        __m256i code = _mm256_setzero_si256();
+        UNROLLED
+        for (int known = 0; known < LENGTH(tables); known++) {
+            __m256 boundary = _mm256_permutevar8x32_ps(tables[known], code);
+            __m256 above = _mm256_cmp_ps(_mm256_loadu_ps(values + i), boundary, _CMP_GT_OQ);
+            code = _mm256_sub_epi32(_mm256_slli_epi32(code, 1), _mm256_castps_si256(above));
+        }
+        _mm256_storeu_si256((__m256i *)(codes + i), code);
     }
 }
 

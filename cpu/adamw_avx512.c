@@ -1,5 +1,6 @@
-// The optimizer's kernels for AVX-512. Two loops that compilers vectorize badly are written by
-// hand: Philox, whose words can stay in the low halves of 64-bit lanes, and a 4-bit look-up.
+// The optimizer's kernels for AVX-512. Three loops that compilers vectorize badly are written by
+// hand: Philox, whose words can stay in the low halves of 64-bit lanes, and both ways through a
+// 4-bit book.
 #include <immintrin.h>
 
 #include "cpu/adamw.h"
@@ -52,10 +53,29 @@ INLINED void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
     calls_store((__m512i *)random + 2, back);
 }
 
-static void adamw_look_up(float *out, const uint32_t *codes, const float *book, float scale) {
+// Each byte gets a 64-bit lane, whose upper word gets the high nibble. A permutation reads only the
+// low four bits of a word.
+INLINED void adamw_look_up(float *out, const uint8_t *codes, const float *book, float scale) {
     __m512 scaled = _mm512_loadu_ps(book) * scale;
-    for (int i = 0; i < BLOCK_SIZE; i += 16)
-        _mm512_storeu_ps(out + i, _mm512_permutexvar_ps(_mm512_loadu_si512(codes + i), scaled));
+    for (int i = 0; i < BLOCK_SIZE; i += 16) {
+        __m512i bytes = _mm512_cvtepu8_epi64(_mm_loadl_epi64((const __m128i *)(codes + i / 2)));
+        _mm512_storeu_ps(out + i, _mm512_permutexvar_ps(bytes | bytes << 28, scaled));
+    }
+}
+
+// A binary search, which finds a code's bits from the top.
+INLINED void adamw_search(uint32_t *codes, const float *values, const float *boundaries) {
+    __m512 table = _mm512_loadu_ps(boundaries);
+    for (int i = 0; i < BLOCK_SIZE; i += 16) {
+        __m512i code = _mm512_setzero_si512();
+        UNROLLED
+        for (int bit = BOOK_SIZE / 2; bit > 0; bit /= 2) {
+            __m512 boundary = _mm512_permutexvar_ps(code | _mm512_set1_epi32(bit - 1), table);
+            __mmask16 above = _mm512_cmp_ps_mask(_mm512_loadu_ps(values + i), boundary, _CMP_GT_OQ);
+            code = _mm512_mask_or_epi32(code, above, code, _mm512_set1_epi32(bit));
+        }
+        _mm512_storeu_si512(codes + i, code);
+    }
 }
 
 const AdamWKernels cpu_adamw_avx512 = ADAMW_KERNELS;

@@ -1,4 +1,5 @@
-// Moves a block between a chunk's arrays and fp32 on the stack.
+// Gives a block of a chunk's array as fp32, and stores it again. A whole block of fp32 is worked on
+// where it lies. Any other is decoded into spare room on the stack.
 //
 // Every loop runs over exactly BLOCK_SIZE elements, with its format already chosen, so the compiler
 // turns it into a few vector instructions of whatever target it is building. A short block is
@@ -12,6 +13,8 @@
 #define INLINED static inline __attribute__((always_inline))
 #define VECTORIZED _Pragma("omp simd")
 #define ALIGNED _Alignas(64)
+
+enum { PREFETCH_ELEMENTS = 8 * BLOCK_SIZE, CACHE_LINE_BITS = 512, BOOK_SIZE = 16 };
 
 typedef struct {
     const UpdateRule *rule;
@@ -32,8 +35,11 @@ typedef union {
 // The 16 random bits of each element of the block that starts at element `first` of its tensor.
 INLINED void adamw_random(uint16_t *random, RandomKey key, int64_t first);
 
-// out[i] = book[codes[i]] * scale, for a block of codes below 16.
-static void adamw_look_up(float *out, const uint32_t *codes, const float *book, float scale);
+// out[i] = book[code i] * scale, for a block of codes that are packed two to a byte.
+INLINED void adamw_look_up(float *out, const uint8_t *codes, const float *book, float scale);
+
+// codes[i] = how many of the BOOK_SIZE - 1 rising boundaries lie below values[i], for a block.
+INLINED void adamw_search(uint32_t *codes, const float *values, const float *boundaries);
 
 static void block_random(uint16_t *random, const Block *block, RandomPurpose purpose) {
     RandomKey key = rounding_key(block->rule, block->chunk, purpose);
@@ -56,8 +62,18 @@ static void block_copy_ragged(uint8_t *restrict out, const Block *block, const u
         out[whole_bytes] = (uint8_t)moment_code(array, bits, block->at + block->count - 1);
 }
 
+// Asks for a later block of an array, so that memory is busy while this one is computed. To ask for
+// what lies past the array's end does no harm.
+INLINED void block_prefetch(const Block *block, const void *array, int bits) {
+    const char *later = (const char *)array + (uint64_t)(block->at + PREFETCH_ELEMENTS) * bits / 8;
+    UNROLLED
+    for (int bit = 0; bit < BLOCK_SIZE * bits; bit += CACHE_LINE_BITS)
+        __builtin_prefetch(later + bit / 8);
+}
+
 // Where to read a whole block of codes: in the array itself if possible, and otherwise in `spare`.
 INLINED const void *block_source(Codes *spare, const Block *block, const void *array, int bits) {
+    block_prefetch(block, array, bits);
     if (block->count == BLOCK_SIZE && block->at * bits % 8 == 0)
         return (const char *)array + block->at * bits / 8;
     block_copy_ragged((uint8_t *)spare, block, array, bits);
@@ -80,18 +96,17 @@ INLINED void block_clear_padding(float *values, const Block *block) {
 }
 
 INLINED void block_load_codes(uint32_t *codes, const Block *block, StateArray array, int bits) {
-    Codes spare, widened;
-    const uint8_t *in = block_source(&spare, block, block->chunk->state[array], bits);
-    if (bits == 4) {
-        VECTORIZED
-        for (int i = 0; i < BLOCK_SIZE / 2; i++) {
-            widened.bytes[2 * i] = in[i] & 0xf;
-            widened.bytes[2 * i + 1] = in[i] >> 4;
-        }
-    }
+    Codes spare;
+    const void *in = block_source(&spare, block, block->chunk->state[array], bits);
     VECTORIZED
-    for (int i = 0; i < BLOCK_SIZE; i++)
-        codes[i] = bits == 4 ? widened.bytes[i] : moment_code(in, bits, i);
+    for (int i = 0; i < BLOCK_SIZE; i++) codes[i] = moment_code(in, bits, i);
+}
+
+// Two neighbouring codes of 4 bits as one byte. Read as one word, they need no shuffling.
+INLINED uint8_t codes_pack(const uint32_t *codes) {
+    uint64_t pair;
+    memcpy(&pair, codes, sizeof pair);
+    return (uint8_t)(pair | pair >> 28);
 }
 
 INLINED void block_store_codes(const Block *block, StateArray array, int bits,
@@ -100,10 +115,9 @@ INLINED void block_store_codes(const Block *block, StateArray array, int bits,
     void *out = block_target(&spare, block, block->chunk->state[array], bits);
     VECTORIZED
     for (int i = 0; i < (bits == 4 ? BLOCK_SIZE / 2 : BLOCK_SIZE); i++) {
-        if (bits == 32) ((float *)out)[i] = float_from_bits(codes[i]);
         if (bits == 16) ((uint16_t *)out)[i] = (uint16_t)codes[i];
         if (bits == 8) ((uint8_t *)out)[i] = (uint8_t)codes[i];
-        if (bits == 4) ((uint8_t *)out)[i] = (uint8_t)(codes[2 * i] | codes[2 * i + 1] << 4);
+        if (bits == 4) ((uint8_t *)out)[i] = codes_pack(codes + 2 * i);
     }
     block_finish(block->chunk->state[array], block, &spare, bits);
 }
@@ -117,7 +131,7 @@ INLINED void block_load_as(float *out, Format format, const Block *block, const 
     for (int i = 0; i < BLOCK_SIZE; i++) out[i] = array_load(in, i);
 }
 
-static void block_load(float *out, const Block *block, Array array) {
+static void block_widen(float *out, const Block *block, Array array) {
     switch (array.format) {
     case FORMAT_FP32: block_load_as(out, FORMAT_FP32, block, array.data); break;
     case FORMAT_BF16: block_load_as(out, FORMAT_BF16, block, array.data); break;
@@ -125,21 +139,41 @@ static void block_load(float *out, const Block *block, Array array) {
     }
 }
 
+INLINED bool block_is_in_place(const Block *block, Array array) {
+    return array.format == FORMAT_FP32 && block->count == BLOCK_SIZE;
+}
+
+// Returns the block's values: the array's own, or `spare`.
+INLINED float *block_load(float *spare, const Block *block, Array array) {
+    if (block_is_in_place(block, array)) {
+        block_prefetch(block, array.data, 32);
+        return (float *)array.data + block->at;
+    }
+    block_widen(spare, block, array);
+    return spare;
+}
+
 INLINED void block_store_as(void *array, Format format, const Block *block, const float *values) {
     int bits = 8 * (int)format_bytes(format);
     Codes spare;
+    block_prefetch(block, array, bits);
     Array out = {block_target(&spare, block, array, bits), format};
     VECTORIZED
     for (int i = 0; i < BLOCK_SIZE; i++) array_store(out, i, values[i]);
     block_finish(array, block, &spare, bits);
 }
 
-static void block_store(Array array, const Block *block, const float *values) {
+static void block_narrow(Array array, const Block *block, const float *values) {
     switch (array.format) {
     case FORMAT_FP32: block_store_as(array.data, FORMAT_FP32, block, values); break;
     case FORMAT_BF16: block_store_as(array.data, FORMAT_BF16, block, values); break;
     default: block_store_as(array.data, FORMAT_FP16, block, values);
     }
+}
+
+// `values` are what block_load returned.
+INLINED void block_store(Array array, const Block *block, const float *values) {
+    if (!block_is_in_place(block, array)) block_narrow(array, block, values);
 }
 
 // ---- Masters ----
@@ -148,18 +182,19 @@ static Array block_master_array(const Block *block, StateArray array) {
     return (Array){block->chunk->state[array], master_format(block->chunk->recipe.master)};
 }
 
-static void block_load_master(float *w, const Block *block) {
-    block_load(w, block, block_master_array(block, STATE_MASTER));
-    if (block->chunk->recipe.master != MASTER_KAHAN) return;
+INLINED float *block_load_master(float *spare, const Block *block) {
+    float *w = block_load(spare, block, block_master_array(block, STATE_MASTER));
+    if (block->chunk->recipe.master != MASTER_KAHAN) return w;
     ALIGNED float residual[BLOCK_SIZE];
-    block_load(residual, block, block_master_array(block, STATE_RESIDUAL));
+    block_load_as(residual, FORMAT_BF16, block, block->chunk->state[STATE_RESIDUAL]);
     VECTORIZED
     for (int i = 0; i < BLOCK_SIZE; i++)
         w[i] = master_decode(MASTER_KAHAN, (StoredMaster){w[i], residual[i]});
+    return w;
 }
 
-INLINED void block_store_bf16_master(const Block *block, Master master, bool stochastic,
-                                     const float *w) {
+INLINED void block_round_master_as(const Block *block, Master master, bool stochastic,
+                                   const float *w) {
     ALIGNED uint16_t random[BLOCK_SIZE];
     if (stochastic) block_random(random, block, RANDOM_ROUND_MASTER);
     ALIGNED uint32_t values[BLOCK_SIZE], residuals[BLOCK_SIZE];
@@ -172,19 +207,25 @@ INLINED void block_store_bf16_master(const Block *block, Master master, bool sto
     if (master == MASTER_KAHAN) block_store_codes(block, STATE_RESIDUAL, 16, residuals);
 }
 
-// Stores the master, and the weights from the master as it was stored. `w` is overwritten.
-static void block_store_master(const Block *block, float *w) {
-    const Chunk *chunk = block->chunk;
-    Master master = chunk->recipe.master;
-    if (master == MASTER_FP32)
-        block_store(block_master_array(block, STATE_MASTER), block, w);
-    else if (!master_is_stochastic(master, block->rule->rounding))
-        block_store_bf16_master(block, master, false, w);
+static void block_round_master(const Block *block, const float *w) {
+    Master master = block->chunk->recipe.master;
+    if (!master_is_stochastic(master, block->rule->rounding))
+        block_round_master_as(block, master, false, w);
     else if (master == MASTER_BF16)
-        block_store_bf16_master(block, MASTER_BF16, true, w);
+        block_round_master_as(block, MASTER_BF16, true, w);
     else
-        block_store_bf16_master(block, MASTER_KAHAN, true, w);
-    if (!chunk->weights.data) return;
-    if (master != MASTER_FP32) block_load(w, block, block_master_array(block, STATE_MASTER));
-    block_store(chunk->weights, block, w);
+        block_round_master_as(block, MASTER_KAHAN, true, w);
+}
+
+// Stores the master, and the weights from the master as it was stored. `w` may be overwritten.
+INLINED void block_store_master(const Block *block, float *w) {
+    Array master = block_master_array(block, STATE_MASTER);
+    Array weights = block->chunk->weights;
+    if (master.format == FORMAT_FP32) {
+        block_store(master, block, w);
+    } else {
+        block_round_master(block, w);
+        if (weights.data) block_widen(w, block, master);
+    }
+    if (weights.data) block_narrow(weights, block, w);
 }

@@ -31,59 +31,79 @@ static float block_largest_element(const float *values) {
     return values[first];
 }
 
+INLINED void row_spread_margins(float *restrict out, const Chunk *chunk, float row,
+                                const float *columns, int64_t count) {
+    if (chunk->recipe.v == ENCODING_FACTORED) {
+        float share = factored_row_share(row, *chunk->row_mean);
+        for (int64_t i = 0; i < count; i++) out[i] = factored_second_moment(share, columns[i]);
+    } else {
+        for (int64_t i = 0; i < count; i++) out[i] = four_bit_scale_v(row, columns[i]);
+    }
+}
+
 // What a matrix's margins give each element, a row at a time: v itself if it is factored, and
 // otherwise the scale of its code.
 static void block_spread_margins(float *restrict out, const Block *block, Margins margins) {
     const Chunk *chunk = block->chunk;
     int64_t row = (chunk->first + block->at) / chunk->columns;
     int64_t column = (chunk->first + block->at) % chunk->columns;
-    for (int64_t done = 0; done < block->count; row++, column = 0) {
-        int64_t run = smaller(block->count - done, chunk->columns - column);
-        const float *columns = margins.column + column;
-        if (chunk->recipe.v == ENCODING_FACTORED) {
-            float share = factored_row_share(margins.row[row], *chunk->row_mean);
-            for (int64_t i = 0; i < run; i++)
-                out[done + i] = factored_second_moment(share, columns[i]);
-        } else {
-            for (int64_t i = 0; i < run; i++)
-                out[done + i] = four_bit_scale_v(margins.row[row], columns[i]);
+    if (column + BLOCK_SIZE <= chunk->columns) { // most blocks lie within a row
+        row_spread_margins(out, chunk, margins.row[row], margins.column + column, BLOCK_SIZE);
+    } else {
+        for (int64_t done = 0, run; done < block->count; done += run, row++, column = 0) {
+            run = smaller(block->count - done, chunk->columns - column);
+            row_spread_margins(out + done, chunk, margins.row[row], margins.column + column, run);
         }
-        done += run;
     }
     block_clear_padding(out, block);
 }
 
+// ---- Four bits: a book fits in a register, where to look up is faster than to compute ----
+
+INLINED void block_load_4bit(float *out, const Block *block, StateArray array, float scale) {
+    ALIGNED float book[BOOK_SIZE];
+    UNROLLED
+    for (int code = 0; code < BOOK_SIZE; code++)
+        book[code] = array == STATE_M ? four_bit_decode_m(code) : four_bit_decode_v(code);
+    Codes spare;
+    adamw_look_up(out, block_source(&spare, block, block->chunk->state[array], 4), book, scale);
+}
+
+INLINED void block_encode_m_4bit(uint32_t *codes, const float *m, float scale) {
+    ALIGNED float boundaries[BOOK_SIZE] = {0}, fractions[BLOCK_SIZE];
+    UNROLLED
+    for (int code = 0; code < BOOK_SIZE - 1; code++) boundaries[code] = four_bit_halfway_m(code);
+    for (int i = 0; i < BLOCK_SIZE; i++) fractions[i] = moment_fraction(m[i], scale);
+    adamw_search(codes, fractions, boundaries);
+}
+
 // ---- The first moment ----
 
-INLINED void block_load_m_as(float *m, Encoding encoding, const Block *block) {
+static Array block_fp32_array(const Block *block, StateArray array) {
+    return (Array){block->chunk->state[array], FORMAT_FP32};
+}
+
+INLINED void block_decode_m_as(float *m, Encoding encoding, const Block *block) {
     ALIGNED uint32_t codes[BLOCK_SIZE];
-    if (encoding != ENCODING_NONE) block_load_codes(codes, block, STATE_M, encoding_bits(encoding));
+    block_load_codes(codes, block, STATE_M, encoding_bits(encoding));
     float scale = encoding_is_quantized(encoding) ? *block_scale(block, STATE_M_SCALE) : 1.0F;
     VECTORIZED
-    for (int i = 0; i < BLOCK_SIZE; i++)
-        m[i] = encoding == ENCODING_NONE ? 0.0F : first_moment_decode(encoding, codes[i], scale);
+    for (int i = 0; i < BLOCK_SIZE; i++) m[i] = first_moment_decode(encoding, codes[i], scale);
 }
 
-// A book of 16 entries fits in a register, where looking up is faster than decoding.
-static void block_load_m_4bit(float *m, const Block *block) {
-    ALIGNED uint32_t codes[BLOCK_SIZE];
-    block_load_codes(codes, block, STATE_M, 4);
-    ALIGNED float book[16];
-    UNROLLED
-    for (int code = 0; code < 16; code++)
-        book[code] = first_moment_decode(ENCODING_4BIT, code, 1.0F);
-    adamw_look_up(m, codes, book, *block_scale(block, STATE_M_SCALE));
-}
-
-static void block_load_m(float *m, const Block *block) {
+// Returns the block's values: the array's own, or `spare`.
+INLINED float *block_load_m(float *spare, const Block *block) {
     switch (block->chunk->recipe.m) {
-    case ENCODING_FP32: block_load_m_as(m, ENCODING_FP32, block); break;
-    case ENCODING_BF16: block_load_m_as(m, ENCODING_BF16, block); break;
-    case ENCODING_8BIT: block_load_m_as(m, ENCODING_8BIT, block); break;
-    case ENCODING_4BIT: block_load_m_4bit(m, block); break;
-    default: block_load_m_as(m, ENCODING_NONE, block);
+    case ENCODING_FP32: return block_load(spare, block, block_fp32_array(block, STATE_M));
+    case ENCODING_BF16: block_decode_m_as(spare, ENCODING_BF16, block); break;
+    case ENCODING_8BIT: block_decode_m_as(spare, ENCODING_8BIT, block); break;
+    case ENCODING_4BIT:
+        block_load_4bit(spare, block, STATE_M, *block_scale(block, STATE_M_SCALE));
+        break;
+    default: memset(spare, 0, BLOCK_SIZE * sizeof(float));
     }
-    block_clear_padding(m, block);
+    block_clear_padding(spare, block);
+    return spare;
 }
 
 INLINED void block_store_m_as(const Block *block, Encoding encoding, const float *m) {
@@ -99,6 +119,8 @@ INLINED void block_store_m_as(const Block *block, Encoding encoding, const float
         block_random(random, block, RANDOM_ROUND_M);
         for (int i = 0; i < BLOCK_SIZE; i++)
             codes[i] = first_moment_encode(encoding, m[i], scale, true, random[i]);
+    } else if (encoding == ENCODING_4BIT) {
+        block_encode_m_4bit(codes, m, scale);
     } else {
         for (int i = 0; i < BLOCK_SIZE; i++)
             codes[i] = first_moment_encode(encoding, m[i], scale, false, 0);
@@ -106,10 +128,10 @@ INLINED void block_store_m_as(const Block *block, Encoding encoding, const float
     block_store_codes(block, STATE_M, encoding_bits(encoding), codes);
 }
 
-// `m` has been flushed.
-static void block_store_m(const Block *block, const float *m) {
+// `m` is what block_load_m returned, and has been flushed.
+INLINED void block_store_m(const Block *block, const float *m) {
     switch (block->chunk->recipe.m) {
-    case ENCODING_FP32: block_store_m_as(block, ENCODING_FP32, m); break;
+    case ENCODING_FP32: block_store(block_fp32_array(block, STATE_M), block, m); break;
     case ENCODING_BF16: block_store_m_as(block, ENCODING_BF16, m); break;
     case ENCODING_8BIT: block_store_m_as(block, ENCODING_8BIT, m); break;
     case ENCODING_4BIT: block_store_m_as(block, ENCODING_4BIT, m); break;
@@ -119,28 +141,35 @@ static void block_store_m(const Block *block, const float *m) {
 
 // ---- The second moment, or its running maximum. A factored one has only margins. ----
 
-INLINED void block_load_v_as(float *v, Encoding encoding, const Block *block, StateArray array) {
+INLINED void block_decode_v_as(float *v, Encoding encoding, const Block *block, StateArray array) {
     ALIGNED uint32_t codes[BLOCK_SIZE];
     block_load_codes(codes, block, array, encoding_bits(encoding));
-    ALIGNED float scales[BLOCK_SIZE];
-    bool spread = encoding_has_margins(encoding);
-    if (spread) block_spread_margins(scales, block, block->chunk->old_margins);
     float scale = encoding_has_block_scales(encoding) ? *block_scale(block, STATE_V_SCALE) : 1.0F;
     VECTORIZED
-    for (int i = 0; i < BLOCK_SIZE; i++)
-        v[i] = second_moment_decode(encoding, codes[i], spread ? scales[i] : scale);
+    for (int i = 0; i < BLOCK_SIZE; i++) v[i] = second_moment_decode(encoding, codes[i], scale);
 }
 
-static void block_load_v(float *v, const Block *block, StateArray array) {
+INLINED void block_decode_v_by_margins(float *v, const Block *block) {
+    ALIGNED float scales[BLOCK_SIZE];
+    block_spread_margins(scales, block, block->chunk->old_margins);
+    block_load_4bit(v, block, STATE_V, 1.0F);
+    for (int i = 0; i < BLOCK_SIZE; i++) v[i] *= scales[i];
+}
+
+// Returns the block's values: the array's own, or `spare`. A factored v is the new one already.
+INLINED float *block_load_v(float *spare, const Block *block, StateArray array) {
     switch (block->chunk->recipe.v) {
-    case ENCODING_FP32: block_load_v_as(v, ENCODING_FP32, block, array); break;
-    case ENCODING_BF16: block_load_v_as(v, ENCODING_BF16, block, array); break;
-    case ENCODING_8BIT: block_load_v_as(v, ENCODING_8BIT, block, array); break;
-    case ENCODING_4BIT: block_load_v_as(v, ENCODING_4BIT, block, array); break;
-    case ENCODING_4BIT_BLOCK: block_load_v_as(v, ENCODING_4BIT_BLOCK, block, array); break;
-    default: break;
+    case ENCODING_FP32: return block_load(spare, block, block_fp32_array(block, array));
+    case ENCODING_BF16: block_decode_v_as(spare, ENCODING_BF16, block, array); break;
+    case ENCODING_8BIT: block_decode_v_as(spare, ENCODING_8BIT, block, array); break;
+    case ENCODING_4BIT: block_decode_v_by_margins(spare, block); break;
+    case ENCODING_4BIT_BLOCK:
+        block_load_4bit(spare, block, STATE_V, *block_scale(block, STATE_V_SCALE));
+        break;
+    default: block_spread_margins(spare, block, block->chunk->new_margins);
     }
-    block_clear_padding(v, block);
+    block_clear_padding(spare, block);
+    return spare;
 }
 
 INLINED void block_store_v_as(const Block *block, StateArray array, Encoding encoding,
@@ -166,10 +195,10 @@ INLINED void block_store_v_as(const Block *block, StateArray array, Encoding enc
     block_store_codes(block, array, encoding_bits(encoding), codes);
 }
 
-// `v` has been flushed.
-static void block_store_v(const Block *block, StateArray array, const float *v) {
+// `v` is what block_load_v returned, and has been flushed.
+INLINED void block_store_v(const Block *block, StateArray array, const float *v) {
     switch (block->chunk->recipe.v) {
-    case ENCODING_FP32: block_store_v_as(block, array, ENCODING_FP32, v); break;
+    case ENCODING_FP32: block_store(block_fp32_array(block, array), block, v); break;
     case ENCODING_BF16: block_store_v_as(block, array, ENCODING_BF16, v); break;
     case ENCODING_8BIT: block_store_v_as(block, array, ENCODING_8BIT, v); break;
     case ENCODING_4BIT: block_store_v_as(block, array, ENCODING_4BIT, v); break;

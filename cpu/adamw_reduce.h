@@ -10,16 +10,23 @@ enum { LIGHT_WORK = 4 };
 
 // ---- The norm ----
 
-static float norm_of_span(const Chunk *tensor, int64_t first, float unscale) {
+INLINED float norm_of_span_as(Format format, const Chunk *tensor, int64_t first, float unscale) {
     int64_t end = smaller(first + SUM_SPAN, tensor->count);
     ALIGNED float g[BLOCK_SIZE], strands[SUM_STRANDS] = {0};
     for (int64_t at = first; at < end; at += BLOCK_SIZE) {
         Block block = {NULL, tensor, at, (int)smaller(BLOCK_SIZE, end - at)};
-        block_prefetch_array(&block, tensor->gradient);
-        block_load(g, &block, tensor->gradient);
+        block_load_as(g, format, &block, tensor->gradient.data);
         for (int i = 0; i < BLOCK_SIZE; i++) strands[i] += sum_term(g[i], unscale);
     }
     return sum_fold(strands);
+}
+
+static float norm_of_span(const Chunk *tensor, int64_t first, float unscale) {
+    switch (tensor->gradient.format) {
+    case FORMAT_FP32: return norm_of_span_as(FORMAT_FP32, tensor, first, unscale);
+    case FORMAT_BF16: return norm_of_span_as(FORMAT_BF16, tensor, first, unscale);
+    default: return norm_of_span_as(FORMAT_FP16, tensor, first, unscale);
+    }
 }
 
 // A static schedule gives a strand to the same thread in every round, so rounds need no barrier.
@@ -55,14 +62,15 @@ typedef struct {
 INLINED void gather_block(float *restrict strands, float *restrict columns, const Block *block,
                           Coefficients c) {
     const Chunk *chunk = block->chunk;
-    ALIGNED float g[BLOCK_SIZE], w[BLOCK_SIZE], v[BLOCK_SIZE];
-    block_prefetch_array(block, chunk->gradient);
-    block_load(g, block, chunk->gradient);
+    ALIGNED float g[BLOCK_SIZE], spare[BLOCK_SIZE], v[BLOCK_SIZE];
+    const float *gradient = block_load(g, block, chunk->gradient);
     if (c.l2 != 0.0F) {
-        block_load_master(w, block);
-        for (int i = 0; i < BLOCK_SIZE; i++) g[i] = rule_gradient(c, g[i], w[i]);
+        const float *w = block_load_master(spare, block);
+        VECTORIZED
+        for (int i = 0; i < BLOCK_SIZE; i++) g[i] = rule_gradient(c, gradient[i], w[i]);
     } else {
-        for (int i = 0; i < BLOCK_SIZE; i++) g[i] = rule_gradient(c, g[i], 0.0F);
+        VECTORIZED
+        for (int i = 0; i < BLOCK_SIZE; i++) g[i] = rule_gradient(c, gradient[i], 0.0F);
     }
     if (chunk->recipe.v == ENCODING_FACTORED) {
         for (int i = 0; i < BLOCK_SIZE; i++) {
@@ -71,7 +79,7 @@ INLINED void gather_block(float *restrict strands, float *restrict columns, cons
         }
         return;
     }
-    block_load_v(v, block, STATE_V);
+    block_decode_v_by_margins(v, block);
     for (int i = 0; i < BLOCK_SIZE; i++) {
         float new_v = moment_flush(rule_second_moment(c, v[i], g[i] * g[i]));
         strands[i] = moment_larger(strands[i], new_v);

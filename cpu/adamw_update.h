@@ -5,73 +5,53 @@
 #include "cpu/adamw_moments.h"
 #include "cpu/workspace.h"
 
-enum {
-    PARALLEL_ELEMENTS = 16384, // less work is not worth waking the other threads
-    PREFETCH_ELEMENTS = 8 * BLOCK_SIZE,
-    CACHE_LINE_BITS = 512,
-};
+enum { PARALLEL_ELEMENTS = 16384 }; // less work is not worth waking the other threads
 
 static inline int adamw_threads(int64_t elements) {
     return elements < PARALLEL_ELEMENTS ? 1 : cpu_thread_count();
 }
 
-// Asks for a later block of an array, so that memory is busy while this one is computed.
-INLINED void block_prefetch(const Block *block, const void *array, int bits) {
-    int64_t at = block->at + PREFETCH_ELEMENTS;
-    if (!array || at + BLOCK_SIZE > block->chunk->count) return;
-    for (int bit = 0; bit < BLOCK_SIZE * bits; bit += CACHE_LINE_BITS)
-        __builtin_prefetch((const char *)array + (uint64_t)(at * bits + bit) / 8);
-}
+// A block of each array, in fp32.
+typedef struct {
+    const float *gradient;
+    float *w, *m, *v, *vmax;
+} Values;
 
-INLINED void block_prefetch_array(const Block *block, Array array) {
-    block_prefetch(block, array.data, 8 * (int)format_bytes(array.format));
-}
-
-// Updates and stores v, and leaves in `v` what the step divides by.
-INLINED void update_second_moment(float *v, const Block *block, Coefficients c, const float *g) {
-    if (block->chunk->recipe.v == ENCODING_FACTORED) {
-        block_spread_margins(v, block, block->chunk->new_margins);
-        return;
-    }
-    ALIGNED float flushed[BLOCK_SIZE];
-    block_load_v(v, block, STATE_V);
+// Leaves the moments flushed. A factored v is the new one already.
+INLINED void update_values(Values x, Coefficients c, bool factored, bool amsgrad) {
+    VECTORIZED
     for (int i = 0; i < BLOCK_SIZE; i++) {
-        v[i] = rule_second_moment(c, v[i], g[i] * g[i]);
-        flushed[i] = moment_flush(v[i]);
+        float g = rule_gradient(c, x.gradient[i], x.w[i]);
+        float m = rule_first_moment(c, x.m[i], g);
+        float v = factored ? x.v[i] : rule_second_moment(c, x.v[i], g * g);
+        float vmax = amsgrad ? moment_larger(x.vmax[i], v) : v;
+        x.w[i] = rule_weight(c, x.w[i], m, vmax);
+        x.m[i] = moment_flush(m);
+        if (!factored) x.v[i] = moment_flush(v);
+        if (amsgrad) x.vmax[i] = moment_flush(vmax);
     }
-    block_store_v(block, STATE_V, flushed);
-    if (!block->chunk->recipe.amsgrad) return;
-
-    ALIGNED float maximum[BLOCK_SIZE];
-    block_load_v(maximum, block, STATE_VMAX);
-    for (int i = 0; i < BLOCK_SIZE; i++) {
-        v[i] = moment_larger(maximum[i], v[i]);
-        flushed[i] = moment_flush(v[i]);
-    }
-    block_store_v(block, STATE_VMAX, flushed);
 }
 
-// The prefetches are spread out, since a core can wait for only a few cache lines at a time.
 INLINED void update_block(const Block *block, Coefficients c) {
-    const Chunk *chunk = block->chunk;
-    ALIGNED float g[BLOCK_SIZE], w[BLOCK_SIZE], m[BLOCK_SIZE], v[BLOCK_SIZE];
-    block_prefetch_array(block, chunk->gradient);
-    block_load(g, block, chunk->gradient);
-    block_load_master(w, block);
-    block_prefetch_array(block, block_master_array(block, STATE_MASTER));
-    block_load_m(m, block);
-    for (int i = 0; i < BLOCK_SIZE; i++) g[i] = rule_gradient(c, g[i], w[i]);
-    block_prefetch(block, chunk->state[STATE_V], encoding_bits(chunk->recipe.v));
-    update_second_moment(v, block, c, g);
-    block_prefetch(block, chunk->state[STATE_M], encoding_bits(chunk->recipe.m));
-    for (int i = 0; i < BLOCK_SIZE; i++) {
-        float new_m = rule_first_moment(c, m[i], g[i]);
-        w[i] = rule_weight(c, w[i], new_m, v[i]);
-        m[i] = moment_flush(new_m);
+    Recipe recipe = block->chunk->recipe;
+    ALIGNED float gradient[BLOCK_SIZE], w[BLOCK_SIZE], m[BLOCK_SIZE], v[BLOCK_SIZE];
+    Values x = {.gradient = block_load(gradient, block, block->chunk->gradient),
+                .w = block_load_master(w, block),
+                .m = block_load_m(m, block),
+                .v = block_load_v(v, block, STATE_V)};
+    if (recipe.amsgrad) {
+        ALIGNED float vmax[BLOCK_SIZE];
+        x.vmax = block_load_v(vmax, block, STATE_VMAX);
+        update_values(x, c, false, true);
+        block_store_v(block, STATE_VMAX, x.vmax);
+    } else if (recipe.v == ENCODING_FACTORED) {
+        update_values(x, c, true, false);
+    } else {
+        update_values(x, c, false, false);
     }
-    block_prefetch_array(block, chunk->weights);
-    block_store_m(block, m);
-    block_store_master(block, w);
+    block_store_m(block, x.m);
+    block_store_v(block, STATE_V, x.v);
+    block_store_master(block, x.w);
 }
 
 // One team takes every chunk. A thread that has done its share of one goes straight on to the next.

@@ -35,17 +35,27 @@ SHARED float four_bit_decode_m(uint32_t code) {
     return float_from_bits(bits);
 }
 
-// Counts the boundaries between zero and `fraction`. Each lies `threshold` of the way between two
-// levels. A tie goes to the lower code, so a negative fraction counts as one fp32 step larger.
+// The magnitude that lies `threshold` of the way from a level to the next.
+SHARED float four_bit_boundary(int level, float threshold) {
+    if (level == 0) return rounding_threshold_at_zero(threshold) * four_bit_level(1);
+    return four_bit_level(level) + threshold * (four_bit_level(level + 1) - four_bit_level(level));
+}
+
+// To nearest, a fraction above this gets a higher code than `code`.
+SHARED float four_bit_halfway_m(int code) {
+    return code < FOUR_BIT_ZERO_CODE ? -four_bit_boundary(FOUR_BIT_ZERO_CODE - 1 - code, 0.5F)
+                                     : four_bit_boundary(code - FOUR_BIT_ZERO_CODE, 0.5F);
+}
+
+// Counts the boundaries between zero and `fraction`. A tie goes to the lower code, so a negative
+// fraction counts as one fp32 step larger.
 SHARED uint32_t four_bit_encode_m(float fraction, float threshold) {
     bool negative = fraction < 0.0F;
     float magnitude = float_from_bits(float_to_bits(fabsf(fraction)) + negative);
-    int32_t distance = magnitude > rounding_threshold_at_zero(threshold) * four_bit_level(1);
+    int32_t distance = 0;
     UNROLLED
-    for (int level = 1; level < FOUR_BIT_LEVELS; level++) {
-        float low = four_bit_level(level);
-        distance += magnitude > low + threshold * (four_bit_level(level + 1) - low);
-    }
+    for (int level = 0; level < FOUR_BIT_LEVELS; level++)
+        distance += magnitude > four_bit_boundary(level, threshold);
     int32_t code = FOUR_BIT_ZERO_CODE + (negative ? -distance : distance);
     return (uint32_t)(code < 0 ? 0 : code); // the book has no -1
 }
