@@ -25,6 +25,7 @@ static const Shape shapes[] = {
     {2, 50, 2051},
     {3, 4133, 70},
     {4, 384, 128},
+    {2, 16411, 67},
     // One long side at a time, past any cache block.
     {19, 35, 1100},
     {9, 21, 8300},
