@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench import bf16, memory, sampling, steps, threads
+from bench import bf16, memory, optimizer, sampling, steps, threads
 from bench.cases import CASES
 from bench.measure import Options
 from tools.program import info
@@ -16,6 +16,7 @@ SECTIONS: dict[str, Callable[[Options], Iterable[str]]] = {
     "steps": steps.report,
     "threads": threads.report,
     "bf16": bf16.report,
+    "optimizer": lambda options: optimizer.report(options.threads, options.rounds),
     "sampling": sampling.report,
     "memory": memory.report,
 }
