@@ -10,8 +10,9 @@
 #pragma once
 
 #include "cpu/fast_matvec.h"
+#include "cpu/matmul_tasks.h"
 
-enum { TASK_ROWS = 64 * TILE_ROWS, TASK_COLUMNS = 768 }; // at most
+enum { TASK_ROWS = TASK_STRIPS * TILE_ROWS }; // at most
 
 typedef struct {
     float b[BLOCK_DEPTH * BLOCK_COLUMNS];
@@ -25,12 +26,6 @@ _Static_assert(sizeof(MatmulScratch) <= CPU_THREAD_WORKSPACE_BYTES, "a task fits
 _Static_assert(TASK_COLUMNS % BLOCK_COLUMNS == 0, "the sums hold whole blocks");
 _Static_assert((int)BLOCK_COLUMNS <= (int)SPAN, "the epilogue takes a block's row at once");
 
-// The output as row_parts x column_parts tasks.
-typedef struct {
-    const Matmul *op;
-    int64_t row_parts, column_parts;
-} MatmulPlan;
-
 // A place in a task's loops.
 typedef struct {
     int64_t task;
@@ -38,39 +33,10 @@ typedef struct {
     Range steps, columns;
 } MatmulBlock;
 
-// Tries each way to cut the rows, with as many cuts of the columns as keep every thread busy, and
-// takes the one in which a thread finishes first.
-static MatmulPlan matmul_plan(const Matmul *op, int threads) {
-    bool packs_a = op->layout == MATMUL_AT_B; // only then does a task gain from several blocks
-    int64_t fewest_column_parts = divide_up(op->n, packs_a ? TASK_COLUMNS : BLOCK_COLUMNS);
-    int64_t fewest_row_parts = divide_up(op->m, TASK_ROWS);
-    int64_t strips = divide_up(op->m, TILE_ROWS);
-    int64_t panels = divide_up(op->n, TILE_COLUMNS);
-    // Fetching its part of b costs a task about as much as more rows would, and a as more columns.
-    int64_t b_cost = 12;
-    int64_t a_cost = packs_a ? 24 : 4;
-
-    MatmulPlan best = {op, fewest_row_parts, fewest_column_parts};
-    int64_t best_cost = INT64_MAX;
-    for (int64_t row_parts = fewest_row_parts;
-         row_parts <= strips && row_parts < fewest_row_parts + threads; row_parts++) {
-        int64_t tasks_each = divide_up(row_parts * fewest_column_parts, threads);
-        int64_t column_parts = smaller(panels, tasks_each * threads / row_parts);
-        int64_t rows = divide_up(strips, row_parts) * TILE_ROWS;
-        int64_t columns = divide_up(panels * tasks_each, column_parts) * TILE_COLUMNS;
-        int64_t cost = (rows + b_cost) * (columns + tasks_each * a_cost);
-        if (cost >= best_cost) continue;
-        best = (MatmulPlan){op, row_parts, column_parts};
-        best_cost = cost;
-    }
-    return best;
-}
-
 static MatmulBlock matmul_first_block(const MatmulPlan *plan, int64_t task) {
-    const Matmul *op = plan->op;
-    Range rows = range_part(op->m, TILE_ROWS, task / plan->column_parts, plan->row_parts);
-    Range columns = range_part(op->n, TILE_COLUMNS, task % plan->column_parts, plan->column_parts);
-    return (MatmulBlock){task, rows, columns, .steps = {0, smaller(BLOCK_DEPTH, op->k)},
+    Range rows = matmul_task_rows(plan, task);
+    Range columns = matmul_task_columns(plan, task);
+    return (MatmulBlock){task, rows, columns, .steps = {0, smaller(BLOCK_DEPTH, plan->op->k)},
                          .columns = {columns.first, smaller(BLOCK_COLUMNS, columns.count)}};
 }
 
@@ -239,8 +205,8 @@ static void fast_matmul(const Matmul *op) {
         return;
     }
     int threads = threads_for(op->m * op->n * op->k / LANES);
-    MatmulPlan plan = matmul_plan(op, threads);
-    int64_t tasks = plan.row_parts * plan.column_parts;
+    MatmulPlan plan = matmul_plan(op, (TileSizes){TILE_ROWS, TILE_COLUMNS, BLOCK_COLUMNS}, threads);
+    int64_t tasks = matmul_task_count(&plan);
 #pragma omp parallel for schedule(static) num_threads(threads)
     for (int64_t task = 0; task < tasks; task++) {
         MatmulBlock block = matmul_first_block(&plan, task);
