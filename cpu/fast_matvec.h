@@ -43,11 +43,13 @@ SHARED void matvec_dots(float *sums, const float *a, Array b, int64_t stride, in
 // Adds `streams` rows of b, each scaled by its element of a, to the sums.
 SHARED void matvec_add_rows(float *sums, const float *a, Array b, int64_t stride, int64_t columns,
                             int streams) {
+    Vector scales[MATVEC_STREAMS];
+    UNROLLED for (int i = 0; i < streams; i++) scales[i] = vector_of(a[i]);
     int64_t at = 0;
     for (; at + LANES <= columns; at += LANES) {
         Vector sum = vector_load(sums + at);
         UNROLLED for (int i = 0; i < streams; i++) {
-            sum = vector_fma(vector_of(a[i]), vector_load_array(b, i * stride + at), sum);
+            sum = vector_fma(scales[i], vector_load_array(b, i * stride + at), sum);
         }
         vector_store(sums + at, sum);
     }
@@ -57,9 +59,8 @@ SHARED void matvec_add_rows(float *sums, const float *a, Array b, int64_t stride
     }
 }
 
-// sums += a b for one row of a, or sums = a b^T if `dots`. b is [stored_rows, stored_columns].
-static void matvec_multiply(float *sums, const float *a, Array b, int64_t stride, bool dots,
-                            int64_t stored_rows, int64_t stored_columns) {
+SHARED void matvec_through(float *sums, const float *a, Array b, int64_t stride, bool dots,
+                           int64_t stored_rows, int64_t stored_columns) {
     for (int64_t at = 0; at < stored_rows;) {
         bool several = at + MATVEC_STREAMS <= stored_rows;
         Array rows = array_from(b, at * stride);
@@ -73,6 +74,18 @@ static void matvec_multiply(float *sums, const float *a, Array b, int64_t stride
             matvec_add_rows(sums, a + at, rows, stride, stored_columns, 1);
         at += several ? MATVEC_STREAMS : 1;
     }
+}
+
+// sums += a b for one row of a, or sums = a b^T if `dots`. b is [rows, columns] as it is stored.
+// Each format gets its own loops: the shorter they are, the more loads are in flight.
+static void matvec_multiply(float *sums, const float *a, Array b, int64_t stride, bool dots,
+                            int64_t rows, int64_t columns) {
+    if (b.format == FORMAT_FP32)
+        matvec_through(sums, a, (Array){b.data, FORMAT_FP32}, stride, dots, rows, columns);
+    else if (b.format == FORMAT_BF16)
+        matvec_through(sums, a, (Array){b.data, FORMAT_BF16}, stride, dots, rows, columns);
+    else
+        matvec_through(sums, a, (Array){b.data, FORMAT_FP16}, stride, dots, rows, columns);
 }
 
 // Some columns of a product, and their partial sums.

@@ -2,7 +2,7 @@
 //
 //   bench-limits-ISA fma|read THREADS   GFLOP/s of multiply-adds on registers, or GB/s from memory
 //
-// It is compiled once for each instruction set. A limit is the best of several trials.
+// It is compiled once for each instruction set.
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,7 +25,8 @@ enum { LANES = 4, SUMS = 12 };
 
 typedef float Vector __attribute__((vector_size(4 * LANES)));
 
-enum { FMA_TRIALS = 10, FMA_TURNS = 4 << 20, READ_TRIALS = 3, MOST_STREAMS = 8 };
+enum { FMA_TRIALS = 10, FMA_TURNS = 4 << 20, READ_TRIALS = 4 };
+enum { READ_WAYS = 8 }; // 1, 2, 4 and 8 streams, with and without prefetches
 enum { LINE_VECTORS = 64 / sizeof(Vector), PREFETCH_VECTORS = 2048 / sizeof(Vector) };
 #define READ_BYTES (1024 * MIB) // far more than the caches hold
 
@@ -43,6 +44,7 @@ static void multiply_and_add(void) {
     UNROLLED for (int i = 0; i < SUMS; i++) result = sums[i];
 }
 
+// The best of several trials.
 static double fma_gflops(int threads) {
     double best_ms = HUGE_VAL;
     for (int trial = 0; trial < FMA_TRIALS; trial++) {
@@ -79,16 +81,20 @@ static double read_once(const Vector *memory, int threads, int streams, bool pre
     return (double)(count * streams * threads * sizeof(Vector)) / (clock_ms() - start_ms) / 1e6;
 }
 
-// Which way of reading is fastest depends on the processor, so all are tried.
+// Which way of reading is fastest depends on the processor, so all are tried. Each counts with its
+// mean, as other cores and machines take their share of the memory from a sample too.
 static double read_gbps(int threads) {
     int64_t bytes = READ_BYTES + PREFETCH_VECTORS * sizeof(Vector);
     Vector *memory = cpu_allocate(SPACE_DEVICE, bytes);
     if (!memory) fail("out of memory: cannot allocate %d MiB to read", (int)(bytes / MIB));
     cpu_zero(memory, bytes);
-    double best = 0;
-    for (int trial = 0; trial < 2 * READ_TRIALS; trial++)
-        for (int streams = 1; streams <= MOST_STREAMS; streams *= 2)
-            best = fmax(best, read_once(memory, threads, streams, trial % 2));
+    double means[READ_WAYS] = {0}, best = 0;
+    for (int trial = 0; trial < READ_TRIALS; trial++) {
+        for (int way = 0; way < READ_WAYS; way++) {
+            means[way] += read_once(memory, threads, 1 << (way / 2), way % 2) / READ_TRIALS;
+            best = fmax(best, means[way]);
+        }
+    }
     cpu_release(SPACE_DEVICE, memory, bytes);
     return best;
 }
