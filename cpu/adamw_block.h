@@ -38,7 +38,7 @@ INLINED void adamw_random(uint16_t *random, RandomKey key, int64_t first);
 // out[i] = book[code i] * scale, for a block of codes that are packed two to a byte.
 INLINED void adamw_look_up(float *out, const uint8_t *codes, const float *book, float scale);
 
-// codes[i] = how many of the BOOK_SIZE - 1 rising boundaries lie below values[i], for a block.
+// codes[i] = how many of BOOK_SIZE rising boundaries lie below values[i]. The last is infinite.
 INLINED void adamw_search(uint32_t *codes, const float *values, const float *boundaries);
 
 static void block_random(uint16_t *random, const Block *block, RandomPurpose purpose) {
@@ -102,22 +102,23 @@ INLINED void block_load_codes(uint32_t *codes, const Block *block, StateArray ar
     for (int i = 0; i < BLOCK_SIZE; i++) codes[i] = moment_code(in, bits, i);
 }
 
-// Two neighbouring codes of 4 bits as one byte. Read as one word, they need no shuffling.
-INLINED uint8_t codes_pack(const uint32_t *codes) {
-    uint64_t pair;
-    memcpy(&pair, codes, sizeof pair);
-    return (uint8_t)(pair | pair >> 28);
+// Packs a block's codes two to a byte. Read as one half-word, two neighbours need no shuffling.
+INLINED void codes_pack(uint8_t *out, const uint32_t *codes) {
+    Codes narrow;
+    for (int i = 0; i < BLOCK_SIZE; i++) narrow.bytes[i] = (uint8_t)codes[i];
+    for (int i = 0; i < BLOCK_SIZE / 2; i++)
+        out[i] = (uint8_t)(narrow.halves[i] | narrow.halves[i] >> 4);
 }
 
 INLINED void block_store_codes(const Block *block, StateArray array, int bits,
                                const uint32_t *codes) {
     Codes spare;
     void *out = block_target(&spare, block, block->chunk->state[array], bits);
+    if (bits == 4) codes_pack(out, codes);
     VECTORIZED
-    for (int i = 0; i < (bits == 4 ? BLOCK_SIZE / 2 : BLOCK_SIZE); i++) {
+    for (int i = 0; i < BLOCK_SIZE; i++) {
         if (bits == 16) ((uint16_t *)out)[i] = (uint16_t)codes[i];
         if (bits == 8) ((uint8_t *)out)[i] = (uint8_t)codes[i];
-        if (bits == 4) ((uint8_t *)out)[i] = codes_pack(codes + 2 * i);
     }
     block_finish(block->chunk->state[array], block, &spare, bits);
 }

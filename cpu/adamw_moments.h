@@ -70,9 +70,9 @@ INLINED void block_load_4bit(float *out, const Block *block, StateArray array, f
 }
 
 INLINED void block_encode_m_4bit(uint32_t *codes, const float *m, float scale) {
-    ALIGNED float boundaries[BOOK_SIZE] = {0}, fractions[BLOCK_SIZE];
+    ALIGNED float boundaries[BOOK_SIZE], fractions[BLOCK_SIZE];
     UNROLLED
-    for (int code = 0; code < BOOK_SIZE - 1; code++) boundaries[code] = four_bit_halfway_m(code);
+    for (int code = 0; code < BOOK_SIZE; code++) boundaries[code] = four_bit_halfway_m(code);
     for (int i = 0; i < BLOCK_SIZE; i++) fractions[i] = moment_fraction(m[i], scale);
     adamw_search(codes, fractions, boundaries);
 }

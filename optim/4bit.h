@@ -43,6 +43,7 @@ SHARED float four_bit_boundary(int level, float threshold) {
 
 // To nearest, a fraction above this gets a higher code than `code`.
 SHARED float four_bit_halfway_m(int code) {
+    if (code == FOUR_BIT_ZERO_CODE + FOUR_BIT_LEVELS) return INFINITY;
     return code < FOUR_BIT_ZERO_CODE ? -four_bit_boundary(FOUR_BIT_ZERO_CODE - 1 - code, 0.5F)
                                      : four_bit_boundary(code - FOUR_BIT_ZERO_CODE, 0.5F);
 }
