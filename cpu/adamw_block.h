@@ -14,7 +14,7 @@
 #define VECTORIZED _Pragma("omp simd")
 #define ALIGNED _Alignas(64)
 
-enum { PREFETCH_ELEMENTS = 8 * BLOCK_SIZE, CACHE_LINE_BITS = 512, BOOK_SIZE = 16 };
+enum { PREFETCH_ELEMENTS = 20 * BLOCK_SIZE, CACHE_LINE_BITS = 512, BOOK_SIZE = 16 };
 
 typedef struct {
     const UpdateRule *rule;

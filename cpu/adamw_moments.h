@@ -41,21 +41,28 @@ INLINED void row_spread_margins(float *restrict out, const Chunk *chunk, float r
     }
 }
 
-// What a matrix's margins give each element, a row at a time: v itself if it is factored, and
-// otherwise the scale of its code.
-static void block_spread_margins(float *restrict out, const Block *block, Margins margins) {
+static void block_spread_by_rows(float *out, const Block *block, Margins margins) {
     const Chunk *chunk = block->chunk;
     int64_t row = (chunk->first + block->at) / chunk->columns;
     int64_t column = (chunk->first + block->at) % chunk->columns;
-    if (column + BLOCK_SIZE <= chunk->columns) { // most blocks lie within a row
-        row_spread_margins(out, chunk, margins.row[row], margins.column + column, BLOCK_SIZE);
-    } else {
-        for (int64_t done = 0, run; done < block->count; done += run, row++, column = 0) {
-            run = smaller(block->count - done, chunk->columns - column);
-            row_spread_margins(out + done, chunk, margins.row[row], margins.column + column, run);
-        }
+    for (int64_t done = 0; done < block->count; row++, column = 0) {
+        int64_t run = smaller(block->count - done, chunk->columns - column);
+        row_spread_margins(out + done, chunk, margins.row[row], margins.column + column, run);
+        done += run;
     }
     block_clear_padding(out, block);
+}
+
+// What a matrix's margins give each element: v itself if it is factored, and otherwise the scale of
+// its code. Most blocks lie within a row.
+INLINED void block_spread_margins(float *out, const Block *block, Margins margins) {
+    const Chunk *chunk = block->chunk;
+    int64_t row = (chunk->first + block->at) / chunk->columns;
+    int64_t column = (chunk->first + block->at) % chunk->columns;
+    if (block->count == BLOCK_SIZE && column + BLOCK_SIZE <= chunk->columns)
+        row_spread_margins(out, chunk, margins.row[row], margins.column + column, BLOCK_SIZE);
+    else
+        block_spread_by_rows(out, block, margins);
 }
 
 // ---- Four bits: a book fits in a register, where to look up is faster than to compute ----

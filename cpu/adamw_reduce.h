@@ -81,7 +81,7 @@ INLINED void gather_block(float *restrict strands, float *restrict columns, cons
     }
     block_decode_v_by_margins(v, block);
     for (int i = 0; i < BLOCK_SIZE; i++) {
-        float new_v = moment_flush(rule_second_moment(c, v[i], g[i] * g[i]));
+        float new_v = rule_second_moment(c, v[i], g[i] * g[i]);
         strands[i] = moment_larger(strands[i], new_v);
         columns[i] = moment_larger(columns[i], new_v);
     }
@@ -104,10 +104,11 @@ static void gather_tile(Tile *tile, const UpdateRule *rule, const Chunk *chunk) 
     }
 }
 
+// To flush a maximum is the same as to flush every element, and less work.
 static void gather_merge(float *margin, const float *part, int64_t count, Encoding v) {
     for (int64_t i = 0; i < count; i++)
-        margin[i] =
-            v == ENCODING_FACTORED ? margin[i] + part[i] : moment_larger(margin[i], part[i]);
+        margin[i] = v == ENCODING_FACTORED ? margin[i] + part[i]
+                                           : moment_larger(margin[i], moment_flush(part[i]));
 }
 
 // Threads work on tiles side by side, and merge them in order.

@@ -49,8 +49,8 @@ INLINED void update_block(const Block *block, Coefficients c) {
     } else {
         update_values(x, c, false, false);
     }
-    block_store_m(block, x.m);
     block_store_v(block, STATE_V, x.v);
+    block_store_m(block, x.m);
     block_store_master(block, x.w);
 }
 
