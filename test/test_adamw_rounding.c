@@ -75,6 +75,27 @@ QUICK_TEST(adamw_4bit_ties_go_to_the_lower_code) {
     }
 }
 
+// Each byte holds a fraction on a boundary, and one just above it. The last two give the scale.
+static void check_boundaries(const Backend *backend) {
+    float fractions[32] = {[30] = 1, [31] = 1};
+    for (int code = 0; code < 15; code++) {
+        fractions[2 * code] = four_bit_halfway_m(code);
+        fractions[2 * code + 1] = nextafterf(fractions[2 * code], 1);
+        CHECK_EQUAL(four_bit_encode_m(fractions[2 * code], 0.5F), code);
+        CHECK_EQUAL(four_bit_encode_m(fractions[2 * code + 1], 0.5F), code + 1);
+    }
+    Rig rig = rig_without_memory(trial_of(1, 32, MASTER_FP32, ENCODING_4BIT, ENCODING_FP32));
+    set_gradient(&rig, fractions, LENGTH(fractions));
+    run(&rig, backend, 1);
+    for (int code = 0; code < 15; code++)
+        CHECK_EQUAL(((const uint8_t *)rig.state[STATE_M])[code], code | (code + 1) << 4);
+    rig_free(&rig);
+}
+
+QUICK_TEST(adamw_4bit_codes_change_at_the_same_boundaries_everywhere) {
+    adamw_for_each_device(check_boundaries);
+}
+
 // ---- Stochastic rounding ----
 
 static void check_carries(const Rig *rig, StateArray array, RandomPurpose purpose, float value) {
