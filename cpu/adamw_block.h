@@ -125,9 +125,14 @@ INLINED void block_store_codes(const Block *block, StateArray array, int bits,
 
 // ---- Arrays of numbers ----
 
+INLINED Array block_source_as(Codes *spare, Format format, const Block *block, const void *array) {
+    return (Array){(void *)block_source(spare, block, array, 8 * (int)format_bytes(format)),
+                   format};
+}
+
 INLINED void block_load_as(float *out, Format format, const Block *block, const void *array) {
     Codes spare;
-    Array in = {(void *)block_source(&spare, block, array, 8 * (int)format_bytes(format)), format};
+    Array in = block_source_as(&spare, format, block, array);
     VECTORIZED
     for (int i = 0; i < BLOCK_SIZE; i++) out[i] = array_load(in, i);
 }

@@ -12,11 +12,12 @@ enum { LIGHT_WORK = 4 };
 
 INLINED float norm_of_span_as(Format format, const Chunk *tensor, int64_t first, float unscale) {
     int64_t end = smaller(first + SUM_SPAN, tensor->count);
-    ALIGNED float g[BLOCK_SIZE], strands[SUM_STRANDS] = {0};
+    ALIGNED float strands[SUM_STRANDS] = {0};
     for (int64_t at = first; at < end; at += BLOCK_SIZE) {
         Block block = {NULL, tensor, at, (int)smaller(BLOCK_SIZE, end - at)};
-        block_load_as(g, format, &block, tensor->gradient.data);
-        for (int i = 0; i < BLOCK_SIZE; i++) strands[i] += sum_term(g[i], unscale);
+        Codes spare;
+        Array g = block_source_as(&spare, format, &block, tensor->gradient.data);
+        for (int i = 0; i < BLOCK_SIZE; i++) strands[i] += sum_term(array_load(g, i), unscale);
     }
     return sum_fold(strands);
 }
