@@ -4,10 +4,13 @@ It prints a round's milliseconds for each step, and its version, as a line of JS
 """
 
 import argparse
+import ctypes
+import importlib
 import json
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +19,15 @@ from torch.nn import functional
 from bench.cases import Case
 
 Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+
+
+def prepare_compiler() -> None:
+    """conda-forge's PyTorch keeps SLEEF apart, where compiled code does not find it. The compiler
+    then takes its trial of the vector instructions for failed, and silently writes scalar loops."""
+    for library in Path(sys.prefix, "lib").glob("libsleef.so*"):
+        ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+    settings = importlib.import_module("torch._inductor.config").cpp
+    settings.vec_isa_ok = settings.use_decompose_tanh = True
 
 
 class Block(nn.Module):
@@ -110,6 +122,7 @@ def main() -> None:
     with torch.device(options.device):
         model = Gpt(options.case, linear)
     if options.compile:
+        prepare_compiler()
         model.compile_parts()
     trainer = Trainer(model, options.case, options.device, options.precision == "bf16")
     blas = "MKL" if torch.backends.mkl.is_available() else "no MKL"
