@@ -10,6 +10,7 @@
 #pragma once
 
 #include "core/operations.h"
+#include "core/ranks.h"
 
 typedef enum { DEVICE_CPU, DEVICE_CUDA } DeviceKind;
 
@@ -34,7 +35,13 @@ typedef enum {
     SPACE_COUNT
 } Space;
 
-typedef enum { STREAM_COMPUTE, STREAM_UPLOAD, STREAM_DOWNLOAD, STREAM_COUNT } Stream;
+typedef enum {
+    STREAM_COMPUTE,
+    STREAM_UPLOAD,
+    STREAM_DOWNLOAD,
+    STREAM_NETWORK, // collectives
+    STREAM_COUNT
+} Stream;
 
 // A point in a stream. A wait refers to the latest record made before the wait was asked for, and
 // an event that was never recorded has already happened.
@@ -64,6 +71,12 @@ typedef struct {
     void (*host_wait)(Event *event);                  // holds back the caller
     double (*elapsed_ms)(Event *start, Event *end);   // both must have happened
     void (*synchronize)(void);                        // the caller waits for every stream
+
+    // The collectives of core/ranks.h on device memory, on the network stream. They are called only
+    // if there are several ranks. A list and its cuts must last until the work has run.
+    void (*reduce_scatter)(const ShardedArray *arrays, int count);
+    void (*all_gather)(const ShardedArray *arrays, int count);
+    void (*all_reduce)(void *values, int64_t count, Reduction reduction);
 
     // Operations, on the compute stream. core/operations.h defines each.
     void (*embed)(const Embed *op);

@@ -73,7 +73,7 @@ static DropoutMask dropout_mask(const Pass *pass, int tensor) {
 
 // Counting rows through the whole step makes two passes of B rows drop what one of 2B would.
 static int64_t first_row_in_step(const Pass *pass) {
-    return pass->number * pass->rows;
+    return (pass->training ? pass->training->first_row : 0) + pass->number * pass->rows;
 }
 
 // out = dropout(in) + addend, all [N, C]

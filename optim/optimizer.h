@@ -61,6 +61,11 @@ int64_t optimizer_updates(const Optimizer *optimizer);
 const TensorSource *optimizer_weights(Optimizer *optimizer); // every tensor, at its most precise
 const TensorSource *optimizer_state(Optimizer *optimizer);   // the packed moments and residuals
 
+// With several ranks only the first may read those sources. Meanwhile the others are inside
+// optimizer_serve, sending it their shares, until it calls optimizer_dismiss.
+void optimizer_serve(Optimizer *optimizer);
+void optimizer_dismiss(Optimizer *optimizer);
+
 // Sets every tensor's weights and master from a source in any floating-point format.
 bool optimizer_load_weights(Optimizer *optimizer, const TensorSource *source, Error *error);
 

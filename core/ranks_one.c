@@ -1,0 +1,34 @@
+// A job of one process, in a build without MPI.
+#include "core/ranks.h"
+
+bool ranks_are_built_in(void) {
+    return false;
+}
+
+void ranks_open(void) {}
+
+void ranks_close(void) {}
+
+Ranks ranks(void) {
+    return (Ranks){.count = 1, .local_count = 1};
+}
+
+void ranks_all_reduce(void *values, int64_t count, Reduction reduction) {
+    (void)values, (void)count, (void)reduction;
+}
+
+void ranks_broadcast(void *data, int64_t bytes) {
+    (void)data, (void)bytes;
+}
+
+void ranks_send_to_first(void *data, int64_t bytes, int from) {
+    (void)data, (void)bytes, (void)from;
+}
+
+void ranks_reduce_scatter(const ShardedArray *arrays, int count) {
+    (void)arrays, (void)count;
+}
+
+void ranks_all_gather(const ShardedArray *arrays, int count) {
+    (void)arrays, (void)count;
+}
