@@ -8,7 +8,7 @@
 typedef struct {
     uint64_t seed;
     int64_t step;
-    int64_t passes; // their gradients add up
+    int64_t passes;    // their gradients add up
     int64_t first_row; // of this rank's first pass, among the step's rows
     float dropout;
     float gradient_scale; // d(the step's scaled loss) / d(one token's loss)

@@ -51,7 +51,7 @@ static void open_batch(Batches *list) {
 
 static void add_piece(Batches *list, const TensorPlan *plan, int64_t first, int64_t count) {
     Batch *batch = &list->batches[list->count - 1];
-    int number = first == 0 ? 0 : list->pieces[list->piece_count - 1].number + 1;
+    int number = first == plan->share.first ? 0 : list->pieces[list->piece_count - 1].number + 1;
     list->pieces = heap_resize(list->pieces, list->piece_count + 1, sizeof(Piece));
     list->pieces[list->piece_count++] = (Piece){plan, number, first, count, batch->bytes};
     batch->piece_count++;
@@ -61,23 +61,24 @@ static void add_piece(Batches *list, const TensorPlan *plan, int64_t first, int6
 }
 
 static void add_tensor(Batches *list, const TensorPlan *plan, int64_t limit) {
-    int64_t size = tensor_size(plan->tensor);
-    for (int64_t first = 0; first < size;) {
+    int64_t end = plan->share.end;
+    for (int64_t first = plan->share.first; first < end;) {
         const Batch *batch = &list->batches[list->count - 1];
         int64_t count =
-            elements_that_fit(plan, size - first, limit - batch->bytes - batch->file_bytes);
+            elements_that_fit(plan, end - first, limit - batch->bytes - batch->file_bytes);
         if (count == 0 && batch->bytes > 0) {
             open_batch(list);
             continue;
         }
-        if (count == 0) count = smaller(size - first, plan_chunk_unit(plan));
+        if (count == 0) count = smaller(end - first, plan_chunk_unit(plan));
         add_piece(list, plan, first, count);
         first += count;
     }
 }
 
 static bool belongs(const TensorPlan *plan, Placement placement) {
-    return plan->placement == placement && !plan->tensor->frozen;
+    return plan->placement == placement && !plan->tensor->frozen &&
+           plan->share.first < plan->share.end;
 }
 
 Batches batches_cut(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
@@ -85,7 +86,7 @@ Batches batches_cut(const OptimizerSettings *settings, Placement placement, cons
     int64_t total = 0;
     for (int i = 0; i < plan_count; i++)
         if (belongs(&plans[i], placement))
-            total += staged_bytes(&plans[i], tensor_size(plans[i].tensor));
+            total += staged_bytes(&plans[i], plans[i].share.end - plans[i].share.first);
     int64_t limit = total > 0 ? placement_route(placement)->batch_bytes(settings, total) : 0;
 
     Batches list = {0};

@@ -1,6 +1,6 @@
-// Cuts the tensors of one placement into batches of about equal size, so that staging does not grow
-// with the largest tensor. A batch's size is that of its arrays that travel or come from a file:
-// tensors that have none make a single batch, of no bytes.
+// Cuts a rank's shares of one placement's tensors into batches of about equal size, so that staging
+// does not grow with the largest tensor. A batch's size is that of its arrays that travel or come
+// from a file: tensors that have none make a single batch, of no bytes.
 #pragma once
 
 #include "optim/plan.h"

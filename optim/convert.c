@@ -17,6 +17,7 @@ typedef struct {
     const SavedState *saved;
     Error *error;
 
+    Share range; // that the pieces cover
     int64_t first, count;
     float *values; // [count]
     void *packed;  // [count], in the saved encoding and then in the new one
@@ -43,6 +44,7 @@ static Conversion conversion_begin(const TensorPlan *plan, const Backend *device
         .device = device,
         .saved = saved,
         .error = error,
+        .range = plan->share,
         .values = allocate_floats(most),
         .packed = allocate_floats(most),
         .scales = allocate_floats(divide_up(most, BLOCK_SIZE)),
@@ -60,10 +62,10 @@ static void conversion_end(Conversion *c) {
     free(c->new_margins.column);
 }
 
-// Takes the piece that starts at `first`. False at the tensor's end.
+// Takes the piece that starts at `first`. False at the range's end.
 static bool take_piece(Conversion *c, int64_t first) {
     c->first = first;
-    c->count = smaller(PIECE_SIZE, tensor_size(c->plan->tensor) - first);
+    c->count = smaller(PIECE_SIZE, c->range.end - first);
     return c->count > 0;
 }
 
@@ -90,7 +92,7 @@ static void write_piece(const Conversion *c, StateArray array, const void *in) {
 }
 
 static bool copy_array(Conversion *c, StateArray array) {
-    for (int64_t first = 0; take_piece(c, first); first += PIECE_SIZE) {
+    for (int64_t first = c->range.first; take_piece(c, first); first += PIECE_SIZE) {
         if (!read_piece(c->packed, c, array)) return false;
         write_piece(c, array, c->packed);
     }
@@ -122,7 +124,7 @@ bool convert_weights(const TensorPlan *plan, const Backend *device, const Tensor
     int index = source_find(source, plan->tensor->name);
     Conversion c = conversion_begin(plan, device, NULL, error);
     bool ok = true;
-    for (int64_t first = 0; ok && take_piece(&c, first); first += PIECE_SIZE) {
+    for (int64_t first = c.range.first; ok && take_piece(&c, first); first += PIECE_SIZE) {
         ok = source_read_floats(c.values, source, index, first, c.count, error);
         if (ok) write_weights(&c);
     }
@@ -137,7 +139,7 @@ static bool convert_residual(Conversion *c) {
 
     Array master = {c->packed, plan_master_format(plan)};
     Array residual = {c->packed, FORMAT_BF16};
-    for (int64_t first = 0; take_piece(c, first); first += PIECE_SIZE) {
+    for (int64_t first = c->range.first; take_piece(c, first); first += PIECE_SIZE) {
         Span span = span_of(c, plan->recipe, STATE_MASTER);
         home_read(master.data, c->device, plan->homes[STATE_MASTER], span.offset, span.bytes);
         for (int64_t i = 0; i < c->count; i++) c->values[i] = array_load(master, i);
@@ -215,7 +217,7 @@ static void encode_piece(Conversion *c, StateArray moment, Encoding to) {
 static bool recode(Conversion *c, StateArray to, StateArray from) {
     Encoding encoding = to == STATE_M ? c->plan->recipe.m : c->plan->recipe.v;
     if (encoding_bits(encoding) == 0) return true;
-    for (int64_t first = 0; take_piece(c, first); first += PIECE_SIZE) {
+    for (int64_t first = c->range.first; take_piece(c, first); first += PIECE_SIZE) {
         if (!decode_piece(c, from)) return false;
         encode_piece(c, to, encoding);
     }
@@ -251,7 +253,7 @@ static double fold(Encoding v, double so_far, float value, int64_t count) {
     return so_far + (double)value / (double)count;
 }
 
-// A pass over the saved v, for the margins of the new one.
+// A pass over all of the saved v, whatever this rank's share, for the margins of the new one.
 static bool gather_margins(Conversion *c) {
     if (!plan_has_margins(c->plan)) return true;
     Encoding v = c->plan->recipe.v;
@@ -259,6 +261,7 @@ static bool gather_margins(Conversion *c) {
     double *by_row = heap_allocate(rows + columns, sizeof(double));
     double *by_column = by_row + rows;
     bool ok = true;
+    c->range = (Share){0, rows * columns};
     for (int64_t first = 0; ok && take_piece(c, first); first += PIECE_SIZE) {
         ok = decode_piece(c, STATE_V);
         for (int64_t i = 0; ok && i < c->count; i++) {
@@ -272,6 +275,7 @@ static bool gather_margins(Conversion *c) {
     for (int64_t column = 0; column < columns; column++)
         c->new_margins.column[column] = moment_flush((float)by_column[column]);
     free(by_row);
+    c->range = c->plan->share;
     return ok;
 }
 

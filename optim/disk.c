@@ -38,7 +38,7 @@ void disk_start(Disk *disk, TensorPlan *plans, const Batches *batches, const cha
     if (disk->bytes == 0) return;
     disk->file = disk_file_open(folder, disk->bytes, spare, disk->largest_record);
     for (int i = 0; i < batches->piece_count; i++) {
-        if (batches->pieces[i].first > 0) continue;
+        if (batches->pieces[i].number > 0) continue;
         TensorPlan *plan = &plans[batches->pieces[i].plan->number];
         for (int array = 0; array < STATE_ARRAY_COUNT; array++) {
             const Extent *parts = part_of(disk, batches, array, i);

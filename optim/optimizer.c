@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "core/heap.h"
+#include "optim/margins.h"
 #include "optim/presets.h"
 #include "optim/release.h"
 #include "optim/ring.h"
@@ -24,6 +25,7 @@ struct Optimizer {
     int count;
     TensorPlan *plans;           // [count]
     Ring rings[PLACEMENT_COUNT]; // the device's first, so that it works while the CPU does
+    Shards shards;
     Release release;
     UpdateRule expected; // of the step whose backward pass is running
     Stopwatch *early;    // [early_groups]
@@ -46,8 +48,9 @@ Optimizer *optimizer_create(const OptimizerSettings *settings, const Tensor *ten
     optimizer->count = count;
     optimizer->loss_scale.value = loss_scale_is_needed(settings->variant) ? LOSS_SCALE_START : 1;
     optimizer->plans = plan_tensors(settings, tensors, count);
+    optimizer->shards = shards_create(optimizer->plans, count, settings);
     for (Placement placement = 0; placement < PLACEMENT_COUNT; placement++)
-        optimizer->rings[placement] = ring_create(settings, placement, optimizer->plans, count);
+        optimizer->rings[placement] = ring_create(settings, placement, &optimizer->shards);
     optimizer->release = release_create(optimizer->plans, count);
     if (optimizer_updates_early(settings)) optimizer->early_groups = tensors[count - 1].group + 1;
     optimizer->early = heap_allocate(optimizer->early_groups, sizeof(Stopwatch));
@@ -73,7 +76,7 @@ int64_t optimizer_disk_bytes(const Optimizer *optimizer, Use use) {
          plan++)
         for (int array = 0; array < STATE_ARRAY_COUNT; array++)
             if (plan_array_use(array) == use)
-                bytes += plan_file_bytes(plan, array, tensor_size(plan->tensor));
+                bytes += plan_file_bytes(plan, array, plan->share.end - plan->share.first);
     return bytes;
 }
 
@@ -90,6 +93,7 @@ void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend 
     optimizer->ended = device->event_create();
     for (int i = 0; i < optimizer->early_groups; i++)
         optimizer->early[i] = (Stopwatch){device->event_create(), device->event_create()};
+    shards_start(&optimizer->shards, device);
     release_start(&optimizer->release, device);
     for (int i = 0; i < PLACEMENT_COUNT; i++)
         ring_start(&optimizer->rings[i], optimizer->plans, optimizer->settings.disk_folder, device,
@@ -114,6 +118,7 @@ void optimizer_destroy(Optimizer *optimizer) {
         }
     }
     free(optimizer->early);
+    shards_destroy(&optimizer->shards);
     release_destroy(&optimizer->release);
     for (int i = 0; i < PLACEMENT_COUNT; i++) ring_destroy(&optimizer->rings[i]);
     snapshot_destroy(optimizer->weights);
@@ -168,15 +173,23 @@ static void update_early(Optimizer *optimizer, int first, int count) {
     device->record(optimizer->early[group].ended, STREAM_COMPUTE);
 }
 
-// Summing now, and not in the step, finds the gradient still in the cache.
+// Of this rank's shares.
+static void sum_squares(Optimizer *optimizer, int first, int count) {
+    for (int i = first; i < first + count; i++) {
+        Share share = optimizer->plans[i].share;
+        if (optimizer->plans[i].tensor->frozen || share.first == share.end) continue;
+        optimizer->device->adamw->sum_squares(
+            &optimizer->sums[i], array_from(gradient_buffer(optimizer, i), share.first),
+            share.end - share.first, 1 / optimizer->loss_scale.value);
+    }
+}
+
 static void gradients_finished(void *context, int first, int count) {
     Optimizer *optimizer = context;
-    for (int i = first; i < first + count; i++) {
-        const Tensor *tensor = optimizer->plans[i].tensor;
-        if (tensor->frozen) continue;
-        optimizer->device->adamw->sum_squares(&optimizer->sums[i], gradient_buffer(optimizer, i),
-                                              tensor_size(tensor), 1 / optimizer->loss_scale.value);
-    }
+    if (optimizer->shards.are_several)
+        shards_reduce_gradients(&optimizer->shards, first, count);
+    else
+        sum_squares(optimizer, first, count); // now, while the gradient is still in the cache
     if (optimizer->early_groups > 0) update_early(optimizer, first, count);
 }
 
@@ -202,8 +215,16 @@ void optimizer_restore_loss_scale(Optimizer *optimizer, LossScale scale) {
 
 // ---- The step ----
 
+static void sum_squares_over_ranks(Optimizer *optimizer) {
+    shards_await_gradients(&optimizer->shards);
+    optimizer->device->zero(optimizer->sums, sums_bytes(optimizer)); // a share may be empty
+    sum_squares(optimizer, 0, optimizer->count);
+    Home sums = {.space = SPACE_DEVICE, .data = (char *)optimizer->sums};
+    shards_combine(&optimizer->shards, sums, optimizer->count, SUM_OF_DOUBLES);
+}
+
 static void update_placement(Optimizer *optimizer, Ring *ring, UpdateRule rule) {
-    if (ring->batches.count == 0) return;
+    if (!ring_is_used(ring)) return;
     if (ring->route->cpu_updates) {
         // Once the norm is here, the passes are over: the gradients may leave and new weights come.
         optimizer->device->host_wait(optimizer->clipped);
@@ -216,6 +237,7 @@ static void update_placement(Optimizer *optimizer, Ring *ring, UpdateRule rule) 
 StepOutcome optimizer_step(Optimizer *optimizer, int64_t step, double lr) {
     const Backend *device = optimizer->device;
     device->record(optimizer->began, STREAM_COMPUTE);
+    if (optimizer->shards.are_several) sum_squares_over_ranks(optimizer);
     device->adamw->clip(optimizer->clip, optimizer->sums, optimizer->count,
                         (float)optimizer->settings.rule.clip);
     device->copy(optimizer->host_clip, optimizer->clip, sizeof(Clip), STREAM_COMPUTE);
@@ -224,6 +246,7 @@ StepOutcome optimizer_step(Optimizer *optimizer, int64_t step, double lr) {
     UpdateRule rule = update_rule(optimizer, step, lr);
     for (int i = 0; i < PLACEMENT_COUNT && optimizer->early_groups == 0; i++)
         update_placement(optimizer, &optimizer->rings[i], rule);
+    shards_gather_weights(&optimizer->shards);
     device->record(optimizer->ended, STREAM_COMPUTE);
     device->synchronize();
 
@@ -239,7 +262,7 @@ StepOutcome optimizer_step(Optimizer *optimizer, int64_t step, double lr) {
         optimizer->loss_scale = loss_scale_next(optimizer->loss_scale, outcome.skipped);
     if (outcome.skipped) return outcome;
     optimizer->updates++;
-    for (int i = 0; i < optimizer->count; i++) plan_accept_next_margins(&optimizer->plans[i]);
+    for (int i = 0; i < optimizer->count; i++) margins_accept(&optimizer->plans[i]);
     return outcome;
 }
 
@@ -257,14 +280,32 @@ const TensorSource *optimizer_state(Optimizer *optimizer) {
     return &optimizer->state->source;
 }
 
+void optimizer_serve(Optimizer *optimizer) {
+    if (optimizer->shards.are_several) snapshot_serve(optimizer->weights, optimizer->state);
+}
+
+void optimizer_dismiss(Optimizer *optimizer) {
+    if (optimizer->shards.are_several) snapshot_dismiss();
+}
+
+// A rank loads only its share.
+static void exchange_loaded_weights(Optimizer *optimizer) {
+    shards_gather_weights(&optimizer->shards);
+    optimizer->device->synchronize();
+}
+
 bool optimizer_load_weights(Optimizer *optimizer, const TensorSource *source, Error *error) {
-    return snapshot_load_weights(optimizer->plans, optimizer->count, optimizer->device, source,
-                                 error);
+    if (!snapshot_load_weights(optimizer->plans, optimizer->count, optimizer->device, source,
+                               error))
+        return false;
+    exchange_loaded_weights(optimizer);
+    return true;
 }
 
 bool optimizer_load_state(Optimizer *optimizer, const TensorSource *source, int64_t updates,
                           Error *error) {
     if (!snapshot_load_state(optimizer->state, source, error)) return false;
+    exchange_loaded_weights(optimizer); // a saved residual may have changed them
     optimizer->updates = updates;
     return true;
 }

@@ -39,6 +39,7 @@ static TensorPlan plan_tensor(const OptimizerSettings *settings, const Tensor *t
                        .recipe = choose_recipe(settings, tensor),
                        .decay = decays ? (float)settings->rule.weight_decay : 0.0F,
                        .placement = placement,
+                       .share = {0, tensor_size(tensor)},
                        .weights_format = settings->variant.precision,
                        .gradient_format = settings->variant.grads};
     const Route *route = placement_route(plan.placement);
@@ -109,6 +110,16 @@ int64_t plan_file_bytes(const TensorPlan *plan, int array, int64_t count) {
     return in_file ? plan_array_bytes(plan, array, count) : 0;
 }
 
+int64_t plan_share_bytes(const TensorPlan *plan, int array, Share share) {
+    return plan_array_bytes(plan, array, share.end) - plan_array_bytes(plan, array, share.first);
+}
+
+bool plan_array_is_sharded(const TensorPlan *plan, int array) {
+    if (!plan->cuts || array >= STATE_ARRAY_COUNT || plan_array_bytes(plan, array, 1) == 0)
+        return false;
+    return array != STATE_MASTER || !plan->weights_are_master;
+}
+
 bool plan_array_travels(const TensorPlan *plan, int array) {
     bool lives_on_device = plan->homes[array].space == SPACE_DEVICE;
     bool updated_on_device = !placement_route(plan->placement)->cpu_updates;
@@ -144,11 +155,14 @@ void plan_layout(TensorPlan *plan, Arena *arena) {
     const Tensor *tensor = plan->tensor;
     int weights = plan->weights_are_master ? (int)STATE_MASTER : (int)ARRAY_WEIGHTS;
     for (int array = 0; array < ARRAY_COUNT; array++) {
-        if (plan_file_bytes(plan, array, 1) > 0) continue;
         Home *home = &plan->homes[array];
+        Share held =
+            plan_array_is_sharded(plan, array) ? plan->share : (Share){0, tensor_size(tensor)};
+        home->first_byte = plan_array_bytes(plan, array, held.first);
+        if (plan_file_bytes(plan, array, 1) > 0) continue;
         if (array == ARRAY_GRADIENT && plan->gradient_is_released && home->space == SPACE_DEVICE)
             continue; // it lives in its slot
-        int64_t bytes = plan_array_bytes(plan, array, tensor_size(tensor));
+        int64_t bytes = plan_share_bytes(plan, array, held);
         home->data = array == weights
                          ? tensor->weights.data
                          : arena_take(arena, home->space, plan_array_use(array), bytes);
@@ -162,51 +176,23 @@ void plan_layout(TensorPlan *plan, Arena *arena) {
     plan->row_mean = take_margin(arena, plan, 1);
 }
 
-static void home_zero(Home home, const Backend *device, int64_t bytes) {
-    if (!home.data) return;
-    if (home.space == SPACE_DEVICE)
-        device->zero(home.data, bytes);
-    else
-        memset(home.data, 0, (size_t)bytes);
-}
-
-void home_read(void *out, const Backend *device, Home home, int64_t offset, int64_t bytes) {
-    if (home.on_disk.file)
-        file_array_read(out, home.on_disk, offset, bytes);
-    else if (home.space == SPACE_DEVICE)
-        device->copy_now(out, home.data + offset, bytes);
-    else
-        memcpy(out, home.data + offset, (size_t)bytes);
-}
-
-void home_write(Home home, const Backend *device, int64_t offset, const void *in, int64_t bytes) {
-    if (home.on_disk.file)
-        file_array_write(home.on_disk, offset, in, bytes);
-    else if (home.space == SPACE_DEVICE)
-        device->copy_now(home.data + offset, in, bytes);
-    else
-        memcpy(home.data + offset, in, (size_t)bytes);
-}
-
 void plan_zero_state(const TensorPlan *plan, const Backend *device) {
-    int64_t size = tensor_size(plan->tensor);
     for (int array = 0; array < STATE_ARRAY_COUNT; array++)
         if (array != STATE_MASTER)
-            home_zero(plan->homes[array], device, plan_array_bytes(plan, array, size));
+            home_zero(plan->homes[array], device, plan_share_bytes(plan, array, plan->share));
     home_zero(plan->row, device, float_bytes(plan->tensor->rows));
     home_zero(plan->column, device, float_bytes(plan->tensor->columns));
 }
 
-void plan_zero_next_margins(const TensorPlan *plan, const Backend *device) {
-    home_zero(plan->next_row, device, float_bytes(plan->tensor->rows));
-    home_zero(plan->next_column, device, float_bytes(plan->tensor->columns));
-}
-
-void plan_accept_next_margins(TensorPlan *plan) {
-    Home old_row = plan->row;
-    Home old_column = plan->column;
-    plan->row = plan->next_row;
-    plan->column = plan->next_column;
-    plan->next_row = old_row;
-    plan->next_column = old_column;
+Chunk plan_chunk(const TensorPlan *plan) {
+    return (Chunk){
+        .tensor = plan->number,
+        .rows = plan->tensor->rows,
+        .columns = plan->tensor->columns,
+        .recipe = plan->recipe,
+        .decay = plan->decay,
+        .old_margins = {(float *)plan->row.data, (float *)plan->column.data},
+        .new_margins = {(float *)plan->next_row.data, (float *)plan->next_column.data},
+        .row_mean = (float *)plan->row_mean.data,
+    };
 }

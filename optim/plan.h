@@ -4,7 +4,7 @@
 
 #include "core/arena.h"
 #include "core/tensor.h"
-#include "optim/disk_file.h"
+#include "optim/home.h"
 #include "optim/kernels.h"
 #include "optim/placement.h"
 
@@ -15,16 +15,10 @@ enum {
     ARRAY_COUNT
 };
 
-// Where an array is between updates.
+// The elements of a tensor that one rank updates.
 typedef struct {
-    Space space;
-    char *data;        // NULL for an absent array, and until the arena is committed
-    FileArray on_disk; // in place of `data`, once the optimizer has started
-} Home;
-
-static inline bool home_exists(Home home) {
-    return home.data != NULL || home.on_disk.file != NULL;
-}
+    int64_t first, end;
+} Share;
 
 typedef struct {
     const Tensor *tensor;
@@ -32,6 +26,8 @@ typedef struct {
     Recipe recipe;
     float decay;
     Placement placement;
+    Share share;         // all of it, unless the state is sharded
+    const int64_t *cuts; // then [ranks + 1], the ends of every rank's share; otherwise NULL
     Format weights_format, gradient_format;
     bool weights_are_master; // so of a frozen tensor too, which has no other array
     Home homes[ARRAY_COUNT];
@@ -46,7 +42,7 @@ typedef struct {
 TensorPlan *plan_tensors(const OptimizerSettings *settings, const Tensor *tensors, int count);
 void plan_layout(TensorPlan *plan, Arena *arena);
 
-// Zeroes the moments, the residual and the margins. A new file is zero already.
+// Zeroes the moments, the residual and the margins.
 void plan_zero_state(const TensorPlan *plan, const Backend *device);
 
 // The bytes of an array's first `count` elements, or 0 if the tensor has no such array.
@@ -54,6 +50,12 @@ int64_t plan_array_bytes(const TensorPlan *plan, int array, int64_t count);
 
 // The same, but 0 unless the array's home is a file.
 int64_t plan_file_bytes(const TensorPlan *plan, int array, int64_t count);
+
+// The bytes of a share's elements.
+int64_t plan_share_bytes(const TensorPlan *plan, int array, Share share);
+
+// Whether each rank has only its share of the array. All have the weights and a gradient.
+bool plan_array_is_sharded(const TensorPlan *plan, int array);
 
 // The line of the memory plan that an array belongs to.
 Use plan_array_use(int array);
@@ -67,9 +69,6 @@ int64_t plan_chunk_unit(const TensorPlan *plan);
 Format plan_master_format(const TensorPlan *plan);
 
 bool plan_has_margins(const TensorPlan *plan);
-void plan_zero_next_margins(const TensorPlan *plan, const Backend *device);
-void plan_accept_next_margins(TensorPlan *plan);
 
-// Copies between a home and any host memory, between steps.
-void home_read(void *out, const Backend *device, Home home, int64_t offset, int64_t bytes);
-void home_write(Home home, const Backend *device, int64_t offset, const void *in, int64_t bytes);
+// What the kernels must know of the tensor, without any of its elements.
+Chunk plan_chunk(const TensorPlan *plan);

@@ -113,6 +113,11 @@ bool optimizer_check_settings(const OptimizerSettings *settings, Error *error) {
                          "--amsgrad keeps each element's largest second moment, which --moment2 %s "
                          "cannot hold; use --moment2 fp32 or bf16",
                          moment2);
+    if (settings->release_grads && settings->ranks > 1)
+        return error_set(error,
+                         "--release-grads gives a layer's gradient memory to the next layer, "
+                         "while several ranks would still be summing it; leave it out, or "
+                         "run one process");
     if (optimizer_updates_early(settings) &&
         (settings->rule.clip > 0 || loss_scale_is_needed(*variant)))
         return error_set(

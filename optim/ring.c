@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/heap.h"
+#include "optim/margins.h"
 
 #define BIT(array) (1U << (array))
 #define ALL_STATE (BIT(STATE_ARRAY_COUNT) - 1)
@@ -15,12 +16,11 @@ typedef struct {
     void (*work)(const Ring *ring, const UpdateRule *rule, const Batch *batch, const Slot *slot);
 } Pass;
 
-Ring ring_create(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
-                 int plan_count) {
-    Ring ring = {.route = placement_route(placement),
-                 .batches = batches_cut(settings, placement, plans, plan_count)};
-    for (int i = 0; i < ring.batches.piece_count; i++)
-        if (plan_has_margins(ring.batches.pieces[i].plan)) ring.gathers = true;
+Ring ring_create(const OptimizerSettings *settings, Placement placement, const Shards *shards) {
+    Ring ring = {.placement = placement,
+                 .route = placement_route(placement),
+                 .shards = shards,
+                 .batches = batches_cut(settings, placement, shards->plans, shards->plan_count)};
     ring.disk = disk_arrange(&ring.batches);
     ring.chunks = heap_allocate(ring.batches.piece_count, sizeof(Chunk));
     if (ring.batches.largest_bytes > 0)
@@ -68,8 +68,7 @@ void ring_destroy(Ring *ring) {
 // ---- Where a piece's arrays are ----
 
 static char *at_home(const Piece *piece, int array) {
-    char *data = piece->plan->homes[array].data;
-    return data ? data + plan_array_bytes(piece->plan, array, piece->first) : NULL;
+    return home_at(piece->plan->homes[array], plan_array_bytes(piece->plan, array, piece->first));
 }
 
 // Empty unless the array's home is a file.
@@ -90,20 +89,11 @@ static char *at_updater(const Piece *piece, int array, const Slot *slot) {
 
 static Chunk describe(const Piece *piece, const Slot *slot) {
     const TensorPlan *plan = piece->plan;
-    Chunk chunk = {
-        .tensor = plan->number,
-        .rows = plan->tensor->rows,
-        .columns = plan->tensor->columns,
-        .first = piece->first,
-        .count = piece->count,
-        .recipe = plan->recipe,
-        .decay = plan->decay,
-        .gradient = {at_updater(piece, ARRAY_GRADIENT, slot), plan->gradient_format},
-        .weights = {at_updater(piece, ARRAY_WEIGHTS, slot), plan->weights_format},
-        .old_margins = {(float *)plan->row.data, (float *)plan->column.data},
-        .new_margins = {(float *)plan->next_row.data, (float *)plan->next_column.data},
-        .row_mean = (float *)plan->row_mean.data,
-    };
+    Chunk chunk = plan_chunk(plan);
+    chunk.first = piece->first;
+    chunk.count = piece->count;
+    chunk.gradient = (Array){at_updater(piece, ARRAY_GRADIENT, slot), plan->gradient_format};
+    chunk.weights = (Array){at_updater(piece, ARRAY_WEIGHTS, slot), plan->weights_format};
     for (int array = 0; array < STATE_ARRAY_COUNT; array++)
         chunk.state[array] = at_updater(piece, array, slot);
     return chunk;
@@ -116,10 +106,7 @@ static void gather(const Ring *ring, const UpdateRule *rule, const Batch *batch,
         const Piece *piece = &ring->batches.pieces[batch->first_piece + i];
         if (!plan_has_margins(piece->plan)) continue;
         Chunk chunk = describe(piece, slot);
-        if (piece->first == 0) plan_zero_next_margins(piece->plan, ring->device);
         ring->kernels->gather(rule, &chunk);
-        if (piece->first + piece->count == tensor_size(piece->plan->tensor))
-            ring->kernels->conclude(rule, &chunk);
     }
 }
 
@@ -187,7 +174,7 @@ static void store(Ring *ring, const Pass *pass, int batch) {
 
 static void run_pass(Ring *ring, const Pass *pass, const UpdateRule *rule) {
     bool travels = ring->slot_count > 0;
-    if (travels) fetch(ring, pass, pass->first);
+    if (travels && pass->first < pass->end) fetch(ring, pass, pass->first);
     for (int batch = pass->first; batch < pass->end; batch++) {
         const Slot *slot = slot_of(ring, batch);
         if (travels && batch + 1 < pass->end) fetch(ring, pass, batch + 1);
@@ -198,36 +185,67 @@ static void run_pass(Ring *ring, const Pass *pass, const UpdateRule *rule) {
     }
 }
 
+// ---- A step's two trips ----
+
+static bool holds(const Ring *ring, const TensorPlan *plan, int group) {
+    return plan->placement == ring->placement && !plan->tensor->frozen &&
+           (group == ALL_GROUPS || plan->tensor->group == group);
+}
+
+bool ring_is_used(const Ring *ring) {
+    for (int i = 0; i < ring->shards->plan_count; i++)
+        if (holds(ring, &ring->shards->plans[i], ALL_GROUPS)) return true;
+    return false;
+}
+
 static bool is_in_group(const Ring *ring, int batch, int group) {
-    const Piece *piece = &ring->batches.pieces[ring->batches.batches[batch].first_piece];
-    return group == ALL_GROUPS || piece->plan->tensor->group == group;
+    return holds(ring, ring->batches.pieces[ring->batches.batches[batch].first_piece].plan, group);
+}
+
+// A pass over the group's batches, with nothing to do yet.
+static Pass pass_over(const Ring *ring, int group) {
+    Pass pass = {0};
+    while (pass.first < ring->batches.count && !is_in_group(ring, pass.first, group)) pass.first++;
+    pass.end = pass.first;
+    while (pass.end < ring->batches.count && is_in_group(ring, pass.end, group)) pass.end++;
+    return pass;
+}
+
+// A rank takes part even in the margins of a tensor of which it has no share.
+static void make_margins(Ring *ring, const UpdateRule *rule, int group) {
+    const TensorPlan *plans = ring->shards->plans;
+    const TensorPlan *end = plans + ring->shards->plan_count;
+    bool has_any = false;
+    for (const TensorPlan *plan = plans; plan < end; plan++) {
+        if (!holds(ring, plan, group) || !plan_has_margins(plan)) continue;
+        margins_begin(plan, ring->device);
+        has_any = true;
+    }
+    if (!has_any) return;
+
+    Pass pass = pass_over(ring, group);
+    pass.reads = BIT(ARRAY_GRADIENT) | BIT(STATE_V);
+    if (rule->l2) pass.reads |= BIT(STATE_MASTER) | BIT(STATE_RESIDUAL);
+    pass.margins_only = true;
+    pass.work = gather;
+    run_pass(ring, &pass, rule);
+
+    for (const TensorPlan *plan = plans; plan < end; plan++)
+        if (holds(ring, plan, group) && plan_has_margins(plan))
+            margins_conclude(plan, ring->shards, ring->kernels, rule);
 }
 
 void ring_update(Ring *ring, const UpdateRule *rule, int group) {
-    int first = 0;
-    while (first < ring->batches.count && !is_in_group(ring, first, group)) first++;
-    int end = first;
-    while (end < ring->batches.count && is_in_group(ring, end, group)) end++;
-    if (first == end) return;
+    make_margins(ring, rule, group);
 
-    // Margins span a tensor, so they take a trip of their own before any element can be updated.
-    if (ring->gathers) {
-        Pass pass = {.first = first,
-                     .end = end,
-                     .reads = BIT(ARRAY_GRADIENT) | BIT(STATE_V),
-                     .margins_only = true,
-                     .work = gather};
-        if (rule->l2) pass.reads |= BIT(STATE_MASTER) | BIT(STATE_RESIDUAL);
-        run_pass(ring, &pass, rule);
-    }
-    Pass pass = {.first = first,
-                 .end = end,
-                 .reads = ALL_STATE | BIT(ARRAY_GRADIENT),
-                 .writes = ALL_STATE | BIT(ARRAY_WEIGHTS),
-                 .work = update};
+    Pass pass = pass_over(ring, group);
+    pass.reads = ALL_STATE | BIT(ARRAY_GRADIENT);
+    pass.writes = ALL_STATE | BIT(ARRAY_WEIGHTS);
+    pass.work = update;
     run_pass(ring, &pass, rule);
-    if (ring->slot_count == 0) return;
-    const Slot *last = slot_of(ring, end - 1);
+
+    if (ring->slot_count == 0 || pass.first == pass.end) return;
+    const Slot *last = slot_of(ring, pass.end - 1);
     ring->device->stream_wait(STREAM_COMPUTE, last->stored);
     if (ring->disk.file) disk_file_wait(ring->disk.file, DISK_WRITE, last->written);
 }

@@ -6,14 +6,16 @@
 #pragma once
 
 #include "optim/disk.h"
+#include "optim/shard.h"
 
 enum { RING_SLOTS = 3, ALL_GROUPS = -1 };
 
 typedef struct {
+    Placement placement;
     const Route *route;
+    const Shards *shards; // has every tensor's plan
     Batches batches;
     Disk disk;      // of no bytes, unless the route has a file
-    bool gathers;   // some tensor has margins
     Chunk *chunks;  // room to describe a batch to the kernels
     int slot_count; // 0 if nothing travels
     Slot slots[RING_SLOTS];
@@ -22,12 +24,14 @@ typedef struct {
 } Ring;
 
 // A ring for those of the tensors that have this placement. There may be none.
-Ring ring_create(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
-                 int plan_count);
+Ring ring_create(const OptimizerSettings *settings, Placement placement, const Shards *shards);
 void ring_layout(Ring *ring, Arena *arena);
 void ring_start(Ring *ring, TensorPlan *plans, const char *disk_folder, const Backend *device,
                 const Backend *host);
 void ring_destroy(Ring *ring);
+
+// Whether any rank has a tensor in this ring.
+bool ring_is_used(const Ring *ring);
 
 // Queues the update of its tensors in a group. Later work on the compute stream follows the last
 // store. The next call's fetches do not, so the host must wait for the device between two updates

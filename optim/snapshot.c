@@ -7,22 +7,63 @@
 
 // ---- Saving ----
 
+// What the first rank reads. The others send what they have of it.
+typedef struct {
+    int64_t of_state, tensor, offset, bytes; // no bytes dismisses them
+} Request;
+
+static void collect_shares(char *out, const Snapshot *snapshot, Request request) {
+    const TensorPlan *plan = snapshot->arrays[request.tensor].plan;
+    int array = snapshot->arrays[request.tensor].array;
+    for (int rank = 0; rank < ranks().count; rank++) {
+        int64_t first = larger(request.offset, plan_array_bytes(plan, array, plan->cuts[rank]));
+        int64_t end = smaller(request.offset + request.bytes,
+                              plan_array_bytes(plan, array, plan->cuts[rank + 1]));
+        if (first >= end) continue;
+        char *part = out + (first - request.offset);
+        bool is_mine = rank == ranks().number;
+        if (is_mine) home_read(part, snapshot->device, plan->homes[array], first, end - first);
+        if (is_mine != ranks_is_first()) ranks_send_to_first(part, end - first, rank);
+    }
+}
+
+void snapshot_serve(const Snapshot *weights, const Snapshot *state) {
+    char *piece = NULL;
+    Request request;
+    for (ranks_broadcast(&request, sizeof request); request.bytes > 0;
+         ranks_broadcast(&request, sizeof request)) {
+        piece = heap_resize(piece, request.bytes, 1);
+        collect_shares(piece, request.of_state ? state : weights, request);
+    }
+    free(piece);
+}
+
+void snapshot_dismiss(void) {
+    ranks_broadcast(&(Request){0}, sizeof(Request));
+}
+
 static bool snapshot_read(void *out, const TensorSource *source, int tensor, int64_t offset,
                           int64_t bytes, Error *error) {
     (void)error;
     const Snapshot *snapshot = source->context;
-    Home home = *snapshot->homes[tensor];
-    if (home_exists(home))
+    SnapshotArray wanted = snapshot->arrays[tensor];
+    Home home = *saved_state_home(wanted.plan, wanted.array);
+    if (bytes > 0 && plan_array_is_sharded(wanted.plan, wanted.array)) {
+        Request request = {.of_state = snapshot->plans != NULL, tensor, offset, bytes};
+        ranks_broadcast(&request, sizeof request);
+        collect_shares(out, snapshot, request);
+    } else if (home_exists(home)) {
         home_read(out, snapshot->device, home, offset, bytes);
-    else
+    } else {
         memset(out, 0, (size_t)bytes); // the byte that stands for no first moment
+    }
     return true;
 }
 
 static Snapshot *snapshot_create(int64_t capacity, const Backend *device) {
     Snapshot *snapshot = heap_allocate(1, sizeof *snapshot);
     snapshot->tensors = heap_allocate(capacity, sizeof(SourceTensor));
-    snapshot->homes = (const Home **)heap_allocate(capacity, sizeof(Home *));
+    snapshot->arrays = heap_allocate(capacity, sizeof(SnapshotArray));
     snapshot->device = device;
     snapshot->source = (TensorSource){.origin = "the optimizer",
                                       .tensors = snapshot->tensors,
@@ -34,20 +75,20 @@ static Snapshot *snapshot_create(int64_t capacity, const Backend *device) {
 void snapshot_destroy(Snapshot *snapshot) {
     if (!snapshot) return;
     free(snapshot->tensors);
-    free((void *)snapshot->homes);
+    free(snapshot->arrays);
     free(snapshot);
 }
 
-static void add(Snapshot *snapshot, SourceTensor entry, const Home *home) {
+static void add(Snapshot *snapshot, SourceTensor entry, const TensorPlan *plan, int array) {
     snapshot->tensors[snapshot->source.count] = entry;
-    snapshot->homes[snapshot->source.count++] = home;
+    snapshot->arrays[snapshot->source.count++] = (SnapshotArray){plan, array};
 }
 
 Snapshot *snapshot_of_weights(const TensorPlan *plans, int count, const Backend *device) {
     Snapshot *snapshot = snapshot_create(count, device);
     for (const TensorPlan *plan = plans; plan < plans + count; plan++) {
         ElementType type = (ElementType)plan_master_format(plan);
-        add(snapshot, source_tensor_like(plan->tensor, type), &plan->homes[STATE_MASTER]);
+        add(snapshot, source_tensor_like(plan->tensor, type), plan, STATE_MASTER);
     }
     return snapshot;
 }
@@ -60,7 +101,7 @@ Snapshot *snapshot_of_state(const TensorPlan *plans, int count, const Backend *d
         SourceTensor entry;
         for (int array = 0; !plan->tensor->frozen && array < SAVED_ARRAY_COUNT; array++)
             if (saved_state_entry(&entry, plan->tensor, plan->recipe, array))
-                add(snapshot, entry, saved_state_home(plan, array));
+                add(snapshot, entry, plan, array);
     }
     return snapshot;
 }

@@ -1,15 +1,21 @@
 // The optimizer as lists of named tensors, for checkpoints. Each array is read and written at its
 // home, a piece at a time and in its packed form, so a snapshot needs next to no memory and is the
-// same under every placement.
+// same under every placement. A piece in another rank's share is asked of that rank.
 #pragma once
 
 #include "core/source.h"
 #include "optim/plan.h"
 
+// One of a snapshot's tensors: a StateArray, or a margin of optim/saved_state.h.
+typedef struct {
+    const TensorPlan *plan;
+    int array;
+} SnapshotArray;
+
 typedef struct {
     TensorSource source;
     SourceTensor *tensors;
-    const Home **homes; // of each tensor
+    SnapshotArray *arrays; // of each tensor
     const Backend *device;
     const TensorPlan *plans; // [plan_count], in a snapshot of the state
     int plan_count;
@@ -22,6 +28,10 @@ Snapshot *snapshot_of_weights(const TensorPlan *plans, int count, const Backend 
 Snapshot *snapshot_of_state(const TensorPlan *plans, int count, const Backend *device);
 
 void snapshot_destroy(Snapshot *snapshot);
+
+// On the other ranks: answers the first rank's reads of either snapshot, until it dismisses them.
+void snapshot_serve(const Snapshot *weights, const Snapshot *state);
+void snapshot_dismiss(void);
 
 // Both check every name, type and shape before they change anything, and every number as it
 // comes. What was saved under other encodings is converted, as optim/convert.h describes.

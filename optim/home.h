@@ -1,0 +1,28 @@
+// Where an array is between updates: in device memory, in RAM or in a file.
+#pragma once
+
+#include "core/backend.h"
+#include "optim/disk_file.h"
+
+typedef struct {
+    Space space;
+    char *data;         // NULL for an absent array, and until the arena is committed
+    FileArray on_disk;  // in place of `data`, once the optimizer has started
+    int64_t first_byte; // of the whole array: a rank's home for its share starts there
+} Home;
+
+static inline bool home_exists(Home home) {
+    return home.data != NULL || home.on_disk.file != NULL;
+}
+
+// Each `offset` is a byte of the whole array. This is NULL unless the home is in memory.
+static inline char *home_at(Home home, int64_t offset) {
+    return home.data ? home.data + (offset - home.first_byte) : NULL;
+}
+
+// Copies between a home and any host memory, between steps.
+void home_read(void *out, const Backend *device, Home home, int64_t offset, int64_t bytes);
+void home_write(Home home, const Backend *device, int64_t offset, const void *in, int64_t bytes);
+
+// Zeroes the home's first bytes, if it is in memory. A new file is zero already.
+void home_zero(Home home, const Backend *device, int64_t bytes);

@@ -1,0 +1,39 @@
+// Sharding, as in ZeRO stage 1 (Rajbhandari et al., "ZeRO", 2020). Every rank has all the weights
+// and computes a whole gradient on its own rows, but keeps the state of only a share of each
+// tensor, wherever its placement says. A step becomes:
+//
+//   reduce-scatter   a rank gets the sum of its share of the gradient, a layer at a time, while
+//                    the backward pass goes on with the layers below
+//   all-reduce       what spans a tensor: the norm's sums, and a second moment's margins
+//   update           its share
+//   all-gather       the new weights
+//
+// With one rank the share is the whole tensor, and nothing here has anything to do.
+#pragma once
+
+#include "optim/plan.h"
+
+typedef struct {
+    const TensorPlan *plans;
+    int plan_count;
+    bool are_several;
+    int64_t *cuts;                     // [plan_count, ranks + 1]
+    ShardedArray *gradients, *weights; // of the tensors that are trained, in order
+    const Backend *device;
+    Event *computed, *exchanged;
+} Shards;
+
+// Gives each plan this rank's share. The ranks get nearly the same bytes of state.
+Shards shards_create(TensorPlan *plans, int count, const OptimizerSettings *settings);
+
+// After the layout.
+void shards_start(Shards *shards, const Backend *device);
+void shards_destroy(Shards *shards);
+
+// Starts on one bucket: these tensors' gradients, which the compute stream has just made final.
+void shards_reduce_gradients(const Shards *shards, int first, int count);
+
+// Later work on the compute stream follows the end of these three, and of every bucket.
+void shards_await_gradients(const Shards *shards);
+void shards_combine(const Shards *shards, Home home, int64_t count, Reduction reduction);
+void shards_gather_weights(const Shards *shards);
