@@ -6,10 +6,10 @@
 
 #include "cli/commands.h"
 #include "cli/comparison_runs.h"
+#include "cli/job.h"
 #include "cli/pipes.h"
 #include "cli/plot.h"
 #include "cli/run_folder.h"
-#include "cli/signals.h"
 #include "core/heap.h"
 
 static bool stops_early(const Settings *shared) {
@@ -20,6 +20,7 @@ static bool stops_early(const Settings *shared) {
 static void stop(const Settings *shared) {
     notice_set_quiet(false);
     notice("stopped; the same command with --out %s goes on with it", shared->out);
+    ranks_close();
     exit(EXIT_SUCCESS);
 }
 
@@ -29,7 +30,8 @@ static void complete_run(Comparison *comparison, const Settings *shared, int row
     int preset = shared->compared.values[row];
     char *folder = comparison_run_folder(shared, preset, shared->seed + seed);
     RunResult *result = &comparison->rows[row].runs[seed];
-    bool is_kept = comparison_run_result(result, folder, run_last_step(shared));
+    bool is_kept = job_first_finds(ranks_is_first() &&
+                                   comparison_run_result(result, folder, run_last_step(shared)));
     Settings settings = comparison_run_settings(shared, preset, shared->seed + seed);
     const char *state = settings.resume ? ", resuming" : "";
     notice("run %d of %d: %s%s", seed * comparison->row_count + row + 1,
@@ -37,8 +39,8 @@ static void complete_run(Comparison *comparison, const Settings *shared, int row
            is_kept ? ", done already" : state);
     if (!is_kept) {
         train(&settings);
-        if (signals_ask_to_stop()) stop(shared);
-        if (!comparison_run_result(result, folder, run_last_step(shared)))
+        if (job_is_asked_to_stop()) stop(shared);
+        if (ranks_is_first() && !comparison_run_result(result, folder, run_last_step(shared)))
             fail("%s has its last checkpoint but no summary of it; remove it to train it again",
                  folder);
         if (isfinite(result->val_loss))
@@ -98,8 +100,10 @@ static void report(Comparison *comparison, const Settings *shared) {
 
 static void create_folder(Settings *shared) {
     Error error;
-    if (shared->out ? !folder_create(shared->out, &error) : !run_folder_claim(&shared->out, &error))
+    if (ranks_is_first() && (shared->out ? !folder_create(shared->out, &error)
+                                         : !run_folder_claim(&shared->out, &error)))
         fail("%s", error.message);
+    job_share_text(&shared->out);
 }
 
 void command_compare(Settings *settings, void (*train)(Settings *settings)) {
@@ -108,7 +112,7 @@ void command_compare(Settings *settings, void (*train)(Settings *settings)) {
                              .row_count = settings->compared.count,
                              .seed_count = (int)settings->seeds,
                              .first_seed = settings->seed};
-    if (pipes_are_named(settings)) {
+    if (job_first_finds(pipes_are_named(settings))) {
         create_folder(settings);
         pipes_keep(settings, settings->out);
     }
@@ -126,7 +130,7 @@ void command_compare(Settings *settings, void (*train)(Settings *settings)) {
     if (stops_early(settings))
         notice("stopped after step %" PRId64 "; leave out --stop-after to finish and get the table",
                settings->stop_after);
-    else
+    else if (ranks_is_first())
         report(&comparison, settings);
     for (int row = 0; row < comparison.row_count; row++) free(rows[row].runs);
 }

@@ -8,6 +8,8 @@
 #include "cli/commands.h"
 #include "cli/evaluate.h"
 #include "cli/generate.h"
+#include "cli/job.h"
+#include "cli/pipes.h"
 #include "cli/start.h"
 #include "cli/text.h"
 #include "core/heap.h"
@@ -93,8 +95,10 @@ static void print_evaluation(Evaluation result, bool as_json) {
 void command_eval(Settings *settings) {
     Start start;
     Tokenizer tokenizer;
-    text_keep_pipes(settings);
+    if (ranks_is_first()) text_keep_pipes(settings);
+    pipes_share(settings, "set TMPDIR to a folder that all ranks share");
     open_model(&start, &tokenizer, settings);
+    job_check_same_settings(settings);
 
     Corpus corpus;
     Error error;
@@ -110,7 +114,7 @@ void command_eval(Settings *settings) {
         fail("%s: the loss is not finite, as the weights overflow %s", settings->operands.items[0],
              engine.gpt.precision == FORMAT_FP16 ? "fp16; try --precision fp32"
                                                  : "the passes; try an earlier checkpoint");
-    print_evaluation(result, settings->json);
+    if (ranks_is_first()) print_evaluation(result, settings->json);
     engine_close(&engine);
     corpus_close(&corpus);
     tokenizer_free(&tokenizer);

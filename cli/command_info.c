@@ -49,8 +49,9 @@ static void print_table(const Part *parts, int gpus, const char *why_no_gpu) {
 }
 
 void command_info(const Settings *settings) {
-    Part parts[PART_COUNT] = {
-        {"cuda", cuda_is_built_in()}, {"images", pictures_are_built_in()}, {"mpi", false}};
+    Part parts[PART_COUNT] = {{"cuda", cuda_is_built_in()},
+                              {"images", pictures_are_built_in()},
+                              {"mpi", ranks_are_built_in()}};
     Error why_no_gpu;
     int gpus = cuda_device_count(&why_no_gpu);
     if (settings->json)

@@ -86,6 +86,8 @@ static void print_json(const Plan *plan) {
     json_write_integer(&writer, "parameters", footprint->parameters);
     write_totals(&writer, footprint);
     json_write_integer(&writer, "reserve_bytes", plan->reserve_bytes);
+    json_write_integer(&writer, "ranks", plan->settings->optimizer.ranks);
+    json_write_integer(&writer, "sent_bytes", footprint->sent_bytes);
     json_begin_object(&writer, "bytes");
     for (Use use = 0; use < USE_COUNT; use++)
         json_write_integer(&writer, use_names[use], footprint_of_use(footprint, use));
@@ -138,6 +140,10 @@ static void print_table(const Plan *plan) {
     else
         printf("\nOn the CPU, device and host are both RAM: %s in all.\n",
                size_text(footprint_scarce_bytes(footprint)).text);
+    if (settings->optimizer.ranks > 1)
+        printf("\nThis is one of %" PRId64
+               " ranks. Each sends %s in a step, and receives as much.\n",
+               settings->optimizer.ranks, size_text(footprint->sent_bytes).text);
 }
 
 static void print_options(const Plan *plan) {

@@ -1,4 +1,5 @@
 // Everything that could stop a comparison halfway or make it unfair, found before it starts.
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "cli/comparison_runs.h"
@@ -131,12 +132,27 @@ static void check_same_text(const char *folder, const Corpus *corpus) {
     json_free(&trainer);
 }
 
+// The ranks multiply the rows in a step. A summary without their number is that of one process.
+static void check_same_ranks(const char *folder) {
+    Json summary;
+    Error absent;
+    if (!json_load_in(&summary, folder, "summary.json", &absent)) return;
+    int64_t count;
+    if (!json_get_integer(&count, &summary, "ranks", 1, INT32_MAX, &absent)) count = 1;
+    if (count != ranks().count)
+        fail("the number of ranks is %d here, but %" PRId64 " in the run %s; start as many to go "
+             "on, or choose another folder with --out",
+             ranks().count, count, folder);
+    json_free(&summary);
+}
+
 static void check_earlier_run(const Common *common, int preset, int64_t seed) {
     Settings settings = resolved_settings(common, preset, seed);
     if (settings.resume) {
         Json saved = load_saved(settings.resume, common->tokenizer.vocab);
         Json wanted = as_saved(&settings);
         check_same_settings(settings.resume, &saved, &wanted);
+        check_same_ranks(settings.resume);
         check_same_text(settings.resume, &common->text.corpus);
         json_free(&saved);
         json_free(&wanted);
@@ -176,7 +192,7 @@ void comparison_check(Comparison *comparison, const Settings *shared) {
     start_open(&common.start, &common.tokenizer, shared);
     Machine machine = machine_open(shared);
     check_presets(comparison, &common, &machine);
-    if (shared->out && file_exists(shared->out)) check_earlier_runs(&common);
+    if (ranks_is_first() && shared->out && file_exists(shared->out)) check_earlier_runs(&common);
     Error error;
     const ModelFolder *model = start_model(&common.start);
     if (model && !source_check_finite(&model->weights, &error)) fail("%s", error.message);

@@ -20,12 +20,24 @@ static int64_t measure_and_destroy(Snapshot *snapshot) {
     return bytes;
 }
 
+// A rank sends all but its own share of each gradient, and then its share of the weights to each of
+// the others. The sums that span a tensor are too small to count.
+static int64_t measure_traffic(const TensorPlan *plans, int count, int64_t ranks) {
+    int64_t bytes = 0;
+    for (const TensorPlan *plan = plans; plan < plans + count; plan++)
+        if (!plan->tensor->frozen)
+            bytes += tensor_size(plan->tensor) * (format_bytes(plan->gradient_format) +
+                                                  format_bytes(plan->tensor->weights.format));
+    return bytes - bytes / ranks;
+}
+
 // A snapshot that is only listed needs no device.
-static void measure_checkpoint(Engine *engine, const OptimizerSettings *settings) {
+static void measure_output(Engine *engine, const OptimizerSettings *settings) {
     int count = engine->gpt.tensor_count;
     TensorPlan *plans = plan_tensors(settings, engine->gpt.tensors, count);
     engine->saved_weights_bytes = measure_and_destroy(snapshot_of_weights(plans, count, NULL));
     engine->saved_state_bytes = measure_and_destroy(snapshot_of_state(plans, count, NULL));
+    engine->sent_bytes = measure_traffic(plans, count, settings->ranks);
     free(plans);
 }
 
@@ -42,7 +54,7 @@ static Engine describe(const Settings *settings, Keep keep) {
         fail_usage("%s", error.message);
     engine.optimizer =
         optimizer_create(&settings->optimizer, engine.gpt.tensors, engine.gpt.tensor_count);
-    measure_checkpoint(&engine, &settings->optimizer);
+    measure_output(&engine, &settings->optimizer);
     return engine;
 }
 
@@ -64,6 +76,7 @@ static Footprint footprint_of(const Engine *engine, DeviceTraits device) {
     footprint.bytes[USE_STAGING][PLACE_DEVICE] += device.workspace_bytes;
     footprint.saved_weights_bytes = engine->saved_weights_bytes;
     footprint.saved_state_bytes = engine->saved_state_bytes;
+    footprint.sent_bytes = engine->sent_bytes;
     return footprint;
 }
 

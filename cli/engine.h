@@ -9,8 +9,8 @@
 typedef struct {
     Gpt gpt;
     Activations activations;
-    Optimizer *optimizer;                           // NULL unless the activations keep everything
-    int64_t saved_weights_bytes, saved_state_bytes; // for the footprint
+    Optimizer *optimizer; // NULL unless the activations keep everything
+    int64_t saved_weights_bytes, saved_state_bytes, sent_bytes; // for the footprint
     Arena arena;
     Machine machine;
 } Engine;

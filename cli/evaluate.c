@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "cli/job.h"
+
 bool evaluate_check(const Split *split, Error *error) {
     if (split->tokens >= 2) return true;
     return error_set(error, "%s: too little text for %s: it gets %" PRId64 " token%s and needs 2",
@@ -41,18 +43,19 @@ Evaluation evaluate(const Engine *engine, const Split *split, int64_t most_batch
     double spacing = reads_all ? 1 : (double)windows / (double)rows;
 
     Evaluation total = {0};
-    for (int64_t first = 0; first < rows; first += batch) {
+    for (int64_t first = ranks().number * batch; first < rows; first += ranks().count * batch) {
         Pass pass = engine_pass(engine, smaller(batch, rows - first), length);
         for (int64_t row = 0; row < pass.rows; row++)
             read_row(&pass, row, split, (int64_t)((double)(first + row) * spacing) * stride);
         score(&total, engine, &pass);
     }
     Pass last = engine_pass(engine, 1, (split->tokens - 1) % length);
-    if (reads_all && record == 0 && last.positions > 0) {
+    if (reads_all && record == 0 && last.positions > 0 && ranks().number == ranks().count - 1) {
         read_row(&last, 0, split, windows * length);
         score(&total, engine, &last);
     }
-    total.loss /= (double)total.tokens;
+    total.tokens = (int64_t)job_sum((double)total.tokens);
+    total.loss = job_sum(total.loss) / (double)total.tokens;
     if (isnan(total.loss)) total.loss = (double)NAN; // one with its sign set prints as -nan
     return total;
 }

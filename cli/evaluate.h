@@ -14,5 +14,6 @@ typedef struct {
 bool evaluate_check(const Split *split, Error *error);
 
 // With `most_batches` 0, or enough of them, every token but the first is predicted. Otherwise the
-// windows are spread evenly over the split, and are the same each time.
+// windows are spread evenly over the split, and are the same each time. The ranks take the batches
+// in turn, and all get the result.
 Evaluation evaluate(const Engine *engine, const Split *split, int64_t most_batches);

@@ -1,8 +1,10 @@
 #include "cli/fit.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "cli/engine.h"
+#include "cli/job.h"
 #include "optim/presets.h"
 
 // What a run maps beyond its plan: the arenas' alignment, and the buffers of files and plots.
@@ -119,7 +121,16 @@ bool fit_check_within(const Settings *settings, Keep keep, const Backend *device
     return add_advice(error, settings, room);
 }
 
+static void divide_among(Limit *limit, int count) {
+    if (count == 1) return;
+    size_t used = strlen(limit->name);
+    snprintf(limit->name + used, sizeof limit->name - used, ", divided among %d ranks,", count);
+    limit->bytes /= count;
+}
+
 bool fit_check(const Settings *settings, Keep keep, const Machine *machine, Error *error) {
     MemoryLimits limits = limits_on_memory(LIMITS_SYSTEM_ROOT);
+    divide_among(&limits.ram, job_ranks_on_machine());
+    divide_among(&limits.with_swap, job_ranks_on_machine());
     return fit_check_within(settings, keep, machine->device, &limits, error);
 }

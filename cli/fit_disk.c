@@ -7,6 +7,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "cli/job.h"
 #include "cli/limits.h"
 #include "core/heap.h"
 #include "data/file.h"
@@ -148,7 +149,9 @@ bool fit_check_disk(const Settings *settings, const Footprint *footprint, DiskWo
     if (!find_volume(&volume, work.folder, "--out", error) ||
         !check_file_sizes(settings, footprint, error))
         return false;
-    int64_t state_file = footprint_total(footprint, PLACE_DISK);
+    // Each rank has its own. All write to the run's folder, but --disk-dir may be one machine's.
+    int64_t state_file = footprint_total(footprint, PLACE_DISK) *
+                         (settings->disk_dir ? job_ranks_on_machine() : settings->optimizer.ranks);
     if (state_file > 0 && settings->disk_dir) {
         Volume other;
         if (!find_volume(&other, settings->disk_dir, "--disk-dir", error)) return false;

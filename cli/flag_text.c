@@ -1,5 +1,6 @@
 #include "cli/flag_text.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "cli/flag_value.h"
@@ -26,8 +27,16 @@ static void append_flag(char **line, const Flag *flag, const char *value) {
     *line = longer;
 }
 
+char *settings_launch(const Settings *settings) {
+    char *program = shell_quoted(settings->program);
+    if (settings->optimizer.ranks == 1) return program;
+    char *launch = heap_format("mpirun -n %" PRId64 " %s", settings->optimizer.ranks, program);
+    free(program);
+    return launch;
+}
+
 char *settings_command_line(const Settings *settings) {
-    char *line = shell_quoted(settings->program);
+    char *line = settings_launch(settings);
     for (const Flag *flag = flags; flag < flags + flag_count; flag++) {
         if (flag_origin(settings, flag) != ORIGIN_GIVEN || !flag_is_for(flag, COMMAND_TRAIN))
             continue;

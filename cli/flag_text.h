@@ -8,3 +8,6 @@ char *shell_quoted(const char *word);
 
 // A new string: the command that trains with every flag of training that was given.
 char *settings_command_line(const Settings *settings);
+
+// How such a line begins, in a new string: the program, after mpirun if there are several ranks.
+char *settings_launch(const Settings *settings);

@@ -325,6 +325,9 @@ const Flag flags[] = {
 
     {"budget", GROUP_MACHINE, PLAN, SIZE(budget), .resume = RESUME_FORGETS,
      .help = "list the presets and batches that fit in this much RAM, or GPU memory"},
+    {"ranks", GROUP_MACHINE, PLAN, INTEGER(optimizer.ranks, 1, 65536),
+     .initial = "1", .resume = RESUME_FORGETS,
+     .help = "plan for one of N ranks, as under mpirun -n N"},
     {"device", GROUP_MACHINE, MODEL_COMMANDS, DEVICE(device),
      .initial = "auto", .resume = RESUME_FORGETS,
      .help = "what computes: auto, cpu, cuda, or cuda:N for GPU number N"},

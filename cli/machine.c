@@ -5,11 +5,14 @@
 #endif
 
 #include "cli/footprint.h"
+#include "cli/job.h"
 #include "cli/limits.h"
 
 // More threads than a cgroup's quota has time for would only wait for each other.
 int machine_default_threads(void) {
-    return (int)smaller(cpu_available_threads(), limits_on_cores(LIMITS_SYSTEM_ROOT));
+    int64_t cores = cpu_available_threads() / job_ranks_on_cores();
+    int64_t quota = limits_on_cores(LIMITS_SYSTEM_ROOT) / job_ranks_on_machine();
+    return (int)larger(smaller(cores, quota), 1);
 }
 
 int machine_threads(const Settings *settings) {
@@ -55,18 +58,44 @@ static void check_workspace(int threads) {
              threads > 1 ? ", or lower --threads" : "");
 }
 
+// A machine's ranks take a card each, from the one that --device names on. A launcher may instead
+// show each rank only its own.
+static int choose_card(DeviceChoice choice, int cards) {
+    int first = choice.automatic ? 0 : choice.index;
+    if (job_ranks_on_machine() == 1 || cards <= 1) return first;
+    if (first + job_ranks_on_machine() > cards)
+        fail("%d ranks on this machine need GPUs %d to %d, and it has %d; start fewer, or use "
+             "--device cpu",
+             job_ranks_on_machine(), first, first + job_ranks_on_machine() - 1, cards);
+    return first + ranks().local_number;
+}
+
+static void check_same_device(bool is_gpu) {
+    job_check_same("the device", is_gpu ? "a GPU" : "the CPU",
+                   "give all ranks --device cpu, or start them only where there are GPUs");
+}
+
+// NULL for the CPU. The ranks agree beforehand too, since they may wait for each other as they
+// open.
+static const Backend *open_gpu(const Settings *settings, Error *why_not) {
+    DeviceChoice choice = settings->device;
+    bool is_wanted = choice.automatic || choice.kind == DEVICE_CUDA;
+    int cards = is_wanted && settings->optimizer.ranks > 1 ? cuda_device_count(why_not) : 0;
+    check_same_device(cards > 0);
+    CudaOptions options = {.index = choose_card(choice, cards), .matmul = settings->matmul};
+    const Backend *gpu = is_wanted ? cuda_open(options, why_not) : NULL;
+    if (is_wanted && !gpu && !choice.automatic) fail("--device cuda: %s", why_not->message);
+    check_same_device(gpu != NULL);
+    return gpu;
+}
+
 Machine machine_open(const Settings *settings) {
     machine_start_threads(settings);
     check_workspace(machine_threads(settings));
     DeviceChoice choice = settings->device;
     Machine machine = {.host = cpu_open(chosen_isa(settings), machine_threads(settings))};
-    if (choice.automatic || choice.kind == DEVICE_CUDA) {
-        CudaOptions options = {.index = choice.automatic ? 0 : choice.index,
-                               .matmul = settings->matmul};
-        machine.device = cuda_open(options, &machine.why_no_gpu);
-        if (machine.device) return machine;
-        if (!choice.automatic) fail("--device cuda: %s", machine.why_no_gpu.message);
-    }
+    machine.device = open_gpu(settings, &machine.why_no_gpu);
+    if (machine.device) return machine;
     if (settings->matmul == CUDA_MATMUL_CUBLAS && choice.automatic)
         fail("--matmul cublas: %s", machine.why_no_gpu.message);
     if (settings->matmul == CUDA_MATMUL_CUBLAS)

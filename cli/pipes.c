@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/job.h"
 #include "core/heap.h"
 #include "data/file.h"
 
@@ -66,7 +67,7 @@ static void keep(char **path, const char *folder, const char *name) {
     *path = copy;
 }
 
-void pipes_keep(Settings *settings, const char *folder) {
+static void keep_all(Settings *settings, const char *folder) {
     int count = 0;
     for (int i = 0; i < settings->data.count; i++) {
         if (!is_pipe(settings->data.items[i])) continue;
@@ -75,6 +76,24 @@ void pipes_keep(Settings *settings, const char *folder) {
         free(name);
     }
     if (is_pipe(settings->val_data)) keep(&settings->val_data, folder, "stdin-validation");
+}
+
+static void share_path(char **path, const char *advice) {
+    bool was_pipe = is_pipe(*path);
+    job_share_text(path);
+    if (was_pipe && !file_exists(*path))
+        fail("rank %d cannot see %s, where the first rank has copied a pipe; %s", ranks().number,
+             *path, advice);
+}
+
+void pipes_share(Settings *settings, const char *advice) {
+    for (int i = 0; i < settings->data.count; i++) share_path(&settings->data.items[i], advice);
+    share_path(&settings->val_data, advice);
+}
+
+void pipes_keep(Settings *settings, const char *folder) {
+    if (ranks_is_first()) keep_all(settings, folder);
+    pipes_share(settings, "give --out a folder that all ranks share");
 }
 
 static char *passing_folder;
@@ -93,5 +112,5 @@ void pipes_keep_for_now(Settings *settings) {
         fail("cannot copy stdin into %s: %s; set TMPDIR to a folder with room", parent,
              strerror(errno));
     atexit(remove_passing_folder);
-    pipes_keep(settings, passing_folder);
+    keep_all(settings, passing_folder);
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/ranks.h"
 
 #define TERMINAL_INTERVAL_MS 250.0
 #define LOG_INTERVAL_MS 10000.0
@@ -17,7 +18,7 @@
 enum { LINE_BYTES = 160, USUAL_COLUMNS = 80, BAR_COLUMNS = 20 };
 
 ProgressStyle progress_style(bool quiet) {
-    if (quiet) return PROGRESS_QUIET;
+    if (quiet || !ranks_is_first()) return PROGRESS_QUIET;
     const char *terminal = getenv("TERM");
     bool can_erase = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
     return can_erase ? PROGRESS_TERMINAL : PROGRESS_LOG;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/fit_disk.h"
+#include "cli/job.h"
 #include "cli/pipes.h"
 #include "cli/run_folder.h"
 #include "cli/start.h"
@@ -32,6 +33,7 @@ static bool prepare_disk(Run *run, Error *error) {
 
 static bool check_disk(const Run *run, Error *error) {
     const Settings *settings = run->settings;
+    if (!ranks_is_first()) return true;
     const char *folder = run->folder ? run->folder : settings->out;
     DiskWork work = {folder ? folder : "runs", run->step, run_last_step(settings)};
     Footprint footprint = engine_footprint(&run->engine);
@@ -73,6 +75,9 @@ static void announce(const Run *run) {
            master_names[variant.master], encoding_names[variant.moment1],
            encoding_names[variant.moment2], placement_names[variant.state]);
     machine_announce(&engine->machine, variant.precision);
+    if (ranks().count > 1)
+        notice("ranks      %d, with %" PRId64 " rows in a step; the memory is that of one",
+               ranks().count, ranks().count * settings->batch * settings->accumulate);
     Footprint footprint = engine_footprint(engine);
     notice("memory     %s", footprint_summary(&footprint).text);
     notice("folder     %s", run->folder);
@@ -95,18 +100,20 @@ int64_t run_last_step(const Settings *settings) {
 
 bool run_open(Run *run, Settings *settings) {
     *run = (Run){.settings = settings, .loss = (double)NAN, .val_loss = (double)NAN};
-    run_folder_check(settings);
+    job_check_same_settings(settings);
+    if (ranks_is_first()) run_folder_check(settings);
     Error error;
     // A new run makes its folder as late as it can, so that a mistake leaves none behind.
     bool needs_folder = (settings->resume && !settings->out) || pipes_are_named(settings) ||
                         (settings->out && file_exists(settings->out));
-    if (needs_folder && !run_folder_create(run, &error)) fail("%s", error.message);
+    if (job_first_finds(needs_folder) && !run_folder_create(run, &error)) fail("%s", error.message);
     pipes_keep(settings, run->folder);
     Start start;
     open_and_resolve(&start, &run->tokenizer, settings);
+    job_check_same_settings(settings); // again, with what each has found in the files
     run->step = start.checkpoint.step;
     if (run->step >= run_last_step(settings)) {
-        run_folder_tidy_finished(settings, &start.checkpoint);
+        if (ranks_is_first()) run_folder_tidy_finished(settings, &start.checkpoint);
         notice("%s has done %" PRId64 " steps already; to go on, give a larger --%s",
                settings->resume, run->step,
                run->step >= settings->schedule.steps ? "steps" : "stop-after");
@@ -122,12 +129,28 @@ bool run_open(Run *run, Settings *settings) {
         fail("%s", error.message);
     engine_prepare(&run->engine, settings, KEEP_EVERYTHING);
     if (!check_disk(run, &error)) fail("%s", error.message);
+    job_wait_for_all(); // none takes its memory or disk while another still measures what is free
     engine_allocate(&run->engine);
     if (!load_start(run, &start, &error)) fail("%s", error.message);
     start_close(&start);
     if (!run_folder_open(run, &error)) fail("%s", error.message);
     if (settings->command == COMMAND_TRAIN) announce(run); // a comparison has many runs
     return true;
+}
+
+bool run_check_finite(const Run *run, Error *error) {
+    Optimizer *optimizer = run->engine.optimizer;
+    bool is_finite = false;
+    if (ranks_is_first()) {
+        is_finite = source_check_finite(optimizer_weights(optimizer), error) &&
+                    source_check_finite(optimizer_state(optimizer), error);
+        optimizer_dismiss(optimizer);
+    } else {
+        optimizer_serve(optimizer);
+    }
+    if (job_first_finds(is_finite)) return true;
+    ranks_broadcast(error, sizeof *error);
+    return false;
 }
 
 void run_close(Run *run) {

@@ -13,7 +13,7 @@ typedef struct {
     Tokenizer tokenizer;
     TrainingText text;
     Engine engine;
-    Metrics metrics;
+    Metrics metrics; // open on the first rank alone
 
     int64_t step;      // steps done, over the whole life of the run
     int64_t rows;      // rows of text consumed by them
@@ -22,7 +22,7 @@ typedef struct {
 
     // For the summary. A loss is NaN until there is one.
     double loss, val_loss;
-    double tokens_trained, training_ms; // by this process
+    double tokens_trained, training_ms; // by this job
 } Run;
 
 // Starts a new run, or finds where the one under --resume stopped. Nothing is written until all of
@@ -32,6 +32,9 @@ void run_close(Run *run);
 
 // Completes the settings as run_open would, and opens nothing.
 void run_resolve(Settings *settings);
+
+// Whether all that a checkpoint would hold is finite. Every rank asks, and gets the same answer.
+bool run_check_finite(const Run *run, Error *error);
 
 // The last step that this process runs.
 int64_t run_last_step(const Settings *settings);

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "cli/job.h"
 #include "cli/plot.h"
 #include "cli/settings_json.h"
 #include "core/heap.h"
@@ -190,8 +191,7 @@ static bool save_checkpoint(Run *run, Error *error) {
     return checkpoint_save(run->folder, &contents, run->settings->keep, error);
 }
 
-bool run_folder_create(Run *run, Error *error) {
-    if (run->folder) return true;
+static bool create_and_lock(Run *run, Error *error) {
     const char *named = run->settings->out ? run->settings->out : run->settings->resume;
     if (named) run->folder = heap_format("%s", named);
     if (named ? !folder_create(named, error) : !run_folder_claim(&run->folder, error)) return false;
@@ -206,6 +206,24 @@ bool run_folder_create(Run *run, Error *error) {
     return true;
 }
 
+bool run_folder_create(Run *run, Error *error) {
+    if (run->folder) return true;
+    if (ranks_is_first() && !create_and_lock(run, error)) return false;
+    job_share_text(&run->folder);
+    return true;
+}
+
+// The first rank does the writing, and the others send it their shares of what it reads.
+static bool write_with_ranks(bool (*write)(Run *run, Error *error), Run *run, Error *error) {
+    if (!ranks_is_first()) {
+        optimizer_serve(run->engine.optimizer);
+        return true;
+    }
+    if (!write(run, error)) return false;
+    optimizer_dismiss(run->engine.optimizer);
+    return true;
+}
+
 static bool mark_half_a_branch(const char *path, Error *error) {
     File mark;
     bool ok = file_open(&mark, path, FILE_CREATE, error);
@@ -214,10 +232,9 @@ static bool mark_half_a_branch(const char *path, Error *error) {
 }
 
 // A branch gets its settings last: with them and no checkpoint, --resume would start from step 0.
-bool run_folder_open(Run *run, Error *error) {
+static bool write_beginning(Run *run, Error *error) {
     const Settings *settings = run->settings;
     bool is_branch = branches_off(settings) && run->step > 0;
-    if (!run_folder_create(run, error)) return false;
     JsonWriter writer = {.indented = true};
     write_settings(&writer, NULL, settings);
     char *mark_path = path_join(run->folder, BRANCH_MARK);
@@ -231,6 +248,10 @@ bool run_folder_open(Run *run, Error *error) {
     free(metrics_path);
     free(mark_path);
     return ok;
+}
+
+bool run_folder_open(Run *run, Error *error) {
+    return run_folder_create(run, error) && write_with_ranks(write_beginning, run, error);
 }
 
 static bool save_summary(const Run *run, Error *error) {
@@ -251,6 +272,7 @@ static bool save_summary(const Run *run, Error *error) {
     json_write_integer(&writer, "peak_host_bytes", footprint_total(&footprint, PLACE_HOST));
     json_write_integer(&writer, "peak_resident_bytes", usage.ru_maxrss * KIB);
     json_write_string(&writer, "device", run->engine.machine.device->name);
+    json_write_integer(&writer, "ranks", ranks().count);
     write_settings(&writer, "settings", run->settings);
     json_end_object(&writer);
     return save_json(&writer, run, "summary.json", error);
@@ -268,7 +290,11 @@ static bool save_plot(const Run *run, Error *error) {
 }
 
 // The checkpoint comes last: a run whose last one exists has nothing left to write.
-bool run_folder_save(Run *run, Error *error) {
+static bool write_results(Run *run, Error *error) {
     return metrics_sync(&run->metrics, error) && save_summary(run, error) &&
            save_plot(run, error) && save_checkpoint(run, error);
+}
+
+bool run_folder_save(Run *run, Error *error) {
+    return write_with_ranks(write_results, run, error);
 }

@@ -1,5 +1,6 @@
 // What a run keeps in its folder: settings.json, metrics.jsonl, summary.json, loss.svg and the
-// checkpoints. doc/files.md describes them.
+// checkpoints. doc/files.md describes them. The first rank alone writes there; all ranks call the
+// last three functions.
 #pragma once
 
 #include "cli/run.h"

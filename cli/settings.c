@@ -157,6 +157,7 @@ int64_t settings_most_rows(const Settings *settings) {
     double scores = (double)(settings->shape.heads * round_up(settings->seq_len, 8)); // a token's
     double tokens = fmin(MOST_STEP_TOKENS, MOST_STEP_ACTIVATIONS / (double)settings->shape.width);
     if (settings->dropout > 0) tokens = fmin(tokens, MOST_RANDOM_ELEMENTS / scores);
+    tokens /= (double)settings->optimizer.ranks;
     return (int64_t)fmin(tokens / (double)(settings->accumulate * settings->seq_len),
                          flag_of_field(settings, &settings->batch)->range.most);
 }
@@ -166,8 +167,9 @@ static bool check_step_size(const Settings *settings, Error *error) {
     double tokens = (double)(settings->batch * settings->accumulate * settings->seq_len);
     return error_set(error,
                      "--batch %" PRId64 " x --accumulate %" PRId64 " x --seq-len %" PRId64
-                     " is %.0f tokens in one step, too many for this model; lower one of them",
-                     settings->batch, settings->accumulate, settings->seq_len, tokens);
+                     " is %.0f tokens in one step%s, too many for this model; lower one of them",
+                     settings->batch, settings->accumulate, settings->seq_len, tokens,
+                     settings->optimizer.ranks > 1 ? " on each rank" : "");
 }
 
 static bool check_release(const Settings *settings, Error *error) {

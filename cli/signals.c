@@ -5,22 +5,28 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-static atomic_bool stop_is_asked; // a signal may arrive on any thread
+#include "core/ranks.h"
 
-void signals_prepare(bool trains) {
-    if (trains) signal(SIGPIPE, SIG_IGN);
+static atomic_bool stop_is_asked; // a signal may arrive on any thread
+static atomic_bool is_silent;     // a launcher hands a signal to every rank
+
+void signals_prepare(void) {
     signal(SIGXFSZ, SIG_IGN);
     for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
         if (fcntl(descriptor, F_GETFD) < 0)
             open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY);
 }
 
+void signals_survive_closed_pipes(void) {
+    signal(SIGPIPE, SIG_IGN);
+}
+
 static void ask_to_stop(int number) {
     static const char message[] = "\nstopping after this step; a second signal stops at once\n";
-    // A closing terminal may hang up twice, which is not a person insisting.
+    // A closing terminal may hang up twice, or a scheduler warn twice: that is nobody insisting.
     if (!atomic_exchange(&stop_is_asked, true)) {
-        if (write(STDERR_FILENO, message, sizeof message - 1) < 0) return;
-    } else if (number != SIGHUP) {
+        if (is_silent || write(STDERR_FILENO, message, sizeof message - 1) < 0) return;
+    } else if (number == SIGINT || number == SIGTERM) {
         signal(number, SIG_DFL);
         raise(number);
     }
@@ -29,8 +35,10 @@ static void ask_to_stop(int number) {
 void signals_protect_run(void) {
     struct sigaction action = {.sa_handler = ask_to_stop, .sa_flags = SA_RESTART};
     struct sigaction hangup;
+    is_silent = !ranks_is_first();
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGUSR1, &action, NULL); // launchers forward this one, and kill nothing after it
     sigaction(SIGHUP, NULL, &hangup);
     if (hangup.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, NULL); // nohup ignores it
 }

@@ -3,13 +3,16 @@
 
 #include <stdbool.h>
 
-// For every command. A file-size limit becomes a failed write, as does a pipe that nobody reads if
-// the command `trains`. A closed stdin, stdout or stderr
+// For every command. A file-size limit becomes a failed write. A closed stdin, stdout or stderr
 // stays unusable, rather than lending its number to the next file that is opened.
-void signals_prepare(bool trains);
+void signals_prepare(void);
 
-// For training. SIGINT, SIGTERM and SIGHUP ask for a stop, and a second one ends the process at
-// once.
+// A pipe that nobody reads becomes a failed write too.
+void signals_survive_closed_pipes(void);
+
+// For training. SIGINT, SIGTERM, SIGHUP and SIGUSR1 ask for a stop. After that, either of the first
+// two ends the process at once.
 void signals_protect_run(void);
 
+// Of this process alone; the ranks agree through job_is_asked_to_stop.
 bool signals_ask_to_stop(void);

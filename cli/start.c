@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 #include "cli/flag_value.h"
+#include "cli/job.h"
+#include "core/heap.h"
 #include "data/file.h"
 
 const ModelFolder *start_model(const Start *start) {
@@ -76,12 +78,22 @@ static bool choose_tokenizer(Tokenizer *tokenizer, const Start *start, const Set
     return true;
 }
 
+// The first rank chooses it and checks its sums, and the others open the same.
+static bool open_checkpoint(Checkpoint *checkpoint, const Settings *settings, Error *error) {
+    if (ranks_is_first() && !checkpoint_open_newest(checkpoint, settings->resume, error))
+        return false;
+    char *folder = checkpoint->found ? heap_format("%s", checkpoint->model.path) : NULL;
+    job_share_text(&folder);
+    bool ok = ranks_is_first() || !folder || checkpoint_open_verified(checkpoint, folder, error);
+    free(folder);
+    return ok;
+}
+
 void start_open(Start *start, Tokenizer *tokenizer, const Settings *settings) {
     *start = (Start){0};
     const char *name = settings->operands.count > 0 ? settings->operands.items[0] : settings->init;
     Error error;
-    if ((settings->resume &&
-         !checkpoint_open_newest(&start->checkpoint, settings->resume, &error)) ||
+    if ((settings->resume && !open_checkpoint(&start->checkpoint, settings, &error)) ||
         (name && !start->checkpoint.found && !model_folder_open(&start->named, name, &error)) ||
         !choose_tokenizer(tokenizer, start, settings, &error))
         fail("%s", error.message);

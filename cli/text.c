@@ -1,5 +1,6 @@
 #include "cli/text.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #endif
 
 #include "cli/evaluate.h"
+#include "cli/job.h"
 #include "cli/machine.h"
 #include "cli/pipes.h"
 #include "cli/progress.h"
@@ -66,6 +68,13 @@ static char *choose_scratch_folder(const Settings *settings) {
     return heap_format("%s", temporary && temporary[0] ? temporary : "/tmp");
 }
 
+static void check_same_on_all_ranks(const Corpus *corpus) {
+    char *contents = heap_format("%" PRId64 " tokens with the checksum %08" PRIx32, corpus->tokens,
+                                 corpus_checksum(corpus));
+    job_check_same(corpus->name, contents, "every rank must read the same data");
+    free(contents);
+}
+
 bool text_open_corpus(Corpus *corpus, const TextList *paths, const Settings *settings,
                       const Tokenizer *tokenizer, Error *error) {
     Inputs inputs = {0};
@@ -81,6 +90,7 @@ bool text_open_corpus(Corpus *corpus, const TextList *paths, const Settings *set
     status_line_show("");
     free(scratch_folder);
     inputs_free(&inputs);
+    if (ok) check_same_on_all_ranks(corpus);
     return ok;
 }
 

@@ -49,15 +49,29 @@ bool checkpoint_save(const char *run, const CheckpointContents *contents, int64_
     return run_folder_publish(run, contents->step, keep, write_files, contents, error);
 }
 
-static bool open_files(void *out, const char *folder, Error *error) {
-    Checkpoint *checkpoint = out;
+// After trainer.json has been loaded.
+static bool open_tensors(Checkpoint *checkpoint, const char *folder, Error *error) {
     char *optimizer = path_join(folder, OPTIMIZER_FILE);
     bool ok =
-        trainer_file_verify(&checkpoint->trainer, folder, NULL, error) &&
         model_folder_open_verified(&checkpoint->model, folder, error) &&
         json_get_integer(&checkpoint->step, &checkpoint->trainer, "step", 0, INT64_MAX, error) &&
         safetensors_open(&checkpoint->optimizer, optimizer, NULL, error);
     free(optimizer);
+    return ok;
+}
+
+static bool open_files(void *out, const char *folder, Error *error) {
+    Checkpoint *checkpoint = out;
+    bool ok = trainer_file_verify(&checkpoint->trainer, folder, NULL, error) &&
+              open_tensors(checkpoint, folder, error);
+    if (!ok) checkpoint_close(checkpoint);
+    return ok;
+}
+
+bool checkpoint_open_verified(Checkpoint *checkpoint, const char *folder, Error *error) {
+    *checkpoint = (Checkpoint){.found = true};
+    bool ok = json_load_in(&checkpoint->trainer, folder, TRAINER_FILE, error) &&
+              open_tensors(checkpoint, folder, error);
     if (!ok) checkpoint_close(checkpoint);
     return ok;
 }

@@ -34,6 +34,9 @@ typedef struct {
 // fails if all are damaged, or at one that cannot be read or is of a newer format; then there is
 // nothing to close.
 bool checkpoint_open_newest(Checkpoint *checkpoint, const char *run, Error *error);
+
+// Opens the folder of one that another process has just opened, and so has found whole.
+bool checkpoint_open_verified(Checkpoint *checkpoint, const char *folder, Error *error);
 void checkpoint_close(Checkpoint *checkpoint);
 
 // Does what a save that was interrupted after publishing `newest` left undone.

@@ -210,6 +210,13 @@ bool corpus_read(int32_t *out, Corpus *corpus, int64_t first, int64_t count, Err
     return true;
 }
 
+uint32_t corpus_checksum(const Corpus *corpus) {
+    uint32_t crc = 0;
+    for (int64_t i = 0; i < corpus->store->file_count; i++)
+        crc = crc32_extend(crc, &corpus->store->files[i].checksum.crc, sizeof crc);
+    return crc;
+}
+
 // A new string.
 static char *fingerprint_path(const CorpusFile *file) {
     return file->is_built_in ? heap_format("%s", file->path) : path_absolute(file->path);

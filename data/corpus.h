@@ -29,6 +29,9 @@ void corpus_close(Corpus *corpus); // a zeroed one may be closed too
 // time.
 bool corpus_read(int32_t *out, Corpus *corpus, int64_t first, int64_t count, Error *error);
 
+// One CRC-32 of all the files' own.
+uint32_t corpus_checksum(const Corpus *corpus);
+
 // The fingerprint is an array with each file's absolute path, size and CRC-32. Beyond
 // CORPUS_FINGERPRINT_ITEMS files, an item covers several and names the first.
 void corpus_write_fingerprint(JsonWriter *writer, const char *key, const Corpus *corpus);
