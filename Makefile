@@ -1,4 +1,5 @@
 # make          builds ./train
+# make MPI=1    builds one that mpirun or srun can start as several ranks
 # make run      trains a small GPT on the built-in text
 # make test     runs the tests; ONLY="a b" picks those whose names contain a or b
 # cli/install.mk has `make install`, `make dist` and `make gpt2`.
@@ -44,11 +45,14 @@ FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefe
 FOREIGN := $(if $(filter x86_64,$(ARCH)),,%_avx2.c %_avx512.c) \
 	$(if $(filter aarch64 arm64,$(ARCH)),,%_neon.c)
 target_flags = $(FLAGS_$(lastword $(subst _, ,$(basename $1)))) \
-	$(if $(STB),$(if $(filter $(STB_SOURCES),$1),-DHAVE_STB))
+	$(if $(STB),$(if $(filter $(STB_SOURCES),$1),-DHAVE_STB)) \
+	$(if $(filter $(MPI_SOURCE),$1),$(MPI_INCLUDES))
+
+include core/ranks.mk
 
 PARTS := core model optim cpu data cli
 MAN_SOURCE := cli/man.c
-SOURCES := $(filter-out $(FOREIGN) $(MAN_SOURCE),$(sort $(wildcard $(PARTS:%=%/*.c))))
+SOURCES := $(filter-out $(FOREIGN) $(MAN_SOURCE) $(UNUSED_RANKS),$(sort $(wildcard $(PARTS:%=%/*.c))))
 TEST_SOURCES := $(sort $(wildcard test/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/builtin_text.o
 TEST_OBJECTS := $(TEST_SOURCES:%.c=$(BUILD)/%.o)
@@ -62,7 +66,8 @@ all: $(PROGRAM)
 include cuda/cuda.mk
 
 # Says which optional parts were found, and rebuilds what depends on them when that changes.
-FOUND = OpenMP: $(if $(OPENMP),yes,no); stb (PNG): $(if $(STB),yes,no); CUDA: $(CUDA_FOUND)
+FOUND = OpenMP: $(if $(OPENMP),yes,no); stb (PNG): $(if $(STB),yes,no); MPI: $(if $(MPI),yes,no); \
+	CUDA: $(CUDA_FOUND)
 
 $(BUILD)/found: FORCE
 	@mkdir -p $(@D)
@@ -92,9 +97,13 @@ $(PROGRAM): $(BUILD)/train.o $(CUDA_OBJECTS) $(LIBRARY) $(BUILD)/found
 $(BUILD)/run-tests: $(TEST_OBJECTS) $(CUDA_OBJECTS) $(LIBRARY) $(BUILD)/found
 	$(LINK) $(CUDA_LIBS)
 
-$(LIBRARY): $(OBJECTS)
+# The linker takes from the library only what the objects before it lack, so not core/ranks_one.c.
+$(MPI_PROGRAM): $(BUILD)/train.o $(MPI_OBJECT) $(NO_CUDA_OBJECTS) $(LIBRARY)
+	$(LINK) $(MPI_LIBS)
+
+$(LIBRARY): $(OBJECTS) $(BUILD)/found
 	@rm -f $@
-	@$(AR) qcs $@ $^
+	@$(AR) qcs $@ $(OBJECTS)
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
@@ -115,4 +124,4 @@ $(BUILD)/builtin_text.o: $(BUILTIN_TEXT)
 
 include cli/install.mk
 -include test/checks.mk $(sort $(wildcard test/*/*.mk))
--include $(OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(BUILD)/train.d
+-include $(OBJECTS:.o=.d) $(TEST_OBJECTS:.o=.d) $(BUILD)/train.d $(MPI_OBJECT:.o=.d)

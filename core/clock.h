@@ -9,3 +9,9 @@ static inline double clock_ms(void) {
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
 }
+
+// A signal may cut it short.
+static inline void clock_sleep_ms(double ms) {
+    long long ns = (long long)(ms * 1e6);
+    nanosleep(&(struct timespec){.tv_sec = ns / 1000000000, .tv_nsec = ns % 1000000000}, NULL);
+}

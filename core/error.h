@@ -25,5 +25,9 @@ PRINTF_LIKE(1) void warning(const char *format, ...);
 PRINTF_LIKE(1) void notice(const char *format, ...);
 void notice_set_quiet(bool quiet);
 
+// In a job of several ranks, only the first prints warnings, notices and statuses. Another that
+// fails gives the first a few seconds to end the job, so a mistake that all meet is printed once.
+void error_set_rank(int number);
+
 // Shows a line on the terminal that the next status or message replaces. "" erases it.
 void status_line_show(const char *text);

@@ -1,11 +1,21 @@
 // A job of one process, in a build without MPI.
 #include "core/ranks.h"
 
+#include "core/error.h"
+#include "core/ranks_launch.h"
+
 bool ranks_are_built_in(void) {
     return false;
 }
 
-void ranks_open(void) {}
+void ranks_open(void) {
+    Launch launch = ranks_launch();
+    if (launch.count == 1) return;
+    error_set_rank(launch.number);
+    fail_usage("started as one of %d ranks (%s), but built without MPI; build with `make MPI=1`, "
+               "or start one process",
+               launch.count, launch.variable);
+}
 
 void ranks_close(void) {}
 

@@ -17,12 +17,16 @@ struct Event {
     double time_ms;
 };
 
-// Wait for a place, copy, note the time: each part may be absent.
+typedef enum { NO_WORK, COPY, REDUCE_SCATTER, ALL_GATHER, ALL_REDUCE } Work;
+
+// Wait for a place, work, note the time: each part may be absent.
 typedef struct {
     Place after;
+    Work work;
     void *to;
     const void *from;
-    int64_t bytes;
+    int64_t count; // of a copy's bytes, of sharded arrays, or of the values to reduce
+    Reduction reduction;
     Event *event;
 } Task;
 
@@ -45,12 +49,22 @@ static void wait_until_reached(Place place) {
     while (queues[place.stream].done < place.tasks) pthread_cond_wait(&changed, &lock);
 }
 
-// Called with the lock held, which it gives up while it copies.
+static void do_work(const Task *task) {
+    switch (task->work) {
+    case NO_WORK: break;
+    case COPY: memcpy(task->to, task->from, (size_t)task->count); break;
+    case REDUCE_SCATTER: ranks_reduce_scatter(task->from, (int)task->count); break;
+    case ALL_GATHER: ranks_all_gather(task->from, (int)task->count); break;
+    case ALL_REDUCE: ranks_all_reduce(task->to, task->count, task->reduction); break;
+    }
+}
+
+// Called with the lock held, which it gives up while it works.
 static void run_task(const Task *task) {
     wait_until_reached(task->after);
-    if (task->bytes > 0) {
+    if (task->count > 0) {
         pthread_mutex_unlock(&lock);
-        memcpy(task->to, task->from, (size_t)task->bytes);
+        do_work(task);
         pthread_mutex_lock(&lock);
     }
     if (task->event) task->event->time_ms = clock_ms();
@@ -76,7 +90,7 @@ static void *serve_queue(void *argument) {
 static void enqueue(Queue *queue, Task task) {
     if (!queue->is_running) {
         int status = pthread_create(&queue->thread, NULL, serve_queue, queue);
-        if (status != 0) fail("cannot start a copy thread: %s", strerror(status));
+        if (status != 0) fail("cannot start a copy or network thread: %s", strerror(status));
         queue->is_running = true;
     }
     while (queue->queued - queue->done == QUEUE_LENGTH) pthread_cond_wait(&changed, &lock);
@@ -97,7 +111,20 @@ static Place submit(Stream stream, Task task) {
 }
 
 static void copy(void *to, const void *from, int64_t bytes, Stream stream) {
-    submit(stream, (Task){.to = to, .from = from, .bytes = bytes});
+    submit(stream, (Task){.work = COPY, .to = to, .from = from, .count = bytes});
+}
+
+static void reduce_scatter(const ShardedArray *arrays, int count) {
+    submit(STREAM_NETWORK, (Task){.work = REDUCE_SCATTER, .from = arrays, .count = count});
+}
+
+static void all_gather(const ShardedArray *arrays, int count) {
+    submit(STREAM_NETWORK, (Task){.work = ALL_GATHER, .from = arrays, .count = count});
+}
+
+static void all_reduce(void *values, int64_t count, Reduction reduction) {
+    submit(STREAM_NETWORK,
+           (Task){.work = ALL_REDUCE, .to = values, .count = count, .reduction = reduction});
 }
 
 static void record(Event *event, Stream stream) {
@@ -150,6 +177,9 @@ void cpu_install_streams(Backend *table) {
     table->host_wait = host_wait;
     table->elapsed_ms = elapsed_ms;
     table->synchronize = synchronize;
+    table->reduce_scatter = reduce_scatter;
+    table->all_gather = all_gather;
+    table->all_reduce = all_reduce;
 }
 
 void cpu_streams_close(void) {

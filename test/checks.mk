@@ -152,7 +152,7 @@ ARM := aarch64-linux-gnu
 ARM_TIER ?= --quick
 
 test-arm:
-	$(MAKE) BUILD=$(BUILD)/arm CC=$(ARM)-gcc AR=$(ARM)-ar NVCC= $(BUILD)/arm/run-tests
+	$(MAKE) BUILD=$(BUILD)/arm CC=$(ARM)-gcc AR=$(ARM)-ar NVCC= MPI= $(BUILD)/arm/run-tests
 	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/$(ARM) $(BUILD)/arm/run-tests --jobs $(CORES) \
 		$(ARM_TIER) $(or $(ONLY),operation adamw)
 

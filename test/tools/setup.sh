@@ -23,6 +23,8 @@ links() {
 need "gcc libc6-dev" links ${CC:-cc}
 # shellcheck disable=SC2086
 need libstb-dev links ${CC:-cc} -include stb/stb_image_write.h
+need libopenmpi-dev links "${MPICC:-mpicc}" -include mpi.h
+need openmpi-bin command -v mpirun
 need binutils command -v ar
 need make command -v make
 need "curl ca-certificates" command -v curl
