@@ -114,3 +114,21 @@ QUICK_TEST(plan_commands_can_be_pasted) {
     double bytes = total(summary, "peak_device_bytes") + total(summary, "peak_host_bytes");
     CHECK(bytes > 19.5 * MIB && bytes <= 20 * MIB);
 }
+
+TEST(plan_gives_one_ranks_share_of_the_state_and_what_it_sends) {
+    const char *flags = "plan --model gpt2 --device cuda --optimizer mixed";
+    const char *whole = test_train("%s --json", flags).out;
+    const char *share = test_train("%s --json --ranks 8", flags).out;
+    CHECK_EQUAL(total(whole, "ranks"), 1);
+    CHECK_EQUAL(total(share, "ranks"), 8);
+    CHECK_NEAR(part(share, "masters") / part(whole, "masters"), 1.0 / 8, 0.001);
+    CHECK_NEAR(part(share, "moments") / part(whole, "moments"), 1.0 / 8, 0.001);
+    CHECK_EQUAL(part(share, "weights"), part(whole, "weights"));
+    CHECK_EQUAL(part(share, "gradients"), part(whole, "gradients"));
+    CHECK_EQUAL(total(whole, "sent_bytes"), 0);
+    CHECK_EQUAL(total(share, "sent_bytes"), total(whole, "parameters") * (2 + 2) * 7 / 8);
+
+    const char *table = test_train("%s --ranks 8 --budget 24G", flags).out;
+    CHECK_CONTAINS(table, "one of 8 ranks. Each sends 415 MiB in a step");
+    CHECK_CONTAINS(table, "\nmpirun -n 8 ");
+}
