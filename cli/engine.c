@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/fit.h"
+#include "cli/job.h"
 #include "cli/patterns.h"
 #include "optim/snapshot.h"
 
@@ -102,6 +103,7 @@ void engine_prepare(Engine *engine, const Settings *settings, Keep keep) {
 
 void engine_allocate(Engine *engine) {
     const Backend *device = engine->machine.device;
+    job_wait_for_all(); // no rank takes memory or disk while another still measures what is free
     Error error;
     if (!arena_commit(&engine->arena, device, &error))
         fail("%s; lower --batch or --seq-len%s", error.message,

@@ -127,7 +127,7 @@ bool job_join(Settings *settings) {
         (command != COMMAND_TRAIN && command != COMMAND_COMPARE && command != COMMAND_EVAL)) {
         bool is_first = ranks_is_first();
         has_company = false;
-        ranks_close();
+        ranks_close(); // the others may go
         return is_first;
     }
     settings->optimizer.rank = ranks().number;

@@ -129,7 +129,6 @@ bool run_open(Run *run, Settings *settings) {
         fail("%s", error.message);
     engine_prepare(&run->engine, settings, KEEP_EVERYTHING);
     if (!check_disk(run, &error)) fail("%s", error.message);
-    job_wait_for_all(); // none takes its memory or disk while another still measures what is free
     engine_allocate(&run->engine);
     if (!load_start(run, &start, &error)) fail("%s", error.message);
     start_close(&start);

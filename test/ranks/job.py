@@ -14,7 +14,9 @@ from typing import Any
 from tools.program import PROGRAM, read_steps
 
 PATIENCE = 60  # seconds, after which a job has hung
-MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader"
+MPIRUN = (
+    "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader"
+)
 # Wide enough that the matrices are cut among the ranks, and quantized.
 SMALL = (
     "--device cpu --threads 1 --data ../text.txt --layers 2 --heads 2 --width 96 --context 16 "
@@ -122,6 +124,5 @@ def expect_close(run: Path, wanted: Path, tolerance: float) -> None:
     ours, theirs = (read_json(folder / "summary.json")["val_loss"] for folder in (run, wanted))
     gap = max(*gaps, abs(ours - theirs))
     ratio = max(abs(ours["grad_norm"] / theirs["grad_norm"] - 1) for ours, theirs in steps)
-    print("GAP", run.parent.name, run.name, f"{gap:.2g} {ratio:.2g}")
     assert gap <= tolerance, f"{run.name}: a loss is {gap:.2g} from that of {wanted.name}"
     assert ratio <= 10 * tolerance, f"{run.name}: a norm is {ratio:.2g} of itself away"

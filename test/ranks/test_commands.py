@@ -48,7 +48,7 @@ def test_compare(folder: Path) -> None:
     refuse(folder, [line] * 3, 1, "the number of ranks is 3 here, but 2")
     table = succeed(folder, 2, line).out
     for ours, theirs in zip(json.loads(table)["results"], wanted, strict=True):
-        assert abs(ours["val_loss"] - theirs["val_loss"]) < 5e-3, (ours, theirs)
+        assert abs(ours["val_loss"] - theirs["val_loss"]) < 2e-4, (ours, theirs)
     again = succeed(folder, 2, line)
     assert (again.out, again.said.count("done already")) == (table, 2)
 
@@ -60,7 +60,7 @@ def test_other_commands_run_once(folder: Path) -> None:
         "info",
         "--version",
         "plan --resume run --device cpu",
-        "sample run --tokens 20 --device cpu",
+        "sample run --tokens 20 --temperature 0 --device cpu",
         "tokenize --tokenizer bytes --data ../text.txt --out -",
     ):
         assert succeed(folder, 2, line).out == succeed(folder, 1, line).out != "", line
@@ -80,7 +80,7 @@ def test_ranks_divide_the_machine(folder: Path) -> None:
     succeed(folder, 2, f"{line} --out run")
     threads = max(info()["threads"] // 2, 1)
     assert f" {threads} thread" in read_json(folder / "run/summary.json")["device"]
-    refuse(folder, [f"{line} --width 65536 --layers 1024"] * 2, 1, "divided among 2 ranks")
+    refuse(folder, [f"{line} --context 1024 --batch 1000000"] * 2, 1, "divided among 2 ranks")
 
 
 def test_mistakes_are_reported_once(folder: Path) -> None:

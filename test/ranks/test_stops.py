@@ -33,16 +33,21 @@ def expect_unbroken_bits(folder: Path, ranks: int, flags: str) -> None:
     assert bits(folder / "run") == bits(folder / "unbroken")
 
 
-def test_a_killed_rank(folder: Path) -> None:
-    for victim, ranks in ((1, 2), (0, 3)):
-        home = folder.with_name(f"{folder.name}-{victim}")
-        home.mkdir()
-        flags = f"{ENDLESS} --optimizer 8bit --dropout 0.1 --save-every 2"
-        with started(home, [flags] * ranks) as job:
-            job.wait_until(lambda home=home: has_steps(home / "run", 5))  # type: ignore[misc]
-            os.kill(job.pid(victim), signal.SIGKILL)
-            assert job.finish().status != 0
-        expect_unbroken_bits(home, ranks, flags)
+def kill_and_resume(folder: Path, ranks: int, victim: int) -> None:
+    flags = f"{ENDLESS} --optimizer 8bit --dropout 0.1 --save-every 2"
+    with started(folder, [flags] * ranks) as job:
+        job.wait_until(lambda: has_steps(folder / "run", 5))
+        os.kill(job.pid(victim), signal.SIGKILL)
+        assert job.finish().status != 0
+    expect_unbroken_bits(folder, ranks, flags)
+
+
+def test_the_second_rank_is_killed(folder: Path) -> None:
+    kill_and_resume(folder, 2, 1)
+
+
+def test_the_first_rank_is_killed(folder: Path) -> None:
+    kill_and_resume(folder, 3, 0)
 
 
 def stop_by_signal(folder: Path, ranks: int, rank: int | None, number: int) -> None:

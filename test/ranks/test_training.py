@@ -7,8 +7,8 @@ from ranks.job import SMALL, bits, expect_close, losses, read_json, succeed
 from tools.program import info, read_steps
 
 FP32 = 2e-4  # of the loss
-# Each rank rounds its gradient to 16 bits before the sum, and a last bit can change a code.
-NARROW = 5e-3
+NARROW = 1e-3  # each rank rounds its gradient to 16 bits before the sum
+NARROW_PRESETS = ("mixed", "bf16", "kahan", "minimal")
 PLACEMENTS = ("offload", "swap", "disk")
 
 
@@ -27,7 +27,7 @@ def follow_one_process(folder: Path, name: str, flags: str, tolerance: float) ->
 def test_every_preset(folder: Path) -> None:
     for preset in info()["optimizers"]:
         if preset not in PLACEMENTS:
-            tolerance = FP32 if preset == "adamw" else NARROW
+            tolerance = NARROW if preset in NARROW_PRESETS else FP32
             follow_one_process(folder, preset, f"--optimizer {preset}", tolerance)
 
 
@@ -48,13 +48,13 @@ def test_placement_changes_no_bit(folder: Path) -> None:
 
 
 def test_resume_on_other_numbers_of_ranks(folder: Path) -> None:
-    for preset, tolerance in (("adamw", FP32), ("4bit", NARROW)):
+    for preset in ("adamw", "4bit"):
         unbroken = train_six_rows(folder, 2, preset, f"--optimizer {preset}")
         half = train_six_rows(folder, 2, f"{preset}-half", f"--optimizer {preset} --stop-after 5")
         for ranks in (1, 2, 3):
             run = Path(shutil.copytree(half, folder / f"{preset}-on-{ranks}", symlinks=True))
             succeed(folder, ranks, f"--resume {run} --batch {6 // ranks} --device cpu --threads 1")
-            expect_close(run, unbroken, tolerance)
+            expect_close(run, unbroken, FP32)
             assert read_json(run / "summary.json")["ranks"] == ranks
             assert read_json(run / "latest/trainer.json")["rows"] == 60
         assert bits(folder / f"{preset}-on-2") == bits(unbroken)
