@@ -23,22 +23,21 @@ static int64_t measure_and_destroy(Snapshot *snapshot) {
 
 // A rank sends all but its own share of each gradient, and then its share of the weights to each of
 // the others. The sums that span a tensor are too small to count.
-static int64_t measure_traffic(const TensorPlan *plans, int count, int64_t ranks) {
-    int64_t bytes = 0;
-    for (const TensorPlan *plan = plans; plan < plans + count; plan++)
-        if (!plan->tensor->frozen)
-            bytes += tensor_size(plan->tensor) * (format_bytes(plan->gradient_format) +
-                                                  format_bytes(plan->tensor->weights.format));
-    return bytes - bytes / ranks;
+static int64_t measure_traffic(const Gpt *gpt, const OptimizerSettings *settings) {
+    int64_t trained = 0;
+    for (int i = 0; i < gpt->tensor_count; i++)
+        if (!gpt->tensors[i].frozen) trained += tensor_size(&gpt->tensors[i]);
+    Variant variant = settings->variant;
+    int64_t bytes = trained * (format_bytes(variant.grads) + format_bytes(variant.precision));
+    return bytes - bytes / settings->ranks;
 }
 
 // A snapshot that is only listed needs no device.
-static void measure_output(Engine *engine, const OptimizerSettings *settings) {
+static void measure_checkpoint(Engine *engine, const OptimizerSettings *settings) {
     int count = engine->gpt.tensor_count;
     TensorPlan *plans = plan_tensors(settings, engine->gpt.tensors, count);
     engine->saved_weights_bytes = measure_and_destroy(snapshot_of_weights(plans, count, NULL));
     engine->saved_state_bytes = measure_and_destroy(snapshot_of_state(plans, count, NULL));
-    engine->sent_bytes = measure_traffic(plans, count, settings->ranks);
     free(plans);
 }
 
@@ -55,7 +54,8 @@ static Engine describe(const Settings *settings, Keep keep) {
         fail_usage("%s", error.message);
     engine.optimizer =
         optimizer_create(&settings->optimizer, engine.gpt.tensors, engine.gpt.tensor_count);
-    measure_output(&engine, &settings->optimizer);
+    measure_checkpoint(&engine, &settings->optimizer);
+    engine.sent_bytes = measure_traffic(&engine.gpt, &settings->optimizer);
     return engine;
 }
 
