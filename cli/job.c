@@ -54,10 +54,11 @@ void job_check_same(const char *what, const char *value, const char *advice) {
     if (!has_company) return;
     char *first = heap_format("%s", value);
     job_share_text(&first);
-    float claim = strcmp(first, value) != 0 ? (float)(ranks().count - ranks().number) : 0;
+    bool differs = first && strcmp(first, value) != 0;
+    float claim = differs ? (float)(ranks().count - ranks().number) : 0;
     float best_claim = claim;
     ranks_all_reduce(&best_claim, 1, LARGEST_OF_FLOATS);
-    if (claim > 0 && claim == best_claim)
+    if (differs && claim == best_claim)
         fail("%s is %s on rank %d, but %s on rank 0; %s", what, value, ranks().number, first,
              advice);
     if (best_claim > 0) job_wait_for_all();
