@@ -24,7 +24,7 @@ from tools.program import info
 DRIVER = Path(os.environ.get("BENCH_OPTIMIZER", "build/bench-optimizer")).resolve()
 FOLDER = DRIVER.parent  # for the files: the temporary folder may be in RAM
 TRANSFER_BYTES = 16 << 20
-PAUSE_S = 0.03  # a team of threads spins for a while after its work
+PAUSE_S = 0.25  # PyTorch's threads spin for 0.2 s after their work
 
 Timing = dict[str, float]
 Stepper = Callable[[], Timing]
