@@ -93,15 +93,15 @@ static void post_receive(void *data, int64_t bytes, int from) {
 // MPI's own wait spins, on a core that the backward pass or another rank could use. But messages
 // move only while MPI is called, so the naps are short until the other end seems to be busy.
 static void finish_requests(void) {
-    const double spin_ms = 0.1;
-    const double short_naps_ms = 20;
+    const double spin_ms = 0.03;
+    const double short_naps_ms = 5;
     double start_ms = clock_ms();
     for (;;) {
         int are_done;
         MPI_Testall(request_count, requests, &are_done, MPI_STATUSES_IGNORE);
         if (are_done) break;
         double waited_ms = clock_ms() - start_ms;
-        if (waited_ms > spin_ms) clock_sleep_ms(waited_ms < short_naps_ms ? 0.02 : 0.5);
+        if (waited_ms > spin_ms) clock_sleep_ms(waited_ms < short_naps_ms ? 0.05 : 0.5);
     }
     request_count = 0;
 }
@@ -153,9 +153,10 @@ typedef struct {
 // At most `most` bytes of a rank's share, from byte `first` of it. Past its end there are none.
 static Piece piece_of(const ShardedArray *sharded, int rank, int64_t first, int64_t most) {
     const int64_t *cut = sharded->cuts + rank;
-    int64_t share_bytes = (cut[1] - cut[0]) * format_bytes(sharded->array.format);
+    int64_t element_bytes = format_bytes(sharded->array.format);
+    int64_t share_bytes = (cut[1] - cut[0]) * element_bytes;
     first = smaller(first, share_bytes);
-    return (Piece){(char *)array_from(sharded->array, cut[0]).data + first,
+    return (Piece){(char *)sharded->array.data + cut[0] * element_bytes + first,
                    smaller(most, share_bytes - first)};
 }
 
@@ -166,7 +167,7 @@ static int64_t largest_share_bytes(const ShardedArray *sharded) {
     return largest;
 }
 
-// The staging buffer has a slot for each of the other ranks.
+// The staging buffer has a slot for each of the other ranks. That is the size of a piece.
 static int64_t slot_bytes(void) {
     return STAGING_BYTES / (job.count - 1) / 64 * 64;
 }
@@ -176,8 +177,8 @@ static char *slot_of(int rank) {
 }
 
 // In fp32 and in the ranks' order, rounded once: the bits do not depend on how MPI moves them.
-static void sum_pieces(Piece mine, Format format) {
-    enum { BLOCK = 512 };
+SHARED void sum_pieces_of_format(Piece mine, Format format) {
+    enum { BLOCK = 128 };
     int64_t count = mine.bytes / format_bytes(format);
     for (int64_t first = 0; first < count; first += BLOCK) {
         int64_t length = smaller(BLOCK, count - first);
@@ -188,6 +189,15 @@ static void sum_pieces(Piece mine, Format format) {
         }
         for (int64_t i = 0; i < length; i++)
             array_store((Array){mine.data, format}, first + i, sums[i]);
+    }
+}
+
+// The loops vectorize only where the format is a constant.
+static void sum_pieces(Piece mine, Format format) {
+    switch (format) {
+    case FORMAT_FP32: sum_pieces_of_format(mine, FORMAT_FP32); break;
+    case FORMAT_BF16: sum_pieces_of_format(mine, FORMAT_BF16); break;
+    default: sum_pieces_of_format(mine, FORMAT_FP16); break;
     }
 }
 
@@ -213,11 +223,11 @@ static void reduce_scatter(const ShardedArray *sharded) {
 
 static void all_gather(const ShardedArray *sharded) {
     int64_t bytes = largest_share_bytes(sharded);
-    for (int64_t first = 0; first < bytes; first += MESSAGE_BYTES) {
-        Piece mine = piece_of(sharded, job.number, first, MESSAGE_BYTES);
+    for (int64_t first = 0; first < bytes; first += slot_bytes()) {
+        Piece mine = piece_of(sharded, job.number, first, slot_bytes());
         for (int distance = 1; distance < job.count; distance++) {
             int other = rank_after(distance);
-            Piece theirs = piece_of(sharded, other, first, MESSAGE_BYTES);
+            Piece theirs = piece_of(sharded, other, first, slot_bytes());
             post_send(mine.data, mine.bytes, other);
             post_receive(theirs.data, theirs.bytes, other);
         }

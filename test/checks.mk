@@ -13,6 +13,7 @@
 # make bench             speed and memory against their targets; BENCH="steps --cases tiny" picks
 # make bench-operations  each operation alone
 #
+# test/collectives/collectives.mk checks what the ranks of a job send each other.
 # test/emulator/emulator.mk and test/gpu/gpu.mk have the checks of the CUDA back end.
 
 LINT_ENV ?= $(BUILD)/lint-env
@@ -176,7 +177,8 @@ test-full: test-recovery-full $(PROGRAM) $(BUILD)/run-tests
 LIMITS := $(BUILD)/bench-limits
 ISAS := portable $(patsubst cpu/kernels_%.c,%,$(filter cpu/kernels_%.c,$(SOURCES)))
 
-bench: $(PROGRAM) $(ISAS:%=$(LIMITS)-%) oracle-env
+bench: export TRAIN_MPI = $(abspath $(MPI_PROGRAM))
+bench: $(PROGRAM) $(MPI_PROGRAM) $(ISAS:%=$(LIMITS)-%) oracle-env
 	$(WITH_PROGRAM) LIMITS=$(abspath $(LIMITS)) TORCHINDUCTOR_CACHE_DIR=$(abspath $(BUILD)/inductor) \
 		$(ORACLE_ENV)/bin/python -m bench $(BENCH)
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench import bf16, memory, optimizer, sampling, steps, threads
+from bench import bf16, memory, optimizer, ranks, sampling, steps, threads
 from bench.cases import CASES
 from bench.measure import Options
 from tools.program import info
@@ -19,6 +19,7 @@ SECTIONS: dict[str, Callable[[Options], Iterable[str]]] = {
     "optimizer": lambda options: optimizer.report(options.threads, options.rounds),
     "sampling": sampling.report,
     "memory": memory.report,
+    "ranks": ranks.report,
 }
 
 
