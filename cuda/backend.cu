@@ -1,6 +1,7 @@
 // The CUDA back end's table: the device, its memory, streams and events. Every call is checked.
 #include <cstdio>
 
+#include "cuda/nccl.cuh"
 #include "cuda/operations.cuh"
 
 Gpu gpu;
@@ -160,6 +161,7 @@ static bool describe_device(Backend *table, CudaOptions options, Error *error) {
 
 static void close_device() {
     synchronize();
+    nccl_close();
     cublas_close();
     release(SPACE_DEVICE, gpu.workspace, CUDA_WORKSPACE_BYTES);
     for (cudaStream_t stream : gpu.streams) CUDA_CHECK(cudaStreamDestroy(stream));
@@ -194,17 +196,25 @@ static void install_entries(Backend *table, CudaMatmul matmul) {
     table->adamw = &cuda_adamw;
 }
 
-const Backend *cuda_open(CudaOptions options, Error *error) {
-    static Backend table;
-    if (!describe_device(&table, options, error) ||
+static bool open_card(Backend *table, CudaOptions options, Error *error) {
+    if (!describe_device(table, options, error) ||
         !succeeded(cudaMalloc(&gpu.workspace, CUDA_WORKSPACE_BYTES), options.index, error))
-        return nullptr;
+        return false;
     for (cudaStream_t &stream : gpu.streams)
         CUDA_CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     if (options.matmul == CUDA_MATMUL_CUBLAS && !cublas_open(error)) {
         close_device();
-        return nullptr;
+        return false;
     }
-    install_entries(&table, options.matmul);
+    install_entries(table, options.matmul);
+    return true;
+}
+
+const Backend *cuda_open(CudaOptions options, Error *error) {
+    static Backend table;
+    if (ranks().count == 1) return open_card(&table, options, error) ? &table : nullptr;
+    if (cuda_device_count(error) == 0) return nullptr;
+    if (!open_card(&table, options, error)) fail("%s", error->message);
+    nccl_open(&table);
     return &table;
 }

@@ -22,6 +22,7 @@ bool cuda_is_built_in(void);
 int cuda_device_count(Error *error);
 
 // NULL, with the reason, if the GPU cannot be used. Close the table before opening another.
+// Several ranks open theirs together, so then a GPU that is there but cannot be used ends the job.
 const Backend *cuda_open(CudaOptions options, Error *error);
 
 // The open GPU's memory that is not in use.

@@ -11,6 +11,7 @@
 EmulatorCounts device_counts;
 
 static cudaError_t last_error = cudaSuccess;
+static int current_card;
 
 // ---- Settings
 
@@ -51,7 +52,8 @@ static Settings read_settings() {
     if (read_number("EMULATOR_REPORT", 0)) atexit(print_report);
     return {read_card(), static_cast<int>(read_number("EMULATOR_GPUS", 1)),
             read_number("EMULATOR_MEMORY", uint64_t{80} << 30),
-            read_number("EMULATOR_VALIDATE_ONLY", 0) != 0};
+            read_number("EMULATOR_VALIDATE_ONLY", 0) != 0,
+            static_cast<int>(read_number("EMULATOR_LOST_RANK", UINT64_MAX))};
 }
 
 const Settings &device_settings() {
@@ -119,7 +121,13 @@ static cudaError_t check_index(int device) {
 }
 
 cudaError_t cudaSetDevice(int device) {
-    return check_index(device);
+    if (cudaError_t status = check_index(device)) return status;
+    current_card = device;
+    return cudaSuccess;
+}
+
+int device_current() {
+    return current_card;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device) {

@@ -7,6 +7,7 @@
 //   EMULATOR_GPUS           how many cards there are (1); they share one memory
 //   EMULATOR_VALIDATE_ONLY  if 1, launches and copies are checked but not run, device memory is
 //                           never touched, and copies to the host deliver zeros
+//   EMULATOR_LOST_RANK      on this rank the first collective never ends, and NCCL reports an error
 //   EMULATOR_REPORT         if 1, the counts below are printed to stderr at exit
 #pragma once
 

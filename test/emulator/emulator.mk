@@ -8,8 +8,9 @@ EMULATED_TESTS := operations adamw optimizer streams model emulator cuda
 
 emulated_objects = $(patsubst %,$(EMULATED)/%.o,$(basename $1))
 EMULATOR_TEST_SOURCES := $(sort $(wildcard test/emulator/test_*.cpp test/emulator/test_*.cu))
-EMULATOR_SOURCES := $(filter-out $(EMULATOR_TEST_SOURCES),$(sort $(wildcard test/emulator/*.cpp)))
-EMULATOR_OBJECTS := $(call emulated_objects,$(CUDA_SOURCES) $(EMULATOR_SOURCES))
+EMULATOR_SOURCES := $(filter-out $(EMULATOR_TEST_SOURCES) test/emulator/nccl_double.cpp, \
+	$(sort $(wildcard test/emulator/*.cpp)))
+EMULATOR_OBJECTS := $(call emulated_objects,$(CUDA_SOURCES) cuda/nccl_absent.cu $(EMULATOR_SOURCES))
 EMULATOR_TEST_OBJECTS := $(call emulated_objects,$(EMULATOR_TEST_SOURCES))
 
 # A sanitizer's run-time library belongs to one compiler.

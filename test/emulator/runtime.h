@@ -23,9 +23,13 @@ struct Settings {
     int gpus;
     size_t memory_bytes;
     bool validate_only;
+    int lost_rank; // or -1
 };
 
 const Settings &device_settings();
+
+// The card that cudaSetDevice chose.
+int device_current();
 
 extern EmulatorCounts device_counts;
 
