@@ -19,7 +19,7 @@ bool ranks_are_built_in(void);
 void ranks_open(void);
 void ranks_close(void);
 
-// One rank of one, until ranks_open.
+// One rank of one, before ranks_open and after ranks_close.
 Ranks ranks(void);
 
 // The first rank alone prints, and writes files.

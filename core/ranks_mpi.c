@@ -71,6 +71,7 @@ void ranks_close(void) {
     if (!mpi_is_running) return;
     MPI_Finalize();
     mpi_is_running = false;
+    job = (Ranks){.count = 1, .local_count = 1};
     free(staging);
     free(requests);
 }

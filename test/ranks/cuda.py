@@ -2,17 +2,14 @@
 
 import shutil
 import subprocess
-import sys
-import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from ranks.job import Outcome, bits, expect_close, expect_error, losses, started
-from ranks.run import AT_ONCE, passes
+from ranks.run import run_tests
 from ranks.test_training import FP32, NARROW
-from tools.program import PROGRAM, write_text
+from tools.program import PROGRAM
 
 # Two ranks get equal shares of the matrices, and three unequal ones. A vector has one owner.
 MODEL = (
@@ -66,6 +63,7 @@ def test_a_checkpoint_moves_between_numbers_of_ranks(folder: Path) -> None:
         assert outcome.status == 0, outcome
         expect_close(run, unbroken, FP32)
     assert bits(folder / "on-2") == bits(unbroken)
+    assert launch(folder, 2, f"sample {unbroken} --tokens 3 --device cuda").status == 0
 
 
 def test_a_lost_peer_ends_the_job(folder: Path) -> None:
@@ -124,15 +122,5 @@ def all_tests() -> dict[str, Callable[[Path], None]]:
     return tests | {name: test for name, test in globals().items() if name.startswith("test_")}
 
 
-def main() -> None:
-    parts = sys.argv[1:] or [""]
-    tests = {name: test for name, test in all_tests().items() if any(p in name for p in parts)}
-    with tempfile.TemporaryDirectory() as root, ThreadPoolExecutor(AT_ONCE) as pool:
-        write_text(Path(root, "text.txt"), 2_003)
-        results = list(pool.map(passes, tests.values(), (Path(root, name) for name in tests)))
-    print(f"{sum(results)} of {len(results)} tests passed")
-    sys.exit(0 if results and all(results) else 1)
-
-
 if __name__ == "__main__":
-    main()
+    run_tests(all_tests(), 2_003)

@@ -26,19 +26,16 @@ def passes(test: Callable[[Path], None], folder: Path) -> bool:
     return True
 
 
-def main() -> None:
-    tests = {
-        name: test
-        for module in (test_training, test_stops, test_commands)
-        for name, test in vars(module).items()
-        if name.startswith("test_") and any(part in name for part in sys.argv[1:] or [""])
-    }
+def run_tests(tests: dict[str, Callable[[Path], None]], text_bytes: int) -> None:
+    parts = sys.argv[1:] or [""]
+    tests = {name: test for name, test in tests.items() if any(part in name for part in parts)}
     with tempfile.TemporaryDirectory() as root, ThreadPoolExecutor(AT_ONCE) as pool:
-        write_text(Path(root, "text.txt"), 10_003)
+        write_text(Path(root, "text.txt"), text_bytes)
         results = list(pool.map(passes, tests.values(), (Path(root, name) for name in tests)))
     print(f"{sum(results)} of {len(results)} tests passed")
     sys.exit(0 if results and all(results) else 1)
 
 
 if __name__ == "__main__":
-    main()
+    found = vars(test_training) | vars(test_stops) | vars(test_commands)
+    run_tests({name: test for name, test in found.items() if name.startswith("test_")}, 10_003)
