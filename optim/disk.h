@@ -1,5 +1,5 @@
 // Disk: offload, with the masters and moments in a file (Rajbhandari et al., "ZeRO-Infinity",
-// 2021). Gradients and weights travel as in optim/offload.c, and the state keeps pace with them:
+// 2021). Gradients and weights travel as in optim/offload.h, and the state keeps pace with them:
 //
 //   reading thread   state 0   state 1    state 2
 //   the CPU                    update 0   update 1   update 2
@@ -12,7 +12,7 @@
 //   | masters, m, v of batch 0 | masters, m, v of batch 1 | ...
 #pragma once
 
-#include "optim/batches.h"
+#include "optim/staging.h"
 
 typedef struct {
     Extent *records; // [batch]
@@ -22,9 +22,9 @@ typedef struct {
 } Disk;
 
 // Finds a place in the file for each of the batches' arrays that belongs there. There may be none.
-Disk disk_arrange(const Batches *batches);
+Disk disk_arrange(const Staging *staging);
 
 // Opens the file, and makes it the home of those arrays. `spare` has room for the largest record.
-void disk_start(Disk *disk, TensorPlan *plans, const Batches *batches, const char *folder,
+void disk_start(Disk *disk, TensorPlan *plans, const Staging *staging, const char *folder,
                 char *spare);
 void disk_destroy(Disk *disk);

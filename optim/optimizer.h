@@ -5,7 +5,8 @@
 //   optimizer_layout         again, after arena_commit
 //   optimizer_start          the state is now zero
 //   optimizer_load_weights   and optimizer_load_state, to resume
-//   each step:               the backward pass fills optimizer_gradient_sink, then optimizer_step
+//   optimizer_begin_step     and then the backward pass fills optimizer_gradient_sink
+//   optimizer_finish_step    clips and updates; back to optimizer_begin_step
 //   optimizer_destroy        before the back end closes
 //
 // Where the state lives never changes a bit of the result, or of a checkpoint.
@@ -31,10 +32,10 @@ int64_t optimizer_disk_bytes(const Optimizer *optimizer, Use use);
 // the CPU, the two are the same. A state file is reserved here, or the program ends with the cause.
 void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend *host);
 
-GradientSink optimizer_gradient_sink(Optimizer *optimizer);
+// Before the backward pass. `step` counts from 1, skipped steps too.
+void optimizer_begin_step(Optimizer *optimizer, int64_t step, double lr);
 
-// Before the backward pass: what optimizer_step will be told. Only early updates need it.
-void optimizer_expect_step(Optimizer *optimizer, int64_t step, double lr);
+GradientSink optimizer_gradient_sink(Optimizer *optimizer);
 
 // What the backward pass must multiply the loss by. The step divides it out.
 LossScale optimizer_loss_scale(const Optimizer *optimizer);
@@ -50,8 +51,8 @@ typedef struct {
     double milliseconds; // the update with its transfers
 } StepOutcome;
 
-// Clips and updates. `step` counts from 1, skipped steps too. On return, every stream is idle.
-StepOutcome optimizer_step(Optimizer *optimizer, int64_t step, double lr);
+// Clips and updates. On return, every stream is idle.
+StepOutcome optimizer_finish_step(Optimizer *optimizer);
 
 // The number of steps that were not skipped: Adam's t.
 int64_t optimizer_updates(const Optimizer *optimizer);

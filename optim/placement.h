@@ -4,7 +4,7 @@
 //
 //            the state's home   updater   what travels
 //   device   device memory      device    nothing
-//   host     RAM                CPU       gradients down, weights up   optim/offload.c
+//   host     RAM                CPU       gradients down, weights up   optim/offload.h
 //   swap     pinned RAM         device    the state, up and down       optim/swap.c
 //   disk     a file             CPU       as host, and the state       optim/disk.h
 #pragma once

@@ -14,17 +14,17 @@ typedef struct {
     unsigned reads, writes; // a BIT for each array
     bool margins_only;      // leave out the tensors that have none
     void (*work)(const Ring *ring, const UpdateRule *rule, const Batch *batch, const Slot *slot);
-} Pass;
+} Trip;
 
 Ring ring_create(const OptimizerSettings *settings, Placement placement, const Shards *shards) {
     Ring ring = {.placement = placement,
                  .route = placement_route(placement),
                  .shards = shards,
-                 .batches = batches_cut(settings, placement, shards->plans, shards->plan_count)};
-    ring.disk = disk_arrange(&ring.batches);
-    ring.chunks = heap_allocate(ring.batches.piece_count, sizeof(Chunk));
-    if (ring.batches.largest_bytes > 0)
-        ring.slot_count = (int)smaller(RING_SLOTS, ring.batches.count);
+                 .staging = staging_cut(settings, placement, shards->plans, shards->plan_count)};
+    ring.disk = disk_arrange(&ring.staging);
+    ring.chunks = heap_allocate(ring.staging.piece_count, sizeof(Chunk));
+    if (ring.staging.largest_bytes > 0)
+        ring.slot_count = (int)smaller(RING_SLOTS, ring.staging.batch_count);
     return ring;
 }
 
@@ -37,14 +37,14 @@ static char *take_pages(Arena *arena, int64_t bytes) {
 void ring_layout(Ring *ring, Arena *arena) {
     for (int i = 0; i < ring->slot_count; i++) {
         ring->slots[i].memory =
-            arena_take(arena, ring->route->staging, USE_STAGING, ring->batches.largest_bytes);
+            arena_take(arena, ring->route->staging, USE_STAGING, ring->staging.largest_bytes);
         ring->slots[i].record = take_pages(arena, ring->disk.largest_record);
     }
 }
 
 void ring_start(Ring *ring, TensorPlan *plans, const char *disk_folder, const Backend *device,
                 const Backend *host) {
-    disk_start(&ring->disk, plans, &ring->batches, disk_folder, ring->slots[0].record);
+    disk_start(&ring->disk, plans, &ring->staging, disk_folder, ring->slots[0].record);
     ring->device = device;
     ring->kernels = ring->route->cpu_updates ? host->adamw : device->adamw;
     for (int i = 0; i < ring->slot_count; i++) {
@@ -61,7 +61,7 @@ void ring_destroy(Ring *ring) {
         ring->device->event_destroy(ring->slots[i].stored);
     }
     disk_destroy(&ring->disk);
-    batches_free(&ring->batches);
+    staging_free(&ring->staging);
     free(ring->chunks);
 }
 
@@ -103,7 +103,7 @@ static Chunk describe(const Piece *piece, const Slot *slot) {
 
 static void gather(const Ring *ring, const UpdateRule *rule, const Batch *batch, const Slot *slot) {
     for (int i = 0; i < batch->piece_count; i++) {
-        const Piece *piece = &ring->batches.pieces[batch->first_piece + i];
+        const Piece *piece = &ring->staging.pieces[batch->first_piece + i];
         if (!plan_has_margins(piece->plan)) continue;
         Chunk chunk = describe(piece, slot);
         ring->kernels->gather(rule, &chunk);
@@ -112,7 +112,7 @@ static void gather(const Ring *ring, const UpdateRule *rule, const Batch *batch,
 
 static void update(const Ring *ring, const UpdateRule *rule, const Batch *batch, const Slot *slot) {
     for (int i = 0; i < batch->piece_count; i++)
-        ring->chunks[i] = describe(&ring->batches.pieces[batch->first_piece + i], slot);
+        ring->chunks[i] = describe(&ring->staging.pieces[batch->first_piece + i], slot);
     ring->kernels->update(rule, ring->chunks, batch->piece_count);
 }
 
@@ -134,13 +134,13 @@ static void copy_record(DiskFile *file, Slot *slot, Extent extent, Direction dir
         slot->written = disk_file_queue(file, DISK_WRITE, transfer);
 }
 
-static void copy_batch(Ring *ring, const Pass *pass, int number, Direction direction) {
-    const Batch *batch = &ring->batches.batches[number];
-    unsigned arrays = direction == FETCH ? pass->reads : pass->writes;
+static void copy_batch(Ring *ring, const Trip *trip, int number, Direction direction) {
+    const Batch *batch = &ring->staging.batches[number];
+    unsigned arrays = direction == FETCH ? trip->reads : trip->writes;
     Extent of_file = {0};
     for (int i = 0; i < batch->piece_count; i++) {
-        const Piece *piece = &ring->batches.pieces[batch->first_piece + i];
-        if (pass->margins_only && !plan_has_margins(piece->plan)) continue;
+        const Piece *piece = &ring->staging.pieces[batch->first_piece + i];
+        if (trip->margins_only && !plan_has_margins(piece->plan)) continue;
         for (int array = 0; array < ARRAY_COUNT; array++) {
             if (!(arrays & BIT(array))) continue;
             of_file = extent_join(of_file, in_file(piece, array));
@@ -157,31 +157,31 @@ static void copy_batch(Ring *ring, const Pass *pass, int number, Direction direc
     if (of_file.bytes > 0) copy_record(ring->disk.file, slot_of(ring, number), of_file, direction);
 }
 
-static void fetch(Ring *ring, const Pass *pass, int batch) {
+static void fetch(Ring *ring, const Trip *trip, int batch) {
     Slot *slot = slot_of(ring, batch);
     slot->record_position = ring->disk.records[batch].position;
     ring->device->stream_wait(ring->route->fetch_stream, slot->stored); // its last batch has left
-    copy_batch(ring, pass, batch, FETCH);
+    copy_batch(ring, trip, batch, FETCH);
     ring->device->record(slot->fetched, ring->route->fetch_stream);
 }
 
-static void store(Ring *ring, const Pass *pass, int batch) {
+static void store(Ring *ring, const Trip *trip, int batch) {
     const Slot *slot = slot_of(ring, batch);
     ring->route->await_update(ring->device, slot);
-    copy_batch(ring, pass, batch, STORE);
+    copy_batch(ring, trip, batch, STORE);
     ring->device->record(slot->stored, ring->route->store_stream);
 }
 
-static void run_pass(Ring *ring, const Pass *pass, const UpdateRule *rule) {
+static void run_trip(Ring *ring, const Trip *trip, const UpdateRule *rule) {
     bool travels = ring->slot_count > 0;
-    if (travels && pass->first < pass->end) fetch(ring, pass, pass->first);
-    for (int batch = pass->first; batch < pass->end; batch++) {
+    if (travels && trip->first < trip->end) fetch(ring, trip, trip->first);
+    for (int batch = trip->first; batch < trip->end; batch++) {
         const Slot *slot = slot_of(ring, batch);
-        if (travels && batch + 1 < pass->end) fetch(ring, pass, batch + 1);
+        if (travels && batch + 1 < trip->end) fetch(ring, trip, batch + 1);
         if (travels) ring->route->await_fetch(ring->device, slot);
         if (ring->disk.file) disk_file_wait(ring->disk.file, DISK_READ, slot->read);
-        pass->work(ring, rule, &ring->batches.batches[batch], slot);
-        if (travels) store(ring, pass, batch);
+        trip->work(ring, rule, &ring->staging.batches[batch], slot);
+        if (travels) store(ring, trip, batch);
     }
 }
 
@@ -199,16 +199,17 @@ bool ring_is_used(const Ring *ring) {
 }
 
 static bool is_in_group(const Ring *ring, int batch, int group) {
-    return holds(ring, ring->batches.pieces[ring->batches.batches[batch].first_piece].plan, group);
+    return holds(ring, ring->staging.pieces[ring->staging.batches[batch].first_piece].plan, group);
 }
 
-// A pass over the group's batches, with nothing to do yet.
-static Pass pass_over(const Ring *ring, int group) {
-    Pass pass = {0};
-    while (pass.first < ring->batches.count && !is_in_group(ring, pass.first, group)) pass.first++;
-    pass.end = pass.first;
-    while (pass.end < ring->batches.count && is_in_group(ring, pass.end, group)) pass.end++;
-    return pass;
+// A trip over the group's batches, with nothing to do yet.
+static Trip trip_over(const Ring *ring, int group) {
+    Trip trip = {0};
+    while (trip.first < ring->staging.batch_count && !is_in_group(ring, trip.first, group))
+        trip.first++;
+    trip.end = trip.first;
+    while (trip.end < ring->staging.batch_count && is_in_group(ring, trip.end, group)) trip.end++;
+    return trip;
 }
 
 // A rank takes part even in the margins of a tensor of which it has no share.
@@ -223,12 +224,12 @@ static void make_margins(Ring *ring, const UpdateRule *rule, int group) {
     }
     if (!has_any) return;
 
-    Pass pass = pass_over(ring, group);
-    pass.reads = BIT(ARRAY_GRADIENT) | BIT(STATE_V);
-    if (rule->l2) pass.reads |= BIT(STATE_MASTER) | BIT(STATE_RESIDUAL);
-    pass.margins_only = true;
-    pass.work = gather;
-    run_pass(ring, &pass, rule);
+    Trip trip = trip_over(ring, group);
+    trip.reads = BIT(ARRAY_GRADIENT) | BIT(STATE_V);
+    if (rule->l2) trip.reads |= BIT(STATE_MASTER) | BIT(STATE_RESIDUAL);
+    trip.margins_only = true;
+    trip.work = gather;
+    run_trip(ring, &trip, rule);
 
     for (const TensorPlan *plan = plans; plan < end; plan++)
         if (holds(ring, plan, group) && plan_has_margins(plan))
@@ -238,14 +239,14 @@ static void make_margins(Ring *ring, const UpdateRule *rule, int group) {
 void ring_update(Ring *ring, const UpdateRule *rule, int group) {
     make_margins(ring, rule, group);
 
-    Pass pass = pass_over(ring, group);
-    pass.reads = ALL_STATE | BIT(ARRAY_GRADIENT);
-    pass.writes = ALL_STATE | BIT(ARRAY_WEIGHTS);
-    pass.work = update;
-    run_pass(ring, &pass, rule);
+    Trip trip = trip_over(ring, group);
+    trip.reads = ALL_STATE | BIT(ARRAY_GRADIENT);
+    trip.writes = ALL_STATE | BIT(ARRAY_WEIGHTS);
+    trip.work = update;
+    run_trip(ring, &trip, rule);
 
-    if (ring->slot_count == 0 || pass.first == pass.end) return;
-    const Slot *last = slot_of(ring, pass.end - 1);
+    if (ring->slot_count == 0 || trip.first == trip.end) return;
+    const Slot *last = slot_of(ring, trip.end - 1);
     ring->device->stream_wait(STREAM_COMPUTE, last->stored);
     if (ring->disk.file) disk_file_wait(ring->disk.file, DISK_WRITE, last->written);
 }

@@ -14,7 +14,7 @@ typedef struct {
     Placement placement;
     const Route *route;
     const Shards *shards; // has every tensor's plan
-    Batches batches;
+    Staging staging;
     Disk disk;      // of no bytes, unless the route has a file
     Chunk *chunks;  // room to describe a batch to the kernels
     int slot_count; // 0 if nothing travels

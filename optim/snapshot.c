@@ -3,9 +3,7 @@
 #include <stdlib.h>
 
 #include "core/heap.h"
-#include "optim/convert.h"
-
-// ---- Saving ----
+#include "optim/saved_state.h"
 
 // What the first rank reads. The others send what they have of it.
 typedef struct {
@@ -49,7 +47,7 @@ static bool snapshot_read(void *out, const TensorSource *source, int tensor, int
     SnapshotArray wanted = snapshot->arrays[tensor];
     Home home = *saved_state_home(wanted.plan, wanted.array);
     if (bytes > 0 && plan_array_is_sharded(wanted.plan, wanted.array)) {
-        Request request = {.of_state = snapshot->plans != NULL, tensor, offset, bytes};
+        Request request = {.of_state = snapshot->is_of_state, tensor, offset, bytes};
         ranks_broadcast(&request, sizeof request);
         collect_shares(out, snapshot, request);
     } else if (home_exists(home)) {
@@ -95,8 +93,7 @@ Snapshot *snapshot_of_weights(const TensorPlan *plans, int count, const Backend 
 
 Snapshot *snapshot_of_state(const TensorPlan *plans, int count, const Backend *device) {
     Snapshot *snapshot = snapshot_create((int64_t)count * SAVED_ARRAY_COUNT, device);
-    snapshot->plans = plans;
-    snapshot->plan_count = count;
+    snapshot->is_of_state = true;
     for (const TensorPlan *plan = plans; plan < plans + count; plan++) {
         SourceTensor entry;
         for (int array = 0; !plan->tensor->frozen && array < SAVED_ARRAY_COUNT; array++)
@@ -104,37 +101,4 @@ Snapshot *snapshot_of_state(const TensorPlan *plans, int count, const Backend *d
                 add(snapshot, entry, plan, array);
     }
     return snapshot;
-}
-
-// ---- Loading ----
-
-bool snapshot_load_weights(const TensorPlan *plans, int count, const Backend *device,
-                           const TensorSource *source, Error *error) {
-    bool widens = false;
-    for (const TensorPlan *plan = plans; plan < plans + count; plan++) {
-        int index = source_find_weights(source, plan->tensor, error);
-        if (index < 0) return false;
-        bool has_fp32_master = !plan->tensor->frozen && plan->recipe.master == MASTER_FP32;
-        if (has_fp32_master && source->tensors[index].type != ELEMENT_FP32) widens = true;
-    }
-    if (widens)
-        notice("%s holds 16-bit weights: the fp32 masters start from them, and the bits that "
-               "rounding dropped stay lost, unless a resumed Kahan residual holds them",
-               source->origin);
-
-    for (int i = 0; i < count; i++)
-        if (!convert_weights(&plans[i], device, source, error)) return false;
-    return true;
-}
-
-bool snapshot_load_state(const Snapshot *state, const TensorSource *source, Error *error) {
-    const TensorPlan *plans = state->plans;
-    SavedState *saved = heap_allocate(state->plan_count, sizeof *saved);
-    bool ok = saved_state_find(saved, plans, state->plan_count, source, error);
-    for (int i = 0; ok && i < state->plan_count; i++)
-        if (!plans[i].tensor->frozen)
-            ok = convert_state(&plans[i], state->device, &saved[i], error);
-    if (ok) convert_announce(plans, saved, state->plan_count);
-    free(saved);
-    return ok;
 }

@@ -1,4 +1,4 @@
-// The optimizer as lists of named tensors, for checkpoints. Each array is read and written at its
+// The optimizer as lists of named tensors, for checkpoints. Each array is read at its
 // home, a piece at a time and in its packed form, so a snapshot needs next to no memory and is the
 // same under every placement. A piece in another rank's share is asked of that rank.
 #pragma once
@@ -17,8 +17,7 @@ typedef struct {
     SourceTensor *tensors;
     SnapshotArray *arrays; // of each tensor
     const Backend *device;
-    const TensorPlan *plans; // [plan_count], in a snapshot of the state
-    int plan_count;
+    bool is_of_state;
 } Snapshot;
 
 // Every tensor's master, or its weights if it is frozen.
@@ -32,9 +31,3 @@ void snapshot_destroy(Snapshot *snapshot);
 // On the other ranks: answers the first rank's reads of either snapshot, until it dismisses them.
 void snapshot_serve(const Snapshot *weights, const Snapshot *state);
 void snapshot_dismiss(void);
-
-// Both check every name, type and shape before they change anything, and every number as it
-// comes. What was saved under other encodings is converted, as optim/convert.h describes.
-bool snapshot_load_weights(const TensorPlan *plans, int count, const Backend *device,
-                           const TensorSource *source, Error *error);
-bool snapshot_load_state(const Snapshot *state, const TensorSource *source, Error *error);

@@ -152,6 +152,7 @@ void rig_close(Rig *rig) {
 }
 
 StepOutcome rig_step_scaled(Rig *rig, int64_t step, float factor) {
+    optimizer_begin_step(rig->optimizer, step, RIG_LR);
     GradientSink sink = optimizer_gradient_sink(rig->optimizer);
     for (int i = rig->count - 1; i >= 0; i--) {
         Array gradient = sink.buffer(sink.context, i);
@@ -166,7 +167,7 @@ StepOutcome rig_step_scaled(Rig *rig, int64_t step, float factor) {
         }
         sink.finished(sink.context, i, 1);
     }
-    return optimizer_step(rig->optimizer, step, RIG_LR);
+    return optimizer_finish_step(rig->optimizer);
 }
 
 void rig_run(Rig *rig, int64_t first_step, int64_t last_step) {

@@ -21,10 +21,11 @@ static void take_step(Engine *engine, const Settings *settings) {
     Tokens tokens = pass_host_tokens(&pass);
     for (int64_t i = 0; i < pass.rows * pass.positions; i++)
         tokens.inputs[i] = tokens.targets[i] = 0;
+    optimizer_begin_step(engine->optimizer, 1, 1e-4);
     pass_forward(&pass);
     pass_loss(&pass);
     pass_backward(&pass);
-    CHECK(!optimizer_step(engine->optimizer, 1, 1e-4).skipped);
+    CHECK(!optimizer_finish_step(engine->optimizer).skipped);
 }
 
 static void check_step(const char *flags, const char *preset, int64_t parameters) {

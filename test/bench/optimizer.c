@@ -97,10 +97,11 @@ static void serve_steps(Optimizer *optimizer, const OptimizerSettings *settings,
         optimizer_disk_bytes(optimizer, USE_MASTERS) + optimizer_disk_bytes(optimizer, USE_MOMENTS);
     char line[16];
     for (int64_t step = 1; fgets(line, sizeof line, stdin); step++) {
+        optimizer_begin_step(optimizer, step, LR);
         double began = clock_ms();
         take_norm(sink, gpt);
         double summed = clock_ms();
-        if (optimizer_step(optimizer, step, LR).skipped) fail("the optimizer skipped a step");
+        if (optimizer_finish_step(optimizer).skipped) fail("the optimizer skipped a step");
         printf("{\"norm_ms\": %.4f, \"update_ms\": %.4f, \"parameters\": %lld, \"bytes\": %lld, "
                "\"file_bytes\": %lld}\n",
                summed - began, clock_ms() - summed, parameters, bytes, file_bytes);

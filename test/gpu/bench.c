@@ -173,12 +173,13 @@ static double time_updates(Optimizer *optimizer, const Gpt *gpt, Array gradients
     GradientSink sink = optimizer_gradient_sink(optimizer);
     double best = HUGE_VAL;
     for (int step = 1; step <= rounds + 1; step++) {
+        optimizer_begin_step(optimizer, step, 1e-4);
         for (int i = 0; i < gpt->tensor_count; i++)
             gpu->copy(sink.buffer(sink.context, i).data, gradients.data,
                       tensor_size(&gpt->tensors[i]) * format_bytes(gradients.format),
                       STREAM_COMPUTE);
         sink.finished(sink.context, 0, gpt->tensor_count);
-        StepOutcome outcome = optimizer_step(optimizer, step, 1e-4);
+        StepOutcome outcome = optimizer_finish_step(optimizer);
         if (outcome.skipped) fail("the optimizer skipped a step whose gradients are finite");
         best = fmin(best, outcome.milliseconds);
     }

@@ -1,4 +1,4 @@
-#include "optim/batches.h"
+#include "optim/staging.h"
 
 #include <stdlib.h>
 
@@ -44,34 +44,35 @@ static int64_t elements_that_fit(const TensorPlan *plan, int64_t left, int64_t r
     return fit * unit;
 }
 
-static void open_batch(Batches *list) {
-    list->batches = heap_resize(list->batches, list->count + 1, sizeof(Batch));
-    list->batches[list->count++] = (Batch){.first_piece = list->piece_count};
+static void open_batch(Staging *staging) {
+    staging->batches = heap_resize(staging->batches, staging->batch_count + 1, sizeof(Batch));
+    staging->batches[staging->batch_count++] = (Batch){.first_piece = staging->piece_count};
 }
 
-static void add_piece(Batches *list, const TensorPlan *plan, int64_t first, int64_t count) {
-    Batch *batch = &list->batches[list->count - 1];
-    int number = first == plan->share.first ? 0 : list->pieces[list->piece_count - 1].number + 1;
-    list->pieces = heap_resize(list->pieces, list->piece_count + 1, sizeof(Piece));
-    list->pieces[list->piece_count++] = (Piece){plan, number, first, count, batch->bytes};
+static void add_piece(Staging *staging, const TensorPlan *plan, int64_t first, int64_t count) {
+    Batch *batch = &staging->batches[staging->batch_count - 1];
+    int number =
+        first == plan->share.first ? 0 : staging->pieces[staging->piece_count - 1].number + 1;
+    staging->pieces = heap_resize(staging->pieces, staging->piece_count + 1, sizeof(Piece));
+    staging->pieces[staging->piece_count++] = (Piece){plan, number, first, count, batch->bytes};
     batch->piece_count++;
     batch->bytes += travelling_bytes(plan, count);
     batch->file_bytes += file_bytes(plan, count);
-    list->largest_bytes = larger(list->largest_bytes, batch->bytes);
+    staging->largest_bytes = larger(staging->largest_bytes, batch->bytes);
 }
 
-static void add_tensor(Batches *list, const TensorPlan *plan, int64_t limit) {
+static void add_tensor(Staging *staging, const TensorPlan *plan, int64_t limit) {
     int64_t end = plan->share.end;
     for (int64_t first = plan->share.first; first < end;) {
-        const Batch *batch = &list->batches[list->count - 1];
+        const Batch *batch = &staging->batches[staging->batch_count - 1];
         int64_t count =
             elements_that_fit(plan, end - first, limit - batch->bytes - batch->file_bytes);
         if (count == 0 && batch->bytes > 0) {
-            open_batch(list);
+            open_batch(staging);
             continue;
         }
         if (count == 0) count = smaller(end - first, plan_chunk_unit(plan));
-        add_piece(list, plan, first, count);
+        add_piece(staging, plan, first, count);
         first += count;
     }
 }
@@ -81,7 +82,7 @@ static bool belongs(const TensorPlan *plan, Placement placement) {
            plan->share.first < plan->share.end;
 }
 
-Batches batches_cut(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
+Staging staging_cut(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
                     int plan_count) {
     int64_t total = 0;
     for (int i = 0; i < plan_count; i++)
@@ -89,21 +90,21 @@ Batches batches_cut(const OptimizerSettings *settings, Placement placement, cons
             total += staged_bytes(&plans[i], plans[i].share.end - plans[i].share.first);
     int64_t limit = total > 0 ? placement_route(placement)->batch_bytes(settings, total) : 0;
 
-    Batches list = {0};
+    Staging staging = {0};
     int last_group = 0;
     for (const TensorPlan *plan = plans; plan < plans + plan_count; plan++) {
         if (!belongs(plan, placement)) continue;
-        if (list.count == 0 ||
+        if (staging.batch_count == 0 ||
             (optimizer_updates_early(settings) && plan->tensor->group != last_group))
-            open_batch(&list);
+            open_batch(&staging);
         last_group = plan->tensor->group;
-        add_tensor(&list, plan, limit);
+        add_tensor(&staging, plan, limit);
     }
-    return list;
+    return staging;
 }
 
-void batches_free(Batches *batches) {
-    free(batches->pieces);
-    free(batches->batches);
-    *batches = (Batches){0};
+void staging_free(Staging *staging) {
+    free(staging->pieces);
+    free(staging->batches);
+    *staging = (Staging){0};
 }

@@ -24,15 +24,15 @@ typedef struct {
 typedef struct {
     Piece *pieces; // in the order of the tensors and their elements
     Batch *batches;
-    int piece_count, count;
+    int piece_count, batch_count;
     int64_t largest_bytes; // that travel
-} Batches;
+} Staging;
 
 // A batch exceeds the route's limit only if it is a single plan_chunk_unit that does. If groups
 // are updated early, no batch spans two.
-Batches batches_cut(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
+Staging staging_cut(const OptimizerSettings *settings, Placement placement, const TensorPlan *plans,
                     int plan_count);
-void batches_free(Batches *batches);
+void staging_free(Staging *staging);
 
 // Where a travelling array of the piece starts in its batch. For ARRAY_COUNT, where the piece ends.
 int64_t piece_offset(const Piece *piece, int array);

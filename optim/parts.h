@@ -1,0 +1,38 @@
+// What an Optimizer is made of. optimizer.c builds it, step.c runs it, and load.c fills it.
+#pragma once
+
+#include "optim/optimizer.h"
+#include "optim/release.h"
+#include "optim/ring.h"
+#include "optim/snapshot.h"
+
+// Around one group's early update.
+typedef struct {
+    Event *began, *ended;
+} Stopwatch;
+
+struct Optimizer {
+    OptimizerSettings settings;
+    int count;
+    TensorPlan *plans;           // [count]
+    Ring rings[PLACEMENT_COUNT]; // the device's first, so that it works while the CPU does
+    Shards shards;
+    Release release;
+    UpdateRule rule;  // of the step that has begun
+    Stopwatch *early; // [early_groups]
+    int early_groups; // 0 unless updates are early
+    int64_t updates;
+    LossScale loss_scale;
+
+    double *sums;    // [count], on the device: each gradient's sum of squares
+    Clip *clip;      // on the device
+    Clip *host_clip; // its pinned copy
+
+    const Backend *device; // NULL until the start
+    Event *began, *clipped, *ended;
+    Snapshot *weights, *state;
+};
+
+static inline int64_t optimizer_sums_bytes(const Optimizer *optimizer) {
+    return optimizer->count * (int64_t)sizeof(double);
+}
