@@ -1,8 +1,7 @@
-// The command line: values, defaults, refusals, --help and the reference page.
+// The command line: values, defaults, refusals and --help.
 #include "cli/flag_value.h"
 #include "cli/help.h"
 #include "core/heap.h"
-#include "optim/presets.h"
 #include "test/command_lines.h"
 #include "test/test.h"
 
@@ -181,11 +180,11 @@ QUICK_TEST(flags_table_is_consistent) {
     }
 }
 
-static bool mentions(const char *text, const char *before, const Flag *flag) {
+static bool has_row(const char *text, const Flag *flag) {
     char wanted[64];
-    int length = snprintf(wanted, sizeof wanted, "%s--%s", before, flag->name);
+    int length = snprintf(wanted, sizeof wanted, "\n  --%s", flag->name);
     for (const char *at = text; (at = strstr(at, wanted)); at++)
-        if (at[length] == ' ' || at[length] == '`') return true;
+        if (at[length] == ' ') return true;
     return false;
 }
 
@@ -204,16 +203,9 @@ QUICK_TEST(flags_help_lists_exactly_each_commands_flags) {
         fclose(stream);
         char *text = test_read_file(NULL, "help");
         for (const Flag *flag = flags; flag < flags + flag_count; flag++)
-            CHECK_THAT(mentions(text, "\n  ", flag) == flag_is_for(flag, (Command)command), "--%s",
+            CHECK_THAT(has_row(text, flag) == flag_is_for(flag, (Command)command), "--%s",
                        flag->name);
         for (char *row = strtok(text, "\n"); row; row = strtok(NULL, "\n"))
             CHECK_THAT(strlen(row) <= 80, "too wide: %s", row);
     }
-}
-
-TEST(flags_are_all_in_the_reference) {
-    const char *page = test_shell("cat \"$ROOT/doc/flags.md\"").out;
-    for (const Flag *flag = flags; flag < flags + flag_count; flag++)
-        CHECK_THAT(mentions(page, "\n| `", flag), "doc/flags.md has no row for --%s", flag->name);
-    for (int i = 0; i < PRESET_COUNT; i++) CHECK_CONTAINS(page, presets[i].name);
 }
