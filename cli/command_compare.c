@@ -9,6 +9,7 @@
 #include "cli/job.h"
 #include "cli/pipes.h"
 #include "cli/plot.h"
+#include "cli/run_files.h"
 #include "cli/run_folder.h"
 #include "core/heap.h"
 
@@ -55,7 +56,7 @@ static void complete_run(Comparison *comparison, const Settings *shared, int row
 
 static void read_curves(RunCurves *curves, const Settings *shared, int row, int seed) {
     char *folder = comparison_run_folder(shared, shared->compared.values[row], shared->seed + seed);
-    char *path = path_join(folder, "metrics.jsonl");
+    char *path = path_join(folder, METRICS_FILE);
     Error error;
     if (!metrics_read(curves, path, &error)) fail("%s", error.message);
     free(path);
@@ -73,7 +74,7 @@ static void save_figures(const Comparison *comparison, const Settings *shared) {
         if (i % seeds == 0) curves[i / seeds] = (PresetCurves){runs[i].name, &runs[i], seeds};
     }
     for (int png = 0; png <= (int)plot_has_png(); png++) {
-        char *path = path_join(shared->out, png ? "loss.png" : "loss.svg");
+        char *path = path_join(shared->out, png ? "loss.png" : PLOT_FILE);
         Error error;
         if (!plot_write_comparison(path, curves, comparison->row_count, &error))
             fail("%s", error.message);
@@ -92,7 +93,7 @@ static void report(Comparison *comparison, const Settings *shared) {
     else
         comparison_print(stdout, comparison);
     Error error;
-    if (!json_save_in_and_free(&writer, shared->out, "compare.json", &error))
+    if (!json_save_in_and_free(&writer, shared->out, COMPARISON_FILE, &error))
         fail("%s", error.message);
     save_figures(comparison, shared);
     notice("saved in %s, with the table in compare.json and the curves in loss.svg", shared->out);

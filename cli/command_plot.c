@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/plot.h"
+#include "cli/run_files.h"
 #include "data/list.h"
 
 typedef struct {
@@ -29,7 +30,7 @@ static void add_metrics(RunList *runs, const char *path, const char *name) {
 
 // Returns whether the folder holds a run.
 static bool add_run(RunList *runs, const char *folder, const char *name) {
-    char *path = path_join(folder, "metrics.jsonl");
+    char *path = path_join(folder, METRICS_FILE);
     bool is_run = file_exists(path);
     if (is_run) add_metrics(runs, path, name);
     free(path);

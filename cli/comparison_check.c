@@ -5,6 +5,7 @@
 #include "cli/comparison_runs.h"
 #include "cli/fit.h"
 #include "cli/flags.h"
+#include "cli/run_files.h"
 #include "cli/run_folder.h"
 #include "cli/settings_json.h"
 #include "cli/start.h"
@@ -51,9 +52,7 @@ static void check_presets(Comparison *comparison, Common *common, const Machine 
 // Settings as this release saves them, with every key and in one order.
 static Json as_saved(const Settings *settings) {
     JsonWriter writer = {0};
-    json_begin_object(&writer, NULL);
-    settings_write(&writer, settings);
-    json_end_object(&writer);
+    settings_write(&writer, NULL, settings);
     Json saved;
     Error error;
     if (!json_parse(&saved, writer.text, writer.bytes, "the settings", &error))
@@ -70,7 +69,7 @@ static Json load_saved(const char *folder, int64_t tokenizer_vocab) {
     bool is_usage;
     Error error;
     if (!settings_parse(&settings, 1, (char *[]){program, NULL}, &error) ||
-        !json_load_in(&file, folder, "settings.json", &error) ||
+        !json_load_in(&file, folder, SETTINGS_FILE, &error) ||
         !settings_inherit(&settings, &is_usage, &file, &error))
         fail("%s; remove %s to train it again", error.message, folder);
     if (!settings_resolve(&settings, NULL, tokenizer_vocab, &error))
@@ -124,7 +123,7 @@ static void check_same_text(const char *folder, const Corpus *corpus) {
     Json trainer = {0};
     const Json *fingerprint;
     Error error;
-    if (json_load_in(&trainer, folder, "latest/trainer.json", &error) &&
+    if (json_load_in(&trainer, folder, LATEST_TRAINER_FILE, &error) &&
         json_get(&fingerprint, &trainer, "data", JSON_ARRAY, &error) &&
         !corpus_matches_fingerprint(corpus, fingerprint, &error))
         fail("--data: %s; %s read other text, so choose another folder with --out", error.message,
@@ -136,7 +135,7 @@ static void check_same_text(const char *folder, const Corpus *corpus) {
 static void check_same_ranks(const char *folder) {
     Json summary;
     Error absent;
-    if (!json_load_in(&summary, folder, "summary.json", &absent)) return;
+    if (!json_load_in(&summary, folder, SUMMARY_FILE, &absent)) return;
     int64_t count;
     if (!json_get_integer(&count, &summary, "ranks", 1, INT32_MAX, &absent)) count = 1;
     if (count != ranks().count)
@@ -165,7 +164,7 @@ static void check_earlier_run(const Common *common, int preset, int64_t seed) {
 // later.
 static void check_earlier_runs(const Common *common) {
     const char *out = common->shared->out;
-    if (file_exists_in(out, "settings.json") || file_exists_in(out, "metrics.jsonl"))
+    if (file_exists_in(out, SETTINGS_FILE) || file_exists_in(out, METRICS_FILE))
         fail("--out %s holds a single run, not a comparison; choose another folder", out);
     Listing listing;
     Error error;

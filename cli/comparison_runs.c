@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/flag_value.h"
+#include "cli/run_files.h"
 #include "core/heap.h"
 #include "data/file.h"
 #include "optim/presets.h"
@@ -32,7 +33,7 @@ Settings comparison_run_settings(const Settings *shared, int preset, int64_t see
 
     char *folder = comparison_run_folder(shared, preset, seed);
     flag_clear(&settings, flag_find("out"));
-    give(&settings, file_exists_in(folder, "settings.json") ? "resume" : "out", folder);
+    give(&settings, file_exists_in(folder, SETTINGS_FILE) ? "resume" : "out", folder);
     free(folder);
     return settings;
 }
@@ -49,9 +50,8 @@ static bool load_and_check_step(Json *root, const char *folder, const char *name
 
 // The summary is written first, so a run may have been stopped between it and the checkpoint.
 static bool owes_checkpoint(const char *folder, const Json *summary, int64_t step) {
-    const char *name = "latest/trainer.json";
-    const Json *no_save = json_find(json_find(summary, "settings"), "no_save");
-    bool saves = !no_save || !no_save->text || strcmp(no_save->text, "true") != 0;
+    const char *name = LATEST_TRAINER_FILE;
+    bool saves = !json_is(json_find(json_find(summary, "settings"), "no_save"), "true");
     if (!saves || !file_exists_in(folder, name)) return false;
     Json trainer;
     bool is_current = load_and_check_step(&trainer, folder, name, step);
@@ -66,9 +66,9 @@ static double number_or_nan(const Json *object, const char *key) {
 }
 
 bool comparison_run_result(RunResult *result, const char *folder, int64_t step) {
-    if (!file_exists_in(folder, "summary.json")) return false;
+    if (!file_exists_in(folder, SUMMARY_FILE)) return false;
     Json summary;
-    bool is_done = load_and_check_step(&summary, folder, "summary.json", step) &&
+    bool is_done = load_and_check_step(&summary, folder, SUMMARY_FILE, step) &&
                    !owes_checkpoint(folder, &summary, step);
     bool has_diverged = false;
     Error absent;

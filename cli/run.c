@@ -7,6 +7,8 @@
 #include "cli/fit_disk.h"
 #include "cli/job.h"
 #include "cli/pipes.h"
+#include "cli/run_checkpoint.h"
+#include "cli/run_files.h"
 #include "cli/run_folder.h"
 #include "cli/start.h"
 #include "model/init.h"
@@ -35,7 +37,7 @@ static bool check_disk(const Run *run, Error *error) {
     const Settings *settings = run->settings;
     if (!ranks_is_first()) return true;
     const char *folder = run->folder ? run->folder : settings->out;
-    DiskWork work = {folder ? folder : "runs", run->step, run_last_step(settings)};
+    DiskWork work = {folder ? folder : RUNS_FOLDER, run->step, run_last_step(settings)};
     Footprint footprint = engine_footprint(&run->engine);
     return fit_check_disk(settings, &footprint, work, error);
 }
@@ -52,7 +54,7 @@ static bool load_start(Run *run, const Start *start, Error *error) {
         notice("%s holds fp32 weights: --master bf16 rounds them to bf16", model->weights.origin);
     if (model)
         return load_weights(&run->engine, &model->weights, error) &&
-               (!start->checkpoint.found || run_folder_restore(run, &start->checkpoint, error));
+               (!start->checkpoint.found || run_checkpoint_restore(run, &start->checkpoint, error));
     TensorSource random = init_open(&run->engine.gpt, (uint64_t)run->settings->seed);
     bool ok = load_weights(&run->engine, &random, error);
     init_close(&random);
@@ -137,19 +139,26 @@ bool run_open(Run *run, Settings *settings) {
     return true;
 }
 
-bool run_check_finite(const Run *run, Error *error) {
-    Optimizer *optimizer = run->engine.optimizer;
-    bool is_finite = false;
+bool run_on_first_rank(bool (*task)(Run *run, Error *error), Run *run, Error *error) {
+    bool ok = false;
     if (ranks_is_first()) {
-        is_finite = source_check_finite(optimizer_weights(optimizer), error) &&
-                    source_check_finite(optimizer_state(optimizer), error);
-        optimizer_dismiss(optimizer);
+        ok = task(run, error);
+        optimizer_dismiss(run->engine.optimizer);
     } else {
-        optimizer_serve(optimizer);
+        optimizer_serve(run->engine.optimizer);
     }
-    if (job_first_finds(is_finite)) return true;
+    if (job_first_finds(ok)) return true;
     ranks_broadcast(error, sizeof *error);
     return false;
+}
+
+static bool check_finite(Run *run, Error *error) {
+    return source_check_finite(optimizer_weights(run->engine.optimizer), error) &&
+           source_check_finite(optimizer_state(run->engine.optimizer), error);
+}
+
+bool run_check_finite(Run *run, Error *error) {
+    return run_on_first_rank(check_finite, run, error);
 }
 
 void run_close(Run *run) {

@@ -33,8 +33,12 @@ void run_close(Run *run);
 // Completes the settings as run_open would, and opens nothing.
 void run_resolve(Settings *settings);
 
-// Whether all that a checkpoint would hold is finite. Every rank asks, and gets the same answer.
-bool run_check_finite(const Run *run, Error *error);
+// The first rank does `task`, which may read the optimizer's weights and state, while the others
+// send it their shares. Every rank calls this, and gets the same answer and the same error.
+bool run_on_first_rank(bool (*task)(Run *run, Error *error), Run *run, Error *error);
+
+// Whether all that a checkpoint would hold is finite. Every rank asks.
+bool run_check_finite(Run *run, Error *error);
 
 // The last step that this process runs.
 int64_t run_last_step(const Settings *settings);

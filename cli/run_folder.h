@@ -1,6 +1,6 @@
-// What a run keeps in its folder: settings.json, metrics.jsonl, summary.json, loss.svg and the
-// checkpoints. doc/files.md describes them. The first rank alone writes there; all ranks call the
-// last three functions.
+// A run's folder: which one it is, its lock, and the order in which its files are written, so that
+// a stop at any point leaves a run that can go on. cli/run_files.h names the files. The first rank
+// alone writes there; all ranks call the last three functions.
 #pragma once
 
 #include "cli/run.h"
@@ -11,9 +11,6 @@ void run_folder_check(const Settings *settings);
 
 // Gives the flags that the command line left out their values from the run under --resume.
 void run_folder_inherit_settings(Settings *settings);
-
-// Takes the counters and the optimizer's state from a checkpoint.
-bool run_folder_restore(Run *run, const Checkpoint *checkpoint, Error *error);
 
 // For a resume that has no step to do, and so no save that would clear away leftovers.
 void run_folder_tidy_finished(const Settings *settings, const Checkpoint *checkpoint);
@@ -27,6 +24,5 @@ bool run_folder_create(Run *run, Error *error);
 // Creates the folder, saves the settings, and opens the metrics after the steps done.
 bool run_folder_open(Run *run, Error *error);
 
-// Writes the summary and the plot, then a checkpoint unless --no-save is given or the run has
-// diverged.
+// Writes the summary and the plot, then the checkpoint.
 bool run_folder_save(Run *run, Error *error);

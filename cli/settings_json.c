@@ -78,7 +78,8 @@ static void write_flag(JsonWriter *writer, const char *key, const Settings *sett
         json_write_null(writer, key);
 }
 
-void settings_write(JsonWriter *writer, const Settings *settings) {
+void settings_write(JsonWriter *writer, const char *key, const Settings *settings) {
+    json_begin_object(writer, key);
     for (const Flag *flag = flags; flag < flags + flag_count; flag++)
         if (flag->resume != RESUME_FORGETS) write_flag(writer, key_of(flag).text, settings, flag);
     json_begin_array(writer, DERIVED_KEY);
@@ -86,6 +87,7 @@ void settings_write(JsonWriter *writer, const Settings *settings) {
         if (follows_others(flag) && flag_origin(settings, flag) == ORIGIN_DEFAULT)
             json_write_string(writer, NULL, key_of(flag).text);
     json_end_array(writer);
+    json_end_object(writer);
 }
 
 // The flag's saved value, or NULL if it is to take its default.

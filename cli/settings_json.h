@@ -5,8 +5,8 @@
 #include "cli/settings.h"
 #include "data/json.h"
 
-// Adds resolved settings to the object that is open in `writer`. Paths are made absolute.
-void settings_write(JsonWriter *writer, const Settings *settings);
+// Writes resolved settings as an object. Paths are made absolute.
+void settings_write(JsonWriter *writer, const char *key, const Settings *settings);
 
 // Fills in, from such an object, what the command line left out. Comes between settings_parse and
 // settings_resolve. On failure, `*is_usage` tells a refused flag from a damaged file.

@@ -8,6 +8,7 @@
 #include "cli/job.h"
 #include "core/heap.h"
 #include "data/file.h"
+#include "data/step_folders.h"
 
 const ModelFolder *start_model(const Start *start) {
     if (start->checkpoint.found) return &start->checkpoint.model;
@@ -23,7 +24,7 @@ void start_close(Start *start) {
 static bool load_named_tokenizer(Tokenizer *tokenizer, const char *name, Error *error) {
     *tokenizer = tokenizer_of_bytes();
     if (strcmp(name, "bytes") == 0) return true;
-    char *latest = path_join(name, "latest");
+    char *latest = path_join(name, LATEST_LINK);
     const char *folder = tokenizer_is_in(latest) ? latest : name;
     bool ok = tokenizer_is_in(folder)
                   ? tokenizer_load(tokenizer, folder, error)

@@ -13,6 +13,7 @@
 #include "cli/machine.h"
 #include "cli/pipes.h"
 #include "cli/progress.h"
+#include "cli/run_files.h"
 #include "core/clock.h"
 #include "core/heap.h"
 #include "data/file.h"
@@ -59,7 +60,7 @@ CorpusOptions text_begin_reading(const Settings *settings, const Tokenizer *toke
 static char *choose_scratch_folder(const Settings *settings) {
     const char *named = settings->out ? settings->out : settings->resume;
     if (settings_train(settings)) {
-        char *folder = path_absolute(named ? named : "runs");
+        char *folder = path_absolute(named ? named : RUNS_FOLDER);
         while (!file_exists(folder) && strrchr(folder, '/')) *strrchr(folder, '/') = '\0';
         if (file_is_writable_folder(folder)) return folder;
         free(folder);

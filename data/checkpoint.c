@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "data/file.h"
-#include "data/run_folder.h"
 #include "data/safetensors.h"
+#include "data/step_folders.h"
 #include "data/trainer_file.h"
 
 #define OPTIMIZER_FILE "optimizer.safetensors"
@@ -46,7 +46,7 @@ static bool write_files(const char *folder, const void *context, Error *error) {
 
 bool checkpoint_save(const char *run, const CheckpointContents *contents, int64_t keep,
                      Error *error) {
-    return run_folder_publish(run, contents->step, keep, write_files, contents, error);
+    return step_folders_publish(run, contents->step, keep, write_files, contents, error);
 }
 
 // After trainer.json has been loaded.
@@ -78,11 +78,11 @@ bool checkpoint_open_verified(Checkpoint *checkpoint, const char *folder, Error 
 
 bool checkpoint_open_newest(Checkpoint *checkpoint, const char *run, Error *error) {
     *checkpoint = (Checkpoint){0};
-    return run_folder_open_newest(&checkpoint->found, checkpoint, run, open_files, error);
+    return step_folders_open_newest(&checkpoint->found, checkpoint, run, open_files, error);
 }
 
 bool checkpoint_tidy(const char *run, const Checkpoint *newest, int64_t keep, Error *error) {
-    return !newest->found || run_folder_tidy(run, newest->model.path, newest->step, keep, error);
+    return !newest->found || step_folders_tidy(run, newest->model.path, newest->step, keep, error);
 }
 
 void checkpoint_close(Checkpoint *checkpoint) {

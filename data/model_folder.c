@@ -5,7 +5,7 @@
 #include "core/heap.h"
 #include "data/file.h"
 #include "data/llmc.h"
-#include "data/run_folder.h"
+#include "data/step_folders.h"
 #include "data/trainer_file.h"
 
 #define PICKLE_FILE "pytorch_model.bin"
@@ -90,7 +90,7 @@ static bool open_folder(ModelFolder *model, const char *folder, Error *error) {
     if (file_exists_in(folder, "snapshots") && file_exists_in(folder, "blobs"))
         return open_cache_entry(model, folder, error);
     bool found = false;
-    if (!run_folder_open_newest(&found, model, folder, open_in_run, error)) return false;
+    if (!step_folders_open_newest(&found, model, folder, open_in_run, error)) return false;
     return found || error_set(error, "%s: holds neither a checkpoint nor a model's %s and %s",
                               folder, MODEL_CONFIG_FILE, MODEL_WEIGHTS_FILE);
 }

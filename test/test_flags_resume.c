@@ -9,9 +9,7 @@
 // The settings as JSON, which lasts until the test ends. Frees them.
 static const char *saved_text(Settings settings) {
     JsonWriter writer = {0};
-    json_begin_object(&writer, NULL);
-    settings_write(&writer, &settings);
-    json_end_object(&writer);
+    settings_write(&writer, NULL, &settings);
     char *text = memcpy(test_allocate(writer.bytes + 1, 1), writer.text, writer.bytes);
     json_writer_free(&writer);
     settings_free(&settings);

@@ -17,9 +17,7 @@ static bool inherit(Settings *settings, Bytes text) {
 
 static JsonWriter save(const Settings *settings) {
     JsonWriter writer = {0};
-    json_begin_object(&writer, NULL);
-    settings_write(&writer, settings);
-    json_end_object(&writer);
+    settings_write(&writer, NULL, settings);
     return writer;
 }
 

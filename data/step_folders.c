@@ -1,4 +1,4 @@
-#include "data/run_folder.h"
+#include "data/step_folders.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -108,7 +108,7 @@ static bool move_into_place(const char *run, int64_t step, const char *partial, 
 
 // The link is for people, and some file systems have no links: a run goes on without it.
 static void point_latest(const char *run, int64_t step) {
-    char *link = path_join(run, "latest");
+    char *link = path_join(run, LATEST_LINK);
     char *target = entry_path("", step, STAGE_WHOLE);
     Error error;
     if (!file_replace_link(link, target, &error))
@@ -117,8 +117,8 @@ static void point_latest(const char *run, int64_t step) {
     free(target);
 }
 
-bool run_folder_publish(const char *run, int64_t step, int64_t keep, CheckpointWriter *write,
-                        const void *contents, Error *error) {
+bool step_folders_publish(const char *run, int64_t step, int64_t keep, CheckpointWriter *write,
+                          const void *contents, Error *error) {
     // Partial folders go first: they may hold the disk space that this one needs.
     if (!folder_create(run, error) || !prune(run, -1, 0, error)) return false;
     char *partial = entry_path(run, step, STAGE_PARTIAL);
@@ -132,8 +132,8 @@ bool run_folder_publish(const char *run, int64_t step, int64_t keep, CheckpointW
     return prune(run, step, keep, error);
 }
 
-bool run_folder_tidy(const char *run, const char *newest, int64_t step, int64_t keep,
-                     Error *error) {
+bool step_folders_tidy(const char *run, const char *newest, int64_t step, int64_t keep,
+                       Error *error) {
     char *whole = entry_path(run, step, STAGE_WHOLE);
     bool is_in_place = file_is_same(newest, whole);
     free(whole);
@@ -143,8 +143,8 @@ bool run_folder_tidy(const char *run, const char *newest, int64_t step, int64_t 
     return prune(run, step, keep, error);
 }
 
-bool run_folder_open_newest(bool *found, void *out, const char *run, CheckpointOpener *open,
-                            Error *error) {
+bool step_folders_open_newest(bool *found, void *out, const char *run, CheckpointOpener *open,
+                              Error *error) {
     Entries list;
     *found = false;
     if (!list_entries(&list, run, error)) return false;
