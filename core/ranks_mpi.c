@@ -2,6 +2,7 @@
 #include "core/ranks.h"
 
 #include <mpi.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -92,17 +93,20 @@ static void post_receive(void *data, int64_t bytes, int from) {
 }
 
 // MPI's own wait spins, on a core that the backward pass or another rank could use. But messages
-// move only while MPI is called, so the naps are short until the other end seems to be busy.
+// move only while MPI is called, so this yields for as long as a piece may take to arrive. After
+// that the other end is busy, and it naps.
 static void finish_requests(void) {
-    const double spin_ms = 0.03;
-    const double short_naps_ms = 5;
+    const double yielding_ms = 5;
+    const double nap_ms = 0.5;
     double start_ms = clock_ms();
     for (;;) {
         int are_done;
         MPI_Testall(request_count, requests, &are_done, MPI_STATUSES_IGNORE);
         if (are_done) break;
-        double waited_ms = clock_ms() - start_ms;
-        if (waited_ms > spin_ms) clock_sleep_ms(waited_ms < short_naps_ms ? 0.05 : 0.5);
+        if (clock_ms() - start_ms < yielding_ms)
+            sched_yield();
+        else
+            clock_sleep_ms(nap_ms);
     }
     request_count = 0;
 }
