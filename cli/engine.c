@@ -94,11 +94,12 @@ Footprint engine_footprint(const Engine *engine) {
 }
 
 void engine_prepare(Engine *engine, const Settings *settings, Keep keep) {
-    *engine = describe(settings, keep);
-    engine->machine = machine_open(settings);
-    lay_out(engine, engine->machine.device->traits); // only counts
+    Machine machine = machine_open(settings);
     Error error;
-    if (!fit_check(settings, keep, &engine->machine, &error)) fail("%s", error.message);
+    if (!fit_check(settings, keep, &machine, &error)) fail("%s", error.message);
+    *engine = describe(settings, keep);
+    engine->machine = machine;
+    lay_out(engine, machine.device->traits); // only counts
 }
 
 void engine_allocate(Engine *engine) {

@@ -32,11 +32,23 @@ static int64_t mappings_needed(const Settings *settings, const Footprint *footpr
            threads * limits_stack_bytes() + UNPLANNED_BYTES;
 }
 
-static bool fits_in(const Settings *settings, Room room) {
-    Footprint footprint = engine_plan(settings, room.budget.keep, room.budget.device);
+static bool plan_fits(const Settings *settings, Keep keep, Room room) {
+    Footprint footprint = engine_plan(settings, keep, room.budget.device);
     return footprint_scarce_bytes(&footprint) <= room.budget.bytes &&
            ram_needed(&footprint) <= room.ram_bytes &&
-           mappings_needed(settings, &footprint, room.budget.keep) <= room.mapped_bytes;
+           mappings_needed(settings, &footprint, keep) <= room.mapped_bytes;
+}
+
+// State that leaves the device is planned piece by piece, which takes minutes for a model far too
+// large. The forward pass alone is planned at once, and rules such a model out.
+static bool is_hopeless(const Settings *settings, Room room) {
+    return room.budget.keep == KEEP_EVERYTHING &&
+           settings->optimizer.variant.state != PLACEMENT_DEVICE &&
+           !plan_fits(settings, KEEP_NOTHING, room);
+}
+
+static bool fits_in(const Settings *settings, Room room) {
+    return !is_hopeless(settings, room) && plan_fits(settings, room.budget.keep, room);
 }
 
 static int64_t largest_batch(const Settings *settings, Room room, int64_t most) {
@@ -96,22 +108,24 @@ bool fit_check_within(const Settings *settings, Keep keep, const Backend *device
         {device->traits, keep, INT64_MAX}, limits->with_swap.bytes, limits->mappings.bytes};
     if (device->traits.kind == DEVICE_CUDA)
         room.budget.bytes = cuda_free_bytes() + device->traits.workspace_bytes; // already taken
-    Footprint footprint = engine_plan(settings, keep, device->traits);
+    Keep measured = is_hopeless(settings, room) ? KEEP_NOTHING : keep;
+    const char *what = measured == keep ? "this" : "the forward pass alone";
+    Footprint footprint = engine_plan(settings, measured, device->traits);
     FootprintSummary needs = footprint_summary(&footprint);
     int64_t ram = ram_needed(&footprint);
-    int64_t mappings = mappings_needed(settings, &footprint, keep);
+    int64_t mappings = mappings_needed(settings, &footprint, measured);
 
     if (footprint_scarce_bytes(&footprint) > room.budget.bytes) {
-        error_set(error, "out of device memory: %s has %s free, and this needs %s", device->name,
-                  size_text(room.budget.bytes).text, needs.text);
+        error_set(error, "out of device memory: %s has %s free, and %s needs %s", device->name,
+                  size_text(room.budget.bytes).text, what, needs.text);
     } else if (mappings > room.mapped_bytes) {
-        error_set(error, "out of memory: %s leaves %s, and this must map %s more, to have %s",
-                  limits->mappings.name, size_text(room.mapped_bytes).text,
+        error_set(error, "out of memory: %s leaves %s, and %s must map %s more, to have %s",
+                  limits->mappings.name, size_text(room.mapped_bytes).text, what,
                   size_text(mappings).text, needs.text);
     } else if (ram > room.ram_bytes) {
-        error_set(error, "out of memory: %s leaves %s%s, and this needs %s", limits->with_swap.name,
+        error_set(error, "out of memory: %s leaves %s%s, and %s needs %s", limits->with_swap.name,
                   size_text(room.ram_bytes).text,
-                  room.ram_bytes > limits->ram.bytes ? " with swap" : "", needs.text);
+                  room.ram_bytes > limits->ram.bytes ? " with swap" : "", what, needs.text);
     } else {
         if (ram > limits->ram.bytes)
             warning("%s leaves %s, and this needs %s of RAM: it will swap, and be slow",

@@ -93,7 +93,25 @@ QUICK_TEST(limits_on_ram_refuse_only_what_cannot_fit) {
     settings_free(&settings);
 }
 
-// The advice must be good under the same limit, through a save.
+// Planning its 53 trillion parameters in pieces would take minutes.
+TEST(limits_refuse_a_vast_model_without_planning_its_state) {
+    Backend cpu = {.traits = device_traits(DEVICE_CPU, 1)};
+    MemoryLimits limits = {.ram = {GIB, "the group"},
+                           .with_swap = {GIB, "the group"},
+                           .mappings = {.bytes = NO_LIMIT}};
+    static const char *const cases[][2] = {
+        {"--width 65536 --layers 1024", "and this needs"},
+        {"--width 65536 --layers 1024 --optimizer disk", "and the forward pass alone needs"}};
+    for (int i = 0; i < LENGTH(cases); i++) {
+        Settings settings = test_settings(cases[i][0], NULL);
+        Error error;
+        CHECK(!fit_check_within(&settings, KEEP_EVERYTHING, &cpu, &limits, &error));
+        CHECK_CONTAINS(error.message, cases[i][1]);
+        CHECK_CONTAINS(error.message, "not one row fits");
+        settings_free(&settings);
+    }
+}
+
 // The KiB that the program needs just to start, which a build with CUDA multiplies.
 static int least_ulimit(char flag) {
     int kib = 2048;
@@ -104,6 +122,7 @@ static int least_ulimit(char flag) {
     return kib;
 }
 
+// The advice must be good under the same limit, through a save.
 TEST(limits_of_ulimit_on_memory_are_named_with_flags_that_fit) {
     for (const char *flag = "vd"; *flag; flag++) {
         const char *train = "$TRAIN " WIDE_MODEL "--steps 1 --out run";
