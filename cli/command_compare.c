@@ -1,4 +1,4 @@
-// train compare: each preset on each seed, then a table and a figure. A seed fixes the first
+// `train compare`: each preset on each seed, then a table and a figure. A seed fixes the first
 // weights and the batches, so the runs of one seed differ only in their optimizer.
 #include <inttypes.h>
 #include <math.h>
@@ -7,10 +7,11 @@
 #include "cli/commands.h"
 #include "cli/comparison_runs.h"
 #include "cli/job.h"
+#include "cli/new_folder.h"
 #include "cli/pipes.h"
 #include "cli/plot.h"
+#include "cli/run.h"
 #include "cli/run_files.h"
-#include "cli/run_folder.h"
 #include "core/heap.h"
 
 static bool stops_early(const Settings *shared) {
@@ -101,9 +102,7 @@ static void report(Comparison *comparison, const Settings *shared) {
 
 static void create_folder(Settings *shared) {
     Error error;
-    if (ranks_is_first() && (shared->out ? !folder_create(shared->out, &error)
-                                         : !run_folder_claim(&shared->out, &error)))
-        fail("%s", error.message);
+    if (ranks_is_first() && !new_folder_make(&shared->out, &error)) fail("%s", error.message);
     job_share_text(&shared->out);
 }
 
@@ -119,6 +118,7 @@ void command_compare(Settings *settings, void (*train)(Settings *settings)) {
     }
     comparison_check(&comparison, settings);
     create_folder(settings);
+    new_folder_keep();
     for (int row = 0; row < comparison.row_count; row++)
         rows[row].runs = heap_allocate(comparison.seed_count, sizeof(RunResult));
 

@@ -95,7 +95,7 @@ static void print_evaluation(Evaluation result, bool as_json) {
 void command_eval(Settings *settings) {
     Start start;
     Tokenizer tokenizer;
-    if (ranks_is_first()) text_keep_pipes(settings);
+    if (ranks_is_first()) pipes_keep_for_now(settings);
     pipes_share(settings, "set TMPDIR to a folder that all ranks share");
     open_model(&start, &tokenizer, settings);
     job_check_same_settings(settings);
@@ -103,9 +103,9 @@ void command_eval(Settings *settings) {
     Corpus corpus;
     Error error;
     if (!text_open_corpus(&corpus, &settings->data, settings, &tokenizer, &error))
-        fail("%s", text_name_pipes(error.message));
+        fail("%s", pipes_shorten_names(error.message));
     Split split = split_whole(&corpus, "evaluation");
-    if (!evaluate_check(&split, &error)) fail("%s", text_name_pipes(error.message));
+    if (!evaluate_check(&split, &error)) fail("%s", pipes_shorten_names(error.message));
 
     Engine engine;
     load_and_close_model(&engine, &start, settings, KEEP_NOTHING);

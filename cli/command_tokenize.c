@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/pipes.h"
 #include "cli/start.h"
 #include "cli/text.h"
 #include "core/heap.h"
@@ -90,14 +91,14 @@ static bool write_shard(Output *output, const Inputs *inputs, const CorpusOption
 void command_tokenize(Settings *settings) {
     Start start;
     Tokenizer tokenizer;
-    text_keep_pipes(settings);
+    pipes_keep_for_now(settings);
     start_open(&start, &tokenizer, settings);
     start_close(&start);
     Inputs inputs;
     Error error;
     if (!inputs_find(&inputs, (const char *const *)settings->data.items, settings->data.count,
                      settings->data_format, &error))
-        fail("%s", text_name_pipes(error.message));
+        fail("%s", pipes_shorten_names(error.message));
 
     bool prints = strcmp(settings->out, "-") == 0;
     Output output = {.path = settings->out, .width = shard_width_for(tokenizer.vocab) > 2 ? 4 : 2};
@@ -108,14 +109,14 @@ void command_tokenize(Settings *settings) {
     TokenSink printer = {.take = print_ids, .context = &output};
     if (prints ? !token_stream_run(NULL, NULL, &inputs, &options, &printer, &error)
                : !write_shard(&output, &inputs, &options, &error))
-        fail("%s", text_name_pipes(error.message));
+        fail("%s", pipes_shorten_names(error.message));
 
-    text_name_pipes(inputs.name);
+    pipes_shorten_names(inputs.name);
     if (prints)
-        notice("%s: %" PRId64 " tokens", inputs.name, output.tokens);
+        notice("%s: %" PRId64 " token%s", inputs.name, output.tokens, plural(output.tokens));
     else
-        notice("%s: %" PRId64 " tokens of %d bits, from %s", output.path, output.tokens,
-               8 * output.width, inputs.name);
+        notice("%s: %" PRId64 " token%s of %d bits, from %s", output.path, output.tokens,
+               plural(output.tokens), 8 * output.width, inputs.name);
     inputs_free(&inputs);
     tokenizer_free(&tokenizer);
 }

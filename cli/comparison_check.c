@@ -5,6 +5,7 @@
 #include "cli/comparison_runs.h"
 #include "cli/fit.h"
 #include "cli/flags.h"
+#include "cli/pipes.h"
 #include "cli/run_files.h"
 #include "cli/run_folder.h"
 #include "cli/settings_json.h"
@@ -39,12 +40,12 @@ static void check_presets(Comparison *comparison, Common *common, const Machine 
         Settings settings = resolved_settings(common, preset, shared->seed + shared->seeds - 1);
         Error error;
         if (i == 0 && !text_open(&common->text, &settings, &common->tokenizer, &error))
-            fail("%s", error.message);
+            fail("%s", pipes_shorten_names(error.message));
         row->name = presets[preset].name;
-        Footprint plan = engine_plan(&settings, KEEP_EVERYTHING, machine->device->traits);
-        row->device_bytes_per_parameter = footprint_bytes_per_parameter(&plan);
         if (!fit_check(&settings, KEEP_EVERYTHING, machine, &error))
             fail("with the preset %s: %s", row->name, error.message);
+        Footprint plan = engine_plan(&settings, KEEP_EVERYTHING, machine->device->traits);
+        row->device_bytes_per_parameter = footprint_bytes_per_parameter(&plan);
         settings_free(&settings);
     }
 }

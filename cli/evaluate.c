@@ -8,8 +8,7 @@
 bool evaluate_check(const Split *split, Error *error) {
     if (split->tokens >= 2) return true;
     return error_set(error, "%s: too little text for %s: it gets %" PRId64 " token%s and needs 2",
-                     split->corpus->name, split->purpose, split->tokens,
-                     split->tokens == 1 ? "" : "s");
+                     split->corpus->name, split->purpose, split->tokens, plural(split->tokens));
 }
 
 static void read_row(const Pass *pass, int64_t row, const Split *split, int64_t position) {

@@ -2,15 +2,19 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/job.h"
+#include "cli/run_files.h"
 #include "core/heap.h"
 #include "data/file.h"
 
 #define BUFFER_BYTES MIB
+
+static char first_copy[sizeof(Error)]; // its path, with which the others' paths begin
 
 static bool is_stdin(const char *path) {
     return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdin") == 0;
@@ -47,7 +51,7 @@ static bool copy_pipe(const char *to, const char *from, Error *error) {
     int in = is_stdin(from) ? dup(STDIN_FILENO) : open(from, O_RDONLY | O_CLOEXEC);
     if (in < 0) return error_set(error, "cannot open %s: %s", name, strerror(errno));
     if (isatty(in)) notice("reading the text from the terminal; end it with Ctrl-D");
-    char *partial = heap_format("%s.partial", to);
+    char *partial = heap_format("%s" FILE_ASIDE_SUFFIX, to);
     File out = {0};
     bool ok = file_open(&out, partial, FILE_CREATE, error) && copy_to_end(&out, in, name, error) &&
               file_sync(&out, error) && file_rename(partial, to, error);
@@ -68,14 +72,28 @@ static void keep(char **path, const char *folder, const char *name) {
 }
 
 static void keep_all(Settings *settings, const char *folder) {
+    if (!pipes_are_named(settings)) return;
+    char *first = path_join(folder, PIPE_COPY_PREFIX);
+    snprintf(first_copy, sizeof first_copy, "%s", first);
+    free(first);
     int count = 0;
     for (int i = 0; i < settings->data.count; i++) {
         if (!is_pipe(settings->data.items[i])) continue;
-        char *name = count++ ? heap_format("stdin-%d", count) : heap_format("stdin");
+        char *name =
+            count++ ? heap_format(PIPE_COPY_PREFIX "-%d", count) : heap_format(PIPE_COPY_PREFIX);
         keep(&settings->data.items[i], folder, name);
         free(name);
     }
-    if (is_pipe(settings->val_data)) keep(&settings->val_data, folder, "stdin-validation");
+    if (is_pipe(settings->val_data))
+        keep(&settings->val_data, folder, PIPE_COPY_PREFIX "-validation");
+}
+
+char *pipes_shorten_names(char *message) {
+    if (!first_copy[0]) return message;
+    size_t folder_bytes = strlen(first_copy) - strlen(PIPE_COPY_PREFIX);
+    for (char *found = message; (found = strstr(found, first_copy)); found++)
+        memmove(found, found + folder_bytes, strlen(found + folder_bytes) + 1);
+    return message;
 }
 
 static void share_path(char **path, const char *advice) {

@@ -12,6 +12,8 @@ void pipes_keep(Settings *settings, const char *folder);
 // Into a folder that is removed when the program ends.
 void pipes_keep_for_now(Settings *settings);
 
-// The other ranks learn where the first has put its copies. `advice` is for one that cannot see
-// them.
+// Takes the copies' folder out of a message, so that it says "stdin". Returns its argument.
+char *pipes_shorten_names(char *message);
+
+// The other ranks learn where the first has put its copies. One that cannot see them gets `advice`.
 void pipes_share(Settings *settings, const char *advice);

@@ -66,10 +66,10 @@ static void announce(const Run *run) {
     const Engine *engine = &run->engine;
     GptShape shape = settings->shape;
     Variant variant = settings->optimizer.variant;
-    notice("model      %" PRId64 " layers, %" PRId64 " heads, width %" PRId64 ", context %" PRId64
+    notice("model      %" PRId64 " layer%s, %" PRId64 " head%s, width %" PRId64 ", context %" PRId64
            ", vocabulary %" PRId64 ": %.2f million parameters",
-           shape.layers, shape.heads, shape.width, shape.context, shape.vocab,
-           (double)gpt_parameter_count(&engine->gpt) / 1e6);
+           shape.layers, plural(shape.layers), shape.heads, plural(shape.heads), shape.width,
+           shape.context, shape.vocab, (double)gpt_parameter_count(&engine->gpt) / 1e6);
     notice("data       %s: %" PRId64 " tokens to train on, %" PRId64 " to validate",
            run->text.corpus.name, run->text.batches.split.tokens, run->text.validation.tokens);
     notice("optimizer  %s: precision %s, master %s, moments %s and %s, state %s",
@@ -105,7 +105,7 @@ bool run_open(Run *run, Settings *settings) {
     job_check_same_settings(settings);
     if (ranks_is_first()) run_folder_check(settings);
     Error error;
-    // A new run makes its folder as late as it can, so that a mistake leaves none behind.
+    // A folder that exists is locked before it is read. Pipes need one to be copied into.
     bool needs_folder = (settings->resume && !settings->out) || pipes_are_named(settings) ||
                         (settings->out && file_exists(settings->out));
     if (job_first_finds(needs_folder) && !run_folder_create(run, &error)) fail("%s", error.message);
@@ -116,8 +116,8 @@ bool run_open(Run *run, Settings *settings) {
     run->step = start.checkpoint.step;
     if (run->step >= run_last_step(settings)) {
         if (ranks_is_first()) run_folder_tidy_finished(settings, &start.checkpoint);
-        notice("%s has done %" PRId64 " steps already; to go on, give a larger --%s",
-               settings->resume, run->step,
+        notice("%s has done %" PRId64 " step%s already; to go on, give a larger --%s",
+               settings->resume, run->step, plural(run->step),
                run->step >= settings->schedule.steps ? "steps" : "stop-after");
         start_close(&start);
         tokenizer_free(&run->tokenizer);
@@ -127,8 +127,9 @@ bool run_open(Run *run, Settings *settings) {
     }
 
     machine_start_threads(settings); // reading the text uses them
-    if (!text_open(&run->text, settings, &run->tokenizer, &error) || !prepare_disk(run, &error))
-        fail("%s", error.message);
+    if (!text_open(&run->text, settings, &run->tokenizer, &error))
+        fail("%s", pipes_shorten_names(error.message));
+    if (!prepare_disk(run, &error)) fail("%s", error.message);
     engine_prepare(&run->engine, settings, KEEP_EVERYTHING);
     if (!check_disk(run, &error)) fail("%s", error.message);
     engine_allocate(&run->engine);

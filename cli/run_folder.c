@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "cli/job.h"
+#include "cli/new_folder.h"
 #include "cli/plot.h"
 #include "cli/run_checkpoint.h"
 #include "cli/run_files.h"
@@ -77,19 +78,6 @@ void run_folder_tidy_finished(const Settings *settings, const Checkpoint *checkp
         fail("%s", error.message);
 }
 
-// Making the folder is the claim on it, so two runs that start together get different ones.
-bool run_folder_claim(char **folder, Error *error) {
-    if (!folder_create(RUNS_FOLDER, error)) return false;
-    for (int number = 1;; number++) {
-        *folder = heap_format(RUNS_FOLDER "/%03d", number);
-        if (mkdir(*folder, 0777) == 0) return folder_sync(RUNS_FOLDER, error);
-        if (errno != EEXIST)
-            return error_set(error, "cannot create %s: %s; choose a folder with --out", *folder,
-                             strerror(errno));
-        free(*folder);
-    }
-}
-
 // A run that branches off keeps the curve that led to it.
 static bool copy_metrics(const char *path, const char *old_folder, Error *error) {
     char *old_path = path_join(old_folder, METRICS_FILE);
@@ -105,12 +93,14 @@ static bool copy_metrics(const char *path, const char *old_folder, Error *error)
 static bool create_and_lock(Run *run, Error *error) {
     const char *named = run->settings->out ? run->settings->out : run->settings->resume;
     if (named) run->folder = heap_format("%s", named);
-    if (named ? !folder_create(named, error) : !run_folder_claim(&run->folder, error)) return false;
-    if (!folder_lock(&run->lock, run->folder))
+    if (!new_folder_make(&run->folder, error)) return false;
+    if (!folder_lock(&run->lock, run->folder)) {
+        new_folder_keep(); // it is the other's now
         return error_set(error,
                          "%s is in use by another process; stop that one, or choose another "
                          "folder with --out",
                          run->folder);
+    }
     if (!run->lock.path)
         return error_set(error, "%s: cannot lock it: %s", run->folder, strerror(errno));
     run_folder_check(run->settings); // again: another may have come and gone since
@@ -152,7 +142,9 @@ static bool write_beginning(Run *run, Error *error) {
 }
 
 bool run_folder_open(Run *run, Error *error) {
-    return run_folder_create(run, error) && run_on_first_rank(write_beginning, run, error);
+    if (!run_folder_create(run, error)) return false;
+    new_folder_keep();
+    return run_on_first_rank(write_beginning, run, error);
 }
 
 static bool save_plot(const Run *run, Error *error) {

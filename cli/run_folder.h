@@ -15,9 +15,6 @@ void run_folder_inherit_settings(Settings *settings);
 // For a resume that has no step to do, and so no save that would clear away leftovers.
 void run_folder_tidy_finished(const Settings *settings, const Checkpoint *checkpoint);
 
-// Makes the first free runs/NNN, and gives its name in a new string.
-bool run_folder_claim(char **folder, Error *error);
-
 // Chooses, makes and locks the run's folder, unless that has been done.
 bool run_folder_create(Run *run, Error *error);
 

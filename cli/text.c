@@ -11,7 +11,6 @@
 #include "cli/evaluate.h"
 #include "cli/job.h"
 #include "cli/machine.h"
-#include "cli/pipes.h"
 #include "cli/progress.h"
 #include "cli/run_files.h"
 #include "core/clock.h"
@@ -19,26 +18,6 @@
 #include "data/file.h"
 
 static ReadingProgress reading;
-static char copies_folder[sizeof(Error)]; // with its last slash
-
-void text_keep_pipes(Settings *settings) {
-    Settings given = settings_copy(settings);
-    pipes_keep_for_now(settings);
-    for (int i = 0; i < given.data.count; i++) {
-        const char *path = settings->data.items[i];
-        if (strcmp(path, given.data.items[i]) == 0) continue;
-        int length = (int)(strrchr(path, '/') + 1 - path);
-        snprintf(copies_folder, sizeof copies_folder, "%.*s", length, path);
-    }
-    settings_free(&given);
-}
-
-char *text_name_pipes(char *message) {
-    size_t length = strlen(copies_folder);
-    for (char *found; length > 0 && (found = strstr(message, copies_folder));)
-        memmove(found, found + length, strlen(found + length) + 1);
-    return message;
-}
 
 static void show_reading(int64_t done, int64_t total) {
     progress_of_reading(&reading, done, total, clock_ms());

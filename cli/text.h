@@ -11,11 +11,6 @@ typedef struct {
     Split validation; // its corpus is NULL if validation is off
 } TrainingText;
 
-// Copies the pipes among --data to a passing folder, which the second function takes out of a
-// message, so that it says "stdin". That one returns its argument.
-void text_keep_pipes(Settings *settings);
-char *text_name_pipes(char *message);
-
 // For one pass over the data, with --threads and with its progress shown. It has no scratch folder.
 CorpusOptions text_begin_reading(const Settings *settings, const Tokenizer *tokenizer);
 

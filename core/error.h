@@ -29,5 +29,10 @@ void notice_set_quiet(bool quiet);
 // fails gives the first a few seconds to end the job, so a mistake that all meet is printed once.
 void error_set_rank(int number);
 
+// The ending of a noun after `count`.
+static inline const char *plural(int64_t count) {
+    return count == 1 ? "" : "s";
+}
+
 // Shows a line on the terminal that the next status or message replaces. "" erases it.
 void status_line_show(const char *text);

@@ -1,7 +1,9 @@
+// Fills the CPU's table: memory and streams, the plain kernels, and over them the tuned ones.
 #include "cpu/cpu.h"
 
 #include <stdio.h>
 
+#include "core/error.h"
 #include "cpu/memory.h"
 #include "cpu/streams.h"
 #include "cpu/targets.h"
@@ -67,7 +69,7 @@ const Backend *cpu_open(Isa isa, int threads) {
                       .release = cpu_release,
                       .zero = cpu_zero};
     snprintf(table.name, sizeof table.name, "CPU (%s, %d thread%s)", isa_names[isa], threads,
-             threads == 1 ? "" : "s");
+             plural(threads));
     cpu_install_streams(&table);
     install_kernels(&table, isa);
     return &table;

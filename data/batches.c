@@ -35,9 +35,9 @@ static bool check_pictures(const Split *split, int64_t seq_len, Error *error) {
     int64_t pixels = split->record_tokens - 1;
     if (seq_len > pixels)
         return error_set(error,
-                         "%s: a picture has %" PRId64 " pixels, too few for a row of %" PRId64
+                         "%s: a picture has %" PRId64 " pixel%s, too few for a row of %" PRId64
                          "; lower --seq-len",
-                         split->corpus->name, pixels, seq_len);
+                         split->corpus->name, pixels, plural(pixels), seq_len);
     return split->tokens > 0 ||
            error_set(error,
                      "%s: too few pictures: %s gets none; add some, or change --val-fraction",
@@ -50,10 +50,10 @@ bool batches_check(const Batches *batches, Error *error) {
     if (split->tokens > batches->seq_len) return true;
     bool is_part = split->tokens < split->corpus->tokens;
     return error_set(error,
-                     "%s: too little text: %s has %" PRId64 " tokens, but one row needs %" PRId64
+                     "%s: too little text: %s has %" PRId64 " token%s, but one row needs %" PRId64
                      "; add text%s or lower --seq-len",
-                     split->corpus->name, split->purpose, split->tokens, batches->seq_len + 1,
-                     is_part ? ", change --val-fraction" : "");
+                     split->corpus->name, split->purpose, split->tokens, plural(split->tokens),
+                     batches->seq_len + 1, is_part ? ", change --val-fraction" : "");
 }
 
 int64_t batches_rows_per_epoch(const Batches *batches) {

@@ -15,8 +15,8 @@ static const struct {
 bool shard_parse_header(ShardLayout *layout, const void *start, int64_t file_bytes,
                         const char *path, Error *error) {
     if (file_bytes < SHARD_HEADER_BYTES)
-        return error_set(error, "%s: has %" PRId64 " bytes, but a shard's header alone has %d",
-                         path, file_bytes, SHARD_HEADER_BYTES);
+        return error_set(error, "%s: has %" PRId64 " byte%s, but a shard's header alone has %d",
+                         path, file_bytes, plural(file_bytes), SHARD_HEADER_BYTES);
     Header header;
     memcpy(&header, start, sizeof header);
     int kind = 0;
@@ -47,9 +47,9 @@ bool shard_without_header(ShardLayout *layout, int64_t file_bytes, const char *p
     *layout = (ShardLayout){.tokens = file_bytes / 2, .width = 2};
     return file_bytes % 2 == 0 ||
            error_set(error,
-                     "%s: has %" PRId64 " bytes, an odd number, so it is not 16-bit tokens; copy "
+                     "%s: has %" PRId64 " byte%s, an odd number, so it is not 16-bit tokens; copy "
                      "it again, or say what it is with --data-format",
-                     path, file_bytes);
+                     path, file_bytes, plural(file_bytes));
 }
 
 void shard_format_header(void *out, int width, int64_t tokens) {

@@ -17,10 +17,33 @@ QUICK_TEST(train_keeps_stdin_so_that_it_can_resume) {
     CHECK(test_files_equal("piped/stdin", "text.txt"));
     test_train("--resume piped --device cpu");
     program_check_same_runs("file", "piped");
+}
 
-    Outcome empty = test_shell("\"$TRAIN\" --data - --out empty");
-    CHECK_EQUAL(empty.status, 1);
-    CHECK_CONTAINS(empty.err, "stdin is empty");
+TEST(train_that_never_begins_leaves_no_folder) {
+    static const char *const refusals[][2] = {
+        {": | $TRAIN --data -", "stdin is empty"},
+        {"printf a | $TRAIN --data - --val-fraction 0",
+         "error: stdin: too little text: training has 1 token,"},
+        {"printf abc | $TRAIN --data - --out runs/named", "error: stdin: too little text"},
+        {"printf abc | $TRAIN compare --optimizers adamw,4bit --data -",
+         "error: stdin: too little text"},
+        {"$TRAIN --optimizer disk --freeze nothing", "matches no tensor"}};
+    for (int i = 0; i < LENGTH(refusals); i++) {
+        test_note("%s", refusals[i][0]);
+        CHECK_CONTAINS(test_shell("%s", refusals[i][0]).err, refusals[i][1]);
+        CHECK_EQUAL(test_shell("rmdir runs").status, 0);
+    }
+    CHECK_CONTAINS(test_shell("mkdir mine; printf abc | $TRAIN --data - --out mine").err,
+                   "too little text");
+    CHECK(file_is_folder("mine"));
+}
+
+TEST(train_counts_one_of_a_thing_in_the_singular) {
+    CHECK_CONTAINS(test_train(SHORT_RUN "--layers 1 --heads 1 --steps 1 --out run").err,
+                   " 1 layer, 1 head, ");
+    CHECK_CONTAINS(test_train("--resume run").err, "has done 1 step already");
+    CHECK_CONTAINS(test_shell("printf a | $TRAIN tokenize --data - --out -").err,
+                   "stdin: 1 token\n");
 }
 
 TEST(train_eval_and_compare_read_pipes_and_leave_no_copy_elsewhere) {
