@@ -11,16 +11,20 @@
 
 #include <math.h>
 
-#include "optim/kernels.h"
+#include "optim/coefficients.h"
 
-// The step's numbers for one tensor, with the switches folded in.
-typedef struct {
-    float gradient_factor; // undoes the loss scale, clips, and is negative to maximize
-    float l2;              // the decay under --l2, which goes through the moments; otherwise 0
-    float keep;            // 1 - lr * decay; 1 under --l2
-    float beta1, one_minus_beta1, beta2, one_minus_beta2;
-    float step_size, inverse_root_c2, eps;
-} Coefficients;
+// A sum of squares beyond fp32 gives an infinite norm, so a step that runs can square and add up.
+SHARED Clip rule_clip(double sum_of_squares, float limit) {
+    Clip clip;
+    clip.norm = sqrtf((float)sum_of_squares);
+    float factor = limit / (clip.norm + 1e-6F);
+    clip.factor = limit > 0.0F && factor < 1.0F ? factor : 1.0F;
+    return clip;
+}
+
+SHARED bool rule_skips_step(const UpdateRule *rule) {
+    return !(rule->clip->norm < INFINITY);
+}
 
 SHARED float rule_gradient(Coefficients c, float gradient, float w) {
     return gradient * c.gradient_factor + c.l2 * w;
@@ -37,34 +41,4 @@ SHARED float rule_second_moment(Coefficients c, float v, float g_squared) {
 // Under --amsgrad, `v` is the running maximum of v.
 SHARED float rule_weight(Coefficients c, float w, float m, float v) {
     return w * c.keep - c.step_size * m / (sqrtf(v) * c.inverse_root_c2 + c.eps);
-}
-
-// Having no first moment is beta1 = 0: then m = g and c1 = 1.
-SHARED Coefficients rule_coefficients(const UpdateRule *rule, const Chunk *chunk) {
-    bool has_m = chunk->recipe.m != ENCODING_NONE;
-    Coefficients c;
-    c.gradient_factor = (rule->maximize ? -rule->unscale : rule->unscale) * rule->clip->factor;
-    c.l2 = rule->l2 ? chunk->decay : 0.0F;
-    c.keep = rule->l2 ? 1.0F : 1.0F - rule->lr * chunk->decay;
-    c.beta1 = has_m ? rule->beta1 : 0.0F;
-    c.one_minus_beta1 = has_m ? rule->one_minus_beta1 : 1.0F;
-    c.beta2 = rule->beta2;
-    c.one_minus_beta2 = rule->one_minus_beta2;
-    c.step_size = has_m ? rule->step_size : rule->lr;
-    c.inverse_root_c2 = rule->inverse_root_c2;
-    c.eps = rule->eps;
-    return c;
-}
-
-// A sum of squares beyond fp32 gives an infinite norm, so a step that runs can square and add up.
-SHARED Clip rule_clip(double sum_of_squares, float limit) {
-    Clip clip;
-    clip.norm = sqrtf((float)sum_of_squares);
-    float factor = limit / (clip.norm + 1e-6F);
-    clip.factor = limit > 0.0F && factor < 1.0F ? factor : 1.0F;
-    return clip;
-}
-
-SHARED bool rule_skips_step(const UpdateRule *rule) {
-    return !(rule->clip->norm < INFINITY);
 }
