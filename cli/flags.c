@@ -1,6 +1,7 @@
 #include "cli/flags.h"
 
 #include "data/model_folder.h"
+#include "optim/encoding.h"
 #include "optim/presets.h"
 
 const CommandInfo commands[COMMAND_COUNT] = {
@@ -75,12 +76,11 @@ static const char *master_choice(int value) {
 }
 
 static const char *moment1_choice(int value) {
-    bool has_no_sign = value == ENCODING_4BIT_BLOCK || value == ENCODING_FACTORED;
-    return value < ENCODING_COUNT && !has_no_sign ? encoding_names[value] : NULL;
+    return encoding_is_for((Encoding)value, FOR_M) ? encoding_names[value] : NULL;
 }
 
 static const char *moment2_choice(int value) {
-    return value < ENCODING_COUNT && value != ENCODING_NONE ? encoding_names[value] : NULL;
+    return encoding_is_for((Encoding)value, FOR_V) ? encoding_names[value] : NULL;
 }
 
 static const char *state_choice(int value) {

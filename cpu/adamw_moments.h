@@ -1,5 +1,6 @@
-// Loads and stores a block of either moment, with the scales that it needs. The switches turn the
-// recipe's encoding into a constant, so that each encoding gets a vectorized loop of its own.
+// Loads and stores a block of either moment, with the scales that it needs. A function that ends in
+// `_as` is inlined once for each row of ENCODINGS, with that row as a constant. The switches of
+// optim/moment.h then fold away, and each encoding gets a vectorized loop of its own.
 #pragma once
 
 #include "cpu/adamw_block.h"
@@ -98,22 +99,29 @@ INLINED void block_decode_m_as(float *m, Encoding encoding, const Block *block) 
     for (int i = 0; i < BLOCK_SIZE; i++) m[i] = first_moment_decode(encoding, codes[i], scale);
 }
 
-// Returns the block's values: the array's own, or `spare`.
-INLINED float *block_load_m(float *spare, const Block *block) {
-    switch (block->chunk->recipe.m) {
-    case ENCODING_FP32: return block_load(spare, block, block_fp32_array(block, STATE_M));
-    case ENCODING_BF16: block_decode_m_as(spare, ENCODING_BF16, block); break;
-    case ENCODING_8BIT: block_decode_m_as(spare, ENCODING_8BIT, block); break;
-    case ENCODING_4BIT:
+INLINED float *block_load_m_as(float *spare, Encoding encoding, const Block *block) {
+    if (encoding == ENCODING_FP32)
+        return block_load(spare, block, block_fp32_array(block, STATE_M));
+    if (encoding_bits(encoding) == 0)
+        memset(spare, 0, BLOCK_SIZE * sizeof(float));
+    else if (encoding == ENCODING_4BIT)
         block_load_4bit(spare, block, STATE_M, *block_scale(block, STATE_M_SCALE));
-        break;
-    default: memset(spare, 0, BLOCK_SIZE * sizeof(float));
-    }
+    else
+        block_decode_m_as(spare, encoding, block);
     block_clear_padding(spare, block);
     return spare;
 }
 
-INLINED void block_store_m_as(const Block *block, Encoding encoding, const float *m) {
+// Returns the block's values: the array's own, or `spare`.
+INLINED float *block_load_m(float *spare, const Block *block) {
+    Encoding chosen = block->chunk->recipe.m;
+#define LOAD_M(row, ...)                                                                           \
+    if (chosen == (row) && encoding_is_for(row, FOR_M)) return block_load_m_as(spare, row, block);
+    ENCODINGS(LOAD_M)
+    __builtin_unreachable();
+}
+
+INLINED void block_encode_m_as(const Block *block, Encoding encoding, const float *m) {
     bool stochastic = first_moment_is_stochastic(encoding, block->rule->rounding);
     float scale = 1.0F;
     if (encoding_is_quantized(encoding)) {
@@ -135,15 +143,19 @@ INLINED void block_store_m_as(const Block *block, Encoding encoding, const float
     block_store_codes(block, STATE_M, encoding_bits(encoding), codes);
 }
 
+INLINED void block_store_m_as(const Block *block, Encoding encoding, const float *m) {
+    if (encoding == ENCODING_FP32)
+        block_store(block_fp32_array(block, STATE_M), block, m);
+    else if (encoding_bits(encoding) > 0)
+        block_encode_m_as(block, encoding, m);
+}
+
 // `m` is what block_load_m returned, and has been flushed.
 INLINED void block_store_m(const Block *block, const float *m) {
-    switch (block->chunk->recipe.m) {
-    case ENCODING_FP32: block_store(block_fp32_array(block, STATE_M), block, m); break;
-    case ENCODING_BF16: block_store_m_as(block, ENCODING_BF16, m); break;
-    case ENCODING_8BIT: block_store_m_as(block, ENCODING_8BIT, m); break;
-    case ENCODING_4BIT: block_store_m_as(block, ENCODING_4BIT, m); break;
-    default: break;
-    }
+    Encoding chosen = block->chunk->recipe.m;
+#define STORE_M(row, ...)                                                                          \
+    if (chosen == (row) && encoding_is_for(row, FOR_M)) block_store_m_as(block, row, m);
+    ENCODINGS(STORE_M)
 }
 
 // ---- The second moment, or its running maximum. A factored one has only margins. ----
@@ -163,24 +175,33 @@ INLINED void block_decode_v_by_margins(float *v, const Block *block) {
     for (int i = 0; i < BLOCK_SIZE; i++) v[i] *= scales[i];
 }
 
-// Returns the block's values: the array's own, or `spare`. A factored v is the new one already.
-INLINED float *block_load_v(float *spare, const Block *block, StateArray array) {
-    switch (block->chunk->recipe.v) {
-    case ENCODING_FP32: return block_load(spare, block, block_fp32_array(block, array));
-    case ENCODING_BF16: block_decode_v_as(spare, ENCODING_BF16, block, array); break;
-    case ENCODING_8BIT: block_decode_v_as(spare, ENCODING_8BIT, block, array); break;
-    case ENCODING_4BIT: block_decode_v_by_margins(spare, block); break;
-    case ENCODING_4BIT_BLOCK:
+INLINED float *block_load_v_as(float *spare, Encoding encoding, const Block *block,
+                               StateArray array) {
+    if (encoding == ENCODING_FP32) return block_load(spare, block, block_fp32_array(block, array));
+    if (encoding == ENCODING_FACTORED)
+        block_spread_margins(spare, block, block->chunk->new_margins);
+    else if (encoding == ENCODING_4BIT)
+        block_decode_v_by_margins(spare, block);
+    else if (encoding == ENCODING_4BIT_BLOCK)
         block_load_4bit(spare, block, STATE_V, *block_scale(block, STATE_V_SCALE));
-        break;
-    default: block_spread_margins(spare, block, block->chunk->new_margins);
-    }
+    else
+        block_decode_v_as(spare, encoding, block, array);
     block_clear_padding(spare, block);
     return spare;
 }
 
-INLINED void block_store_v_as(const Block *block, StateArray array, Encoding encoding,
-                              const float *v) {
+// Returns the block's values: the array's own, or `spare`. A factored v is the new one already.
+INLINED float *block_load_v(float *spare, const Block *block, StateArray array) {
+    Encoding chosen = block->chunk->recipe.v;
+#define LOAD_V(row, ...)                                                                           \
+    if (chosen == (row) && encoding_is_for(row, FOR_V))                                            \
+        return block_load_v_as(spare, row, block, array);
+    ENCODINGS(LOAD_V)
+    __builtin_unreachable();
+}
+
+INLINED void block_encode_v_as(const Block *block, StateArray array, Encoding encoding,
+                               const float *v) {
     ALIGNED float scales[BLOCK_SIZE];
     bool spread = encoding_has_margins(encoding);
     if (spread) block_spread_margins(scales, block, block->chunk->new_margins);
@@ -202,14 +223,18 @@ INLINED void block_store_v_as(const Block *block, StateArray array, Encoding enc
     block_store_codes(block, array, encoding_bits(encoding), codes);
 }
 
+INLINED void block_store_v_as(const Block *block, StateArray array, Encoding encoding,
+                              const float *v) {
+    if (encoding == ENCODING_FP32)
+        block_store(block_fp32_array(block, array), block, v);
+    else if (encoding_bits(encoding) > 0)
+        block_encode_v_as(block, array, encoding, v);
+}
+
 // `v` is what block_load_v returned, and has been flushed.
 INLINED void block_store_v(const Block *block, StateArray array, const float *v) {
-    switch (block->chunk->recipe.v) {
-    case ENCODING_FP32: block_store(block_fp32_array(block, array), block, v); break;
-    case ENCODING_BF16: block_store_v_as(block, array, ENCODING_BF16, v); break;
-    case ENCODING_8BIT: block_store_v_as(block, array, ENCODING_8BIT, v); break;
-    case ENCODING_4BIT: block_store_v_as(block, array, ENCODING_4BIT, v); break;
-    case ENCODING_4BIT_BLOCK: block_store_v_as(block, array, ENCODING_4BIT_BLOCK, v); break;
-    default: break;
-    }
+    Encoding chosen = block->chunk->recipe.v;
+#define STORE_V(row, ...)                                                                          \
+    if (chosen == (row) && encoding_is_for(row, FOR_V)) block_store_v_as(block, array, row, v);
+    ENCODINGS(STORE_V)
 }

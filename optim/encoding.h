@@ -5,19 +5,30 @@
 #include "optim/kernels.h"
 
 SHARED int encoding_bits(Encoding encoding) {
-    switch (encoding) {
-    case ENCODING_FP32: return 32;
-    case ENCODING_BF16: return 16;
-    case ENCODING_8BIT: return 8;
-    case ENCODING_4BIT:
-    case ENCODING_4BIT_BLOCK: return 4;
-    default: return 0;
-    }
+#define ROW_BITS(row, name, bits, moments)                                                         \
+    if (encoding == (row)) return (bits);
+    ENCODINGS(ROW_BITS)
+#undef ROW_BITS
+    return 0;
+}
+
+// Whether it can hold a moment, which is FOR_M or FOR_V.
+SHARED bool encoding_is_for(Encoding encoding, int moment) {
+#define ROW_IS_FOR(row, name, bits, moments)                                                       \
+    if (encoding == (row)) return (moment & (moments)) != 0;
+    ENCODINGS(ROW_IS_FOR)
+#undef ROW_IS_FOR
+    return false;
+}
+
+// Whether an element is an ordinary number, which needs no scale.
+SHARED bool encoding_is_number(Encoding encoding) {
+    return encoding == ENCODING_FP32 || encoding == ENCODING_BF16;
 }
 
 // Whether an element is a code, which stands for a fraction of a scale.
 SHARED bool encoding_is_quantized(Encoding encoding) {
-    return encoding_bits(encoding) == 4 || encoding_bits(encoding) == 8;
+    return encoding_bits(encoding) > 0 && !encoding_is_number(encoding);
 }
 
 // Whether a second moment has Margins.

@@ -6,6 +6,8 @@
 //   second moment   its block's maximum, or for ENCODING_4BIT what its margins give
 //
 // To store a moment: flush it, find the scale of the flushed values, and encode.
+//
+// No switch here has a default, so the compiler names any encoding that one of them forgets.
 #pragma once
 
 #include <float.h>
@@ -47,8 +49,12 @@ SHARED float first_moment_decode(Encoding encoding, uint32_t code, float scale) 
     case ENCODING_BF16: return bf16_to_float((uint16_t)code);
     case ENCODING_8BIT: return eight_bit_decode_m(code) * scale;
     case ENCODING_4BIT: return four_bit_decode_m(code) * scale;
-    default: return 0.0F;
+    case ENCODING_4BIT_BLOCK:
+    case ENCODING_FACTORED:
+    case ENCODING_NONE:
+    case ENCODING_COUNT: break;
     }
+    return 0.0F;
 }
 
 SHARED uint32_t first_moment_encode(Encoding encoding, float m, float scale, bool stochastic,
@@ -61,8 +67,12 @@ SHARED uint32_t first_moment_encode(Encoding encoding, float m, float scale, boo
         return stochastic ? eight_bit_encode_m_stochastic(moment_fraction(m, scale), threshold)
                           : eight_bit_encode_m(moment_fraction(m, scale));
     case ENCODING_4BIT: return four_bit_encode_m(moment_fraction(m, scale), threshold);
-    default: return 0;
+    case ENCODING_4BIT_BLOCK:
+    case ENCODING_FACTORED:
+    case ENCODING_NONE:
+    case ENCODING_COUNT: break;
     }
+    return 0;
 }
 
 // To nearest, a bf16 v would stop decaying: beta2 = 0.999 changes it by less than half a step.
@@ -72,19 +82,29 @@ SHARED bool second_moment_is_stochastic(Encoding encoding, Rounding rounding) {
 
 SHARED float second_moment_decode(Encoding encoding, uint32_t code, float scale) {
     switch (encoding) {
+    case ENCODING_FP32:
+    case ENCODING_BF16: return first_moment_decode(encoding, code, scale);
     case ENCODING_8BIT: return eight_bit_decode_v(code) * scale;
     case ENCODING_4BIT:
     case ENCODING_4BIT_BLOCK: return four_bit_decode_v(code) * scale;
-    default: return first_moment_decode(encoding, code, scale);
+    case ENCODING_FACTORED:
+    case ENCODING_NONE:
+    case ENCODING_COUNT: break;
     }
+    return 0.0F;
 }
 
 SHARED uint32_t second_moment_encode(Encoding encoding, float v, float scale, bool stochastic,
                                      uint32_t random) {
     switch (encoding) {
+    case ENCODING_FP32:
+    case ENCODING_BF16: return first_moment_encode(encoding, v, scale, stochastic, random);
     case ENCODING_8BIT: return eight_bit_encode_v(moment_fraction(v, scale));
     case ENCODING_4BIT:
     case ENCODING_4BIT_BLOCK: return four_bit_encode_v(moment_fraction(v, scale));
-    default: return first_moment_encode(encoding, v, scale, stochastic, random);
+    case ENCODING_FACTORED:
+    case ENCODING_NONE:
+    case ENCODING_COUNT: break;
     }
+    return 0;
 }

@@ -1,5 +1,7 @@
 #include "optim/presets.h"
 
+#include "core/source.h"
+#include "optim/encoding.h"
 #include "optim/loss_scale.h"
 
 // clang-format off
@@ -47,15 +49,16 @@ const Preset presets[PRESET_COUNT] = {
 const char *const master_names[MASTER_COUNT] = {
     [MASTER_FP32] = "fp32", [MASTER_BF16] = "bf16", [MASTER_KAHAN] = "kahan"};
 
-const char *const encoding_names[ENCODING_COUNT] = {
-    [ENCODING_FP32] = "fp32",
-    [ENCODING_BF16] = "bf16",
-    [ENCODING_8BIT] = "8bit",
-    [ENCODING_4BIT] = "4bit",
-    [ENCODING_4BIT_BLOCK] = "4bit-block",
-    [ENCODING_FACTORED] = "factored",
-    [ENCODING_NONE] = "none",
-};
+#define ROW_NAME(row, name, ...) [row] = (name),
+const char *const encoding_names[ENCODING_COUNT] = {ENCODINGS(ROW_NAME)};
+
+#define ROW_CHECK(row, name, bits, moments)                                                        \
+    _Static_assert((row) == ENCODING_FP32 || (bits) == 16 || (bits) == 8 || (bits) == 4 ||         \
+                       (bits) == 0,                                                                \
+                   name ": the back ends pack codes of 4, 8 or 16 bits");                          \
+    _Static_assert(sizeof(name) <= sizeof(((SourceTensor *)NULL)->encoding),                       \
+                   name ": the name is too long for a checkpoint");
+ENCODINGS(ROW_CHECK)
 
 const char *const placement_names[PLACEMENT_COUNT] = {[PLACEMENT_DEVICE] = "device",
                                                       [PLACEMENT_HOST] = "host",
@@ -94,21 +97,22 @@ OptimizerSettings optimizer_default_settings(void) {
 bool optimizer_check_settings(const OptimizerSettings *settings, Error *error) {
     const Variant *variant = &settings->variant;
     const char *moment2 = encoding_names[variant->moment2];
-    if (variant->moment1 == ENCODING_4BIT_BLOCK || variant->moment1 == ENCODING_FACTORED)
+    if (!encoding_is_for(variant->moment1, FOR_M))
         return error_set(error,
                          "--moment1 %s: that encoding has no sign, so it is for --moment2 only; "
-                         "use fp32, bf16, 8bit, 4bit or none",
+                         "--help lists the others",
                          encoding_names[variant->moment1]);
-    if (variant->moment2 == ENCODING_NONE)
-        return error_set(error, "--moment2 none: AdamW divides by the second moment; "
-                                "the smallest is --moment2 factored");
+    if (!encoding_is_for(variant->moment2, FOR_V))
+        return error_set(error,
+                         "--moment2 %s: AdamW divides by the second moment, which that encoding "
+                         "cannot hold; the smallest is --moment2 factored",
+                         moment2);
     if (variant->master != MASTER_FP32 && variant->precision != FORMAT_BF16)
         return error_set(error,
                          "--master %s updates bf16 weights, but the precision is %s; "
                          "use --precision bf16 or --master fp32",
                          master_names[variant->master], format_name(variant->precision));
-    if (settings->rule.amsgrad && variant->moment2 != ENCODING_FP32 &&
-        variant->moment2 != ENCODING_BF16)
+    if (settings->rule.amsgrad && !encoding_is_number(variant->moment2))
         return error_set(error,
                          "--amsgrad keeps each element's largest second moment, which --moment2 %s "
                          "cannot hold; use --moment2 fp32 or bf16",

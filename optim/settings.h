@@ -11,17 +11,25 @@ typedef enum {
     MASTER_COUNT
 } Master;
 
-// How a moment is stored.
-typedef enum {
-    ENCODING_FP32,
-    ENCODING_BF16,
-    ENCODING_8BIT,
-    ENCODING_4BIT,
-    ENCODING_4BIT_BLOCK, // second moment only
-    ENCODING_FACTORED,   // second moment only
-    ENCODING_NONE,       // first moment only
-    ENCODING_COUNT
-} Encoding;
+enum { FOR_M = 1, FOR_V = 2 }; // the moments that an encoding can hold
+
+// How a moment is stored. The enum, the names, the sizes and each back end's loops all come from
+// these rows, and optim/moment.h has the arithmetic. Files hold the names, so the order is free.
+// clang-format off
+//      enumerator           name          bits  moments
+#define ENCODINGS(ROW)                                          \
+    ROW(ENCODING_FP32,       "fp32",       32,   FOR_M | FOR_V) \
+    ROW(ENCODING_BF16,       "bf16",       16,   FOR_M | FOR_V) \
+    ROW(ENCODING_8BIT,       "8bit",       8,    FOR_M | FOR_V) \
+    ROW(ENCODING_4BIT,       "4bit",       4,    FOR_M | FOR_V) \
+    ROW(ENCODING_4BIT_BLOCK, "4bit-block", 4,    FOR_V)         \
+    ROW(ENCODING_FACTORED,   "factored",   0,    FOR_V)         \
+    ROW(ENCODING_NONE,       "none",       0,    FOR_M)
+// clang-format on
+
+#define ROW_ENUMERATOR(row, ...) row,
+typedef enum { ENCODINGS(ROW_ENUMERATOR) ENCODING_COUNT } Encoding;
+#undef ROW_ENUMERATOR
 
 // Where the masters and moments live.
 typedef enum {
