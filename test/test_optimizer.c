@@ -1,6 +1,7 @@
 // The optimizer through its public interface, on every back end: the step against a reference in
 // double precision, and the same bits whatever the placement, the batches or a resume.
 #include "cpu/cpu.h"
+#include "optim/encoding.h"
 #include "test/adamw_devices.h"
 #include "test/emulator/emulator.h"
 #include "test/rig.h"
@@ -188,7 +189,7 @@ static void check_combinations(const Backend *device, int stride) {
         settings.variant.moment1 = rest % ENCODING_COUNT;
         settings.variant.moment2 = rest / ENCODING_COUNT % ENCODING_COUNT;
         settings.rule.l2 = i >= count / 2;
-        settings.rule.amsgrad = settings.rule.l2 && settings.variant.moment2 <= ENCODING_BF16;
+        settings.rule.amsgrad = settings.rule.l2 && encoding_is_number(settings.variant.moment2);
         settings.rounding = rest % ROUNDING_COUNT;
         Error error;
         if (optimizer_check_settings(&settings, &error)) check_placements(settings, device, host);
