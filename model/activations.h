@@ -49,8 +49,7 @@ typedef struct {
     Keep keep;
     bool recomputes; // in training, keep only each layer's input; set it before the layout
 
-    // The host has every pass's tokens and losses, so it need not wait between the passes of a
-    // step.
+    // The host has every pass's tokens and losses, so it need not wait between a step's passes.
     Tokens host;       // [passes, N], pinned
     Array host_logits; // [V], pinned: what the sampler reads
     Tokens device;     // [N]

@@ -8,8 +8,7 @@
 //   x     += gelu(ln_2(x) c_fc) mlp.c_proj                with its own weights
 //   logits = ln_f(x) wte^T
 //
-// This header is the parameters. model/activations.h is what a pass keeps, and model/pass.h runs
-// it.
+// This header is the parameters; model/activations.h is what a pass keeps; model/pass.h runs one.
 #pragma once
 
 #include "core/arena.h"

@@ -25,8 +25,7 @@ typedef struct {
     const Training *training; // NULL in evaluation and sampling
 } Pass;
 
-// The host's side of this pass: inputs and targets to fill in, and later its losses. [B, T -
-// cached]
+// The host's side of this pass, [B, T - cached]: inputs and targets to fill in, and later losses.
 Tokens pass_host_tokens(const Pass *pass);
 
 // From the inputs to the final norm.

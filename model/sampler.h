@@ -8,8 +8,7 @@ typedef struct {
     int64_t top_k;      // keep this many of the likeliest tokens; 0 keeps all
     double top_p;       // of those, keep the fewest whose probability adds up to this
     int64_t vocab;      // draw only ids below this: a model may have more than its tokenizer
-    bool is_hasty;      // a full window drops half its tokens, not one, so that the cache is seldom
-                        // rebuilt
+    bool is_hasty;      // a full window drops half its tokens, to rebuild the cache seldom
     RandomKey key;
 } SamplerSettings;
 

@@ -13,7 +13,8 @@ Optimizer *optimizer_create(const OptimizerSettings *settings, const Tensor *ten
     optimizer->plans = plan_tensors(settings, tensors, count);
     optimizer->shards = shards_create(optimizer->plans, count, settings);
     for (Placement placement = 0; placement < PLACEMENT_COUNT; placement++)
-        optimizer->rings[placement] = ring_create(settings, placement, &optimizer->shards);
+        optimizer->rings[placement] =
+            ring_create(settings, placement, optimizer->plans, count, &optimizer->shards);
     optimizer->release = release_create(optimizer->plans, count);
     if (optimizer_updates_early(settings)) optimizer->early_groups = tensors[count - 1].group + 1;
     optimizer->early = heap_allocate(optimizer->early_groups, sizeof(Stopwatch));
@@ -55,8 +56,7 @@ void optimizer_start(Optimizer *optimizer, const Backend *device, const Backend 
     shards_start(&optimizer->shards, device);
     release_start(&optimizer->release, device);
     for (int i = 0; i < PLACEMENT_COUNT; i++)
-        ring_start(&optimizer->rings[i], optimizer->plans, optimizer->settings.disk_folder, device,
-                   host);
+        ring_start(&optimizer->rings[i], optimizer->settings.disk_folder, device, host);
     optimizer->weights = snapshot_of_weights(optimizer->plans, optimizer->count, device);
     optimizer->state = snapshot_of_state(optimizer->plans, optimizer->count, device);
 

@@ -16,11 +16,14 @@ typedef struct {
     void (*work)(const Ring *ring, const UpdateRule *rule, const Batch *batch, const Slot *slot);
 } Trip;
 
-Ring ring_create(const OptimizerSettings *settings, Placement placement, const Shards *shards) {
+Ring ring_create(const OptimizerSettings *settings, Placement placement, TensorPlan *plans,
+                 int plan_count, const Shards *shards) {
     Ring ring = {.placement = placement,
                  .route = placement_route(placement),
+                 .plans = plans,
+                 .plan_count = plan_count,
                  .shards = shards,
-                 .staging = staging_cut(settings, placement, shards->plans, shards->plan_count)};
+                 .staging = staging_cut(settings, placement, plans, plan_count)};
     ring.disk = disk_arrange(&ring.staging);
     ring.chunks = heap_allocate(ring.staging.piece_count, sizeof(Chunk));
     if (ring.staging.largest_bytes > 0)
@@ -42,9 +45,8 @@ void ring_layout(Ring *ring, Arena *arena) {
     }
 }
 
-void ring_start(Ring *ring, TensorPlan *plans, const char *disk_folder, const Backend *device,
-                const Backend *host) {
-    disk_start(&ring->disk, plans, &ring->staging, disk_folder, ring->slots[0].record);
+void ring_start(Ring *ring, const char *disk_folder, const Backend *device, const Backend *host) {
+    disk_start(&ring->disk, ring->plans, &ring->staging, disk_folder, ring->slots[0].record);
     ring->device = device;
     ring->kernels = ring->route->cpu_updates ? host->adamw : device->adamw;
     for (int i = 0; i < ring->slot_count; i++) {
@@ -193,8 +195,8 @@ static bool holds(const Ring *ring, const TensorPlan *plan, int group) {
 }
 
 bool ring_is_used(const Ring *ring) {
-    for (int i = 0; i < ring->shards->plan_count; i++)
-        if (holds(ring, &ring->shards->plans[i], ALL_GROUPS)) return true;
+    for (int i = 0; i < ring->plan_count; i++)
+        if (holds(ring, &ring->plans[i], ALL_GROUPS)) return true;
     return false;
 }
 
@@ -214,8 +216,8 @@ static Trip trip_over(const Ring *ring, int group) {
 
 // A rank takes part even in the margins of a tensor of which it has no share.
 static void make_margins(Ring *ring, const UpdateRule *rule, int group) {
-    const TensorPlan *plans = ring->shards->plans;
-    const TensorPlan *end = plans + ring->shards->plan_count;
+    const TensorPlan *plans = ring->plans;
+    const TensorPlan *end = plans + ring->plan_count;
     bool has_any = false;
     for (const TensorPlan *plan = plans; plan < end; plan++) {
         if (!holds(ring, plan, group) || !plan_has_margins(plan)) continue;

@@ -13,7 +13,9 @@ enum { RING_SLOTS = 3, ALL_GROUPS = -1 };
 typedef struct {
     Placement placement;
     const Route *route;
-    const Shards *shards; // has every tensor's plan
+    TensorPlan *plans; // [plan_count], of every placement
+    int plan_count;
+    const Shards *shards;
     Staging staging;
     Disk disk;      // of no bytes, unless the route has a file
     Chunk *chunks;  // room to describe a batch to the kernels
@@ -24,10 +26,10 @@ typedef struct {
 } Ring;
 
 // A ring for those of the tensors that have this placement. There may be none.
-Ring ring_create(const OptimizerSettings *settings, Placement placement, const Shards *shards);
+Ring ring_create(const OptimizerSettings *settings, Placement placement, TensorPlan *plans,
+                 int plan_count, const Shards *shards);
 void ring_layout(Ring *ring, Arena *arena);
-void ring_start(Ring *ring, TensorPlan *plans, const char *disk_folder, const Backend *device,
-                const Backend *host);
+void ring_start(Ring *ring, const char *disk_folder, const Backend *device, const Backend *host);
 void ring_destroy(Ring *ring);
 
 // Whether any rank has a tensor in this ring.

@@ -49,10 +49,9 @@ static void open_batch(Staging *staging) {
     staging->batches[staging->batch_count++] = (Batch){.first_piece = staging->piece_count};
 }
 
-static void add_piece(Staging *staging, const TensorPlan *plan, int64_t first, int64_t count) {
+static void add_piece(Staging *staging, const TensorPlan *plan, int number, int64_t first,
+                      int64_t count) {
     Batch *batch = &staging->batches[staging->batch_count - 1];
-    int number =
-        first == plan->share.first ? 0 : staging->pieces[staging->piece_count - 1].number + 1;
     staging->pieces = heap_resize(staging->pieces, staging->piece_count + 1, sizeof(Piece));
     staging->pieces[staging->piece_count++] = (Piece){plan, number, first, count, batch->bytes};
     batch->piece_count++;
@@ -63,6 +62,7 @@ static void add_piece(Staging *staging, const TensorPlan *plan, int64_t first, i
 
 static void add_tensor(Staging *staging, const TensorPlan *plan, int64_t limit) {
     int64_t end = plan->share.end;
+    int number = 0;
     for (int64_t first = plan->share.first; first < end;) {
         const Batch *batch = &staging->batches[staging->batch_count - 1];
         int64_t count =
@@ -72,7 +72,7 @@ static void add_tensor(Staging *staging, const TensorPlan *plan, int64_t limit) 
             continue;
         }
         if (count == 0) count = smaller(end - first, plan_chunk_unit(plan));
-        add_piece(staging, plan, first, count);
+        add_piece(staging, plan, number++, first, count);
         first += count;
     }
 }

@@ -1,6 +1,5 @@
 // One step, in the order in which it happens: its numbers are fixed, the backward pass hands over
-// each layer's gradient, and then the norm is taken and each placement's tensors go around its
-// ring.
+// each layer's gradient, the norm is taken, and each placement's tensors go around its ring.
 //
 // The norm and the clipping factor stay on the device, where the kernels read them and leave the
 // state alone if the norm is not finite. The host learns of that afterwards, and so need not stop

@@ -2,9 +2,8 @@
 // adds in this order, whatever its lanes, threads and chunks.
 //
 // The tree. Term i goes to strand i % 128, and each strand adds its terms in order, from zero. The
-// strands are then folded in halves: strand s takes in s + 64, then s + 32, and so on down to s
-// + 1. SIMD holds the strands in a few registers. A warp holds four to a lane, and folds by
-// shuffles.
+// strands are then folded in halves: strand s takes in s + 64, then s + 32, and so on to s + 1.
+// SIMD holds the strands in a few registers. A warp holds four to a lane, and folds by shuffles.
 //
 // A span is 4,096 consecutive terms, or what is left at the end. It is summed by the tree, in fp32.
 //

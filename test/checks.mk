@@ -1,4 +1,4 @@
-# The checks beyond `make test`, and the benchmarks. doc/testing.md says what each one shows.
+# The checks beyond `make test`, and the benchmarks: see doc/testing.md and doc/benchmarks.md.
 #
 # make setup             installs what the build and `make test` need
 # make setup-checks      installs what the rest of this file needs
@@ -13,7 +13,7 @@
 # make bench             speed and memory against their targets; BENCH="steps --cases tiny" picks
 # make bench-operations  each operation alone
 #
-# test/collectives/collectives.mk checks what the ranks of a job send each other.
+# test/ranks/ranks.mk checks what the ranks of a job send each other.
 # test/emulator/emulator.mk and test/gpu/gpu.mk have the checks of the CUDA back end.
 
 LINT_ENV ?= $(BUILD)/lint-env
