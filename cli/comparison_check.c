@@ -161,8 +161,7 @@ static void check_earlier_run(const Common *common, int preset, int64_t seed) {
     settings_free(&settings);
 }
 
-// Every run in the folder counts, named this time or not, so that any of them may be compared
-// later.
+// Every run in the folder counts, named this time or not: any of them may be compared later.
 static void check_earlier_runs(const Common *common) {
     const char *out = common->shared->out;
     if (file_exists_in(out, SETTINGS_FILE) || file_exists_in(out, METRICS_FILE))

@@ -4,8 +4,7 @@
 
 #include "cli/flags.h"
 
-// Checks `text` and stores it; a repeatable flag adds it to its list. A switch is "true" or
-// "false".
+// Checks `text` and stores it, or adds it to a repeatable flag's list. A switch is true or false.
 bool flag_set(Settings *settings, const Flag *flag, const char *text, Origin origin, Error *error);
 
 // The value as one would type it, in a new string. The flag has one, and is not repeatable.

@@ -19,10 +19,6 @@ double job_sum(double value) {
     return value;
 }
 
-bool job_any(bool is_so) {
-    return job_sum(is_so) > 0;
-}
-
 void job_wait_for_all(void) {
     job_sum(0);
 }
@@ -44,7 +40,7 @@ void job_share_text(char **text) {
 }
 
 bool job_is_asked_to_stop(void) {
-    return job_any(signals_ask_to_stop());
+    return job_sum(signals_ask_to_stop()) > 0;
 }
 
 // ---- Ranks that differ ----

@@ -14,7 +14,6 @@ int job_ranks_on_machine(void);
 int job_ranks_on_cores(void);
 
 double job_sum(double value);
-bool job_any(bool is_so);
 void job_wait_for_all(void);
 
 // What the first rank says. A string is owned, may be NULL, and is replaced on the others.

@@ -75,8 +75,7 @@ static void check_same_device(bool is_gpu) {
                    "give all ranks --device cpu, or start them only where there are GPUs");
 }
 
-// NULL for the CPU. The ranks agree beforehand too, since they may wait for each other as they
-// open.
+// NULL for the CPU. The ranks agree beforehand too, as in opening they may wait for each other.
 static const Backend *open_gpu(const Settings *settings, Error *why_not) {
     DeviceChoice choice = settings->device;
     bool is_wanted = choice.automatic || choice.kind == DEVICE_CUDA;

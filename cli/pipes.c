@@ -124,7 +124,7 @@ static void remove_passing_folder(void) {
 
 void pipes_keep_for_now(Settings *settings) {
     if (!pipes_are_named(settings)) return;
-    const char *parent = getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
+    const char *parent = folder_for_temporaries();
     passing_folder = path_join(parent, "adamant-XXXXXX");
     if (!mkdtemp(passing_folder))
         fail("cannot copy stdin into %s: %s; set TMPDIR to a folder with room", parent,

@@ -50,8 +50,7 @@ static void extend(Extent *extent, Curve curve, int64_t first) {
     }
 }
 
-// Runs are drawn together to see where they differ, so the plunge of their first steps is let off
-// the scale.
+// Runs are drawn together to see where they differ, so their first plunge may leave the scale.
 static Panel panel_around(const RunCurves *runs, int count, int height) {
     Extent extent = {0, HUGE_VAL, -HUGE_VAL};
     for (int run = 0; run < count; run++) {
@@ -75,8 +74,7 @@ static Point place(const Panel *panel, CurvePoint point) {
     return panel_place(panel, point.step, point.loss);
 }
 
-// A long curve is cut into stretches, and each keeps its lowest and highest point: no spike is
-// lost.
+// A long curve is cut into stretches. Each keeps its lowest and highest point, and so its spikes.
 static void draw_raw(Canvas *canvas, const Panel *panel, Curve curve, Pen pen) {
     Point points[2 * MOST_POINTS];
     int count = 0;

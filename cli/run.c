@@ -100,40 +100,57 @@ int64_t run_last_step(const Settings *settings) {
     return settings->stop_after ? smaller(settings->stop_after, steps) : steps;
 }
 
+// A folder that exists is locked before it is read, and pipes need one to be copied into.
+static void take_folder_early(Run *run) {
+    Settings *settings = run->settings;
+    if (ranks_is_first()) run_folder_check(settings);
+    bool is_needed = (settings->resume && !settings->out) || pipes_are_named(settings) ||
+                     (settings->out && file_exists(settings->out));
+    Error error;
+    if (job_first_finds(is_needed) && !run_folder_create(run, &error)) fail("%s", error.message);
+    pipes_keep(settings, run->folder);
+}
+
+static void close_finished(Run *run, Start *start) {
+    const Settings *settings = run->settings;
+    if (ranks_is_first()) run_folder_tidy_finished(settings, &start->checkpoint);
+    notice("%s has done %" PRId64 " step%s already; to go on, give a larger --%s", settings->resume,
+           run->step, plural(run->step),
+           run->step >= settings->schedule.steps ? "steps" : "stop-after");
+    start_close(start);
+    tokenizer_free(&run->tokenizer);
+    file_close(&run->lock);
+    free(run->folder);
+}
+
+// Memory and disk are known to be enough before any is taken.
+static bool open_engine(Run *run, const Start *start, Error *error) {
+    if (!prepare_disk(run, error)) return false;
+    engine_prepare(&run->engine, run->settings, KEEP_EVERYTHING);
+    if (!check_disk(run, error)) return false;
+    engine_allocate(&run->engine);
+    return load_start(run, start, error);
+}
+
 bool run_open(Run *run, Settings *settings) {
     *run = (Run){.settings = settings, .loss = (double)NAN, .val_loss = (double)NAN};
     job_check_same_settings(settings);
-    if (ranks_is_first()) run_folder_check(settings);
-    Error error;
-    // A folder that exists is locked before it is read. Pipes need one to be copied into.
-    bool needs_folder = (settings->resume && !settings->out) || pipes_are_named(settings) ||
-                        (settings->out && file_exists(settings->out));
-    if (job_first_finds(needs_folder) && !run_folder_create(run, &error)) fail("%s", error.message);
-    pipes_keep(settings, run->folder);
+    take_folder_early(run);
+
     Start start;
     open_and_resolve(&start, &run->tokenizer, settings);
     job_check_same_settings(settings); // again, with what each has found in the files
     run->step = start.checkpoint.step;
     if (run->step >= run_last_step(settings)) {
-        if (ranks_is_first()) run_folder_tidy_finished(settings, &start.checkpoint);
-        notice("%s has done %" PRId64 " step%s already; to go on, give a larger --%s",
-               settings->resume, run->step, plural(run->step),
-               run->step >= settings->schedule.steps ? "steps" : "stop-after");
-        start_close(&start);
-        tokenizer_free(&run->tokenizer);
-        file_close(&run->lock);
-        free(run->folder);
+        close_finished(run, &start);
         return false;
     }
 
+    Error error;
     machine_start_threads(settings); // reading the text uses them
     if (!text_open(&run->text, settings, &run->tokenizer, &error))
         fail("%s", pipes_shorten_names(error.message));
-    if (!prepare_disk(run, &error)) fail("%s", error.message);
-    engine_prepare(&run->engine, settings, KEEP_EVERYTHING);
-    if (!check_disk(run, &error)) fail("%s", error.message);
-    engine_allocate(&run->engine);
-    if (!load_start(run, &start, &error)) fail("%s", error.message);
+    if (!open_engine(run, &start, &error)) fail("%s", error.message);
     start_close(&start);
     if (!run_folder_open(run, &error)) fail("%s", error.message);
     if (settings->command == COMMAND_TRAIN) announce(run); // a comparison has many runs

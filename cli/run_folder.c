@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "cli/job.h"
 #include "cli/new_folder.h"
@@ -22,11 +21,7 @@ static bool holds_run(const char *folder) {
 
 // Whether a resumed run moves to a folder of its own.
 static bool branches_off(const Settings *settings) {
-    if (!settings->resume || !settings->out) return false;
-    struct stat from;
-    struct stat to;
-    return stat(settings->resume, &from) != 0 || stat(settings->out, &to) != 0 ||
-           from.st_dev != to.st_dev || from.st_ino != to.st_ino;
+    return settings->resume && settings->out && !file_is_same(settings->resume, settings->out);
 }
 
 // Such a folder has nothing of its own yet, and the same command may start it again.

@@ -44,8 +44,7 @@ static char *choose_scratch_folder(const Settings *settings) {
         if (file_is_writable_folder(folder)) return folder;
         free(folder);
     }
-    const char *temporary = getenv("TMPDIR");
-    return heap_format("%s", temporary && temporary[0] ? temporary : "/tmp");
+    return heap_format("%s", folder_for_temporaries());
 }
 
 static void check_same_on_all_ranks(const Corpus *corpus) {

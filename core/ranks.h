@@ -38,8 +38,8 @@ void ranks_broadcast(void *data, int64_t bytes);
 // The first rank gets the bytes of rank `from`. Only those two need call it.
 void ranks_send_to_first(void *data, int64_t bytes, int from);
 
-// An array that every rank has whole. Rank r's share is elements cuts[r] up to cuts[r + 1], and may
-// be empty.
+// An array that every rank has whole.
+// Rank r's share is elements cuts[r] up to cuts[r + 1], and may be empty.
 typedef struct {
     Array array;
     const int64_t *cuts; // [ranks + 1], in host memory

@@ -211,41 +211,35 @@ static int rank_after(int distance) {
     return (job.number + distance) % job.count;
 }
 
-static void reduce_scatter(const ShardedArray *sharded) {
-    int64_t bytes = largest_share_bytes(sharded);
-    for (int64_t first = 0; first < bytes; first += slot_bytes()) {
-        Piece mine = piece_of(sharded, job.number, first, slot_bytes());
-        for (int distance = 1; distance < job.count; distance++) {
-            int other = rank_after(distance);
-            Piece theirs = piece_of(sharded, other, first, slot_bytes());
-            post_send(theirs.data, theirs.bytes, other);
-            post_receive(slot_of(other), mine.bytes, other);
-        }
-        finish_requests();
-        sum_pieces(mine, sharded->array.format);
-    }
-}
+typedef enum { REDUCE_SCATTER, ALL_GATHER } Collective;
 
-static void all_gather(const ShardedArray *sharded) {
+// The two are mirror images: pieces go to their owner to be summed, or from their owner to all.
+static void exchange(const ShardedArray *sharded, Collective collective) {
     int64_t bytes = largest_share_bytes(sharded);
     for (int64_t first = 0; first < bytes; first += slot_bytes()) {
         Piece mine = piece_of(sharded, job.number, first, slot_bytes());
         for (int distance = 1; distance < job.count; distance++) {
             int other = rank_after(distance);
             Piece theirs = piece_of(sharded, other, first, slot_bytes());
-            post_send(mine.data, mine.bytes, other);
-            post_receive(theirs.data, theirs.bytes, other);
+            if (collective == REDUCE_SCATTER) {
+                post_send(theirs.data, theirs.bytes, other);
+                post_receive(slot_of(other), mine.bytes, other);
+            } else {
+                post_send(mine.data, mine.bytes, other);
+                post_receive(theirs.data, theirs.bytes, other);
+            }
         }
         finish_requests();
+        if (collective == REDUCE_SCATTER) sum_pieces(mine, sharded->array.format);
     }
 }
 
 void ranks_reduce_scatter(const ShardedArray *arrays, int count) {
     if (job.count == 1) return;
-    for (int i = 0; i < count; i++) reduce_scatter(&arrays[i]);
+    for (int i = 0; i < count; i++) exchange(&arrays[i], REDUCE_SCATTER);
 }
 
 void ranks_all_gather(const ShardedArray *arrays, int count) {
     if (job.count == 1) return;
-    for (int i = 0; i < count; i++) all_gather(&arrays[i]);
+    for (int i = 0; i < count; i++) exchange(&arrays[i], ALL_GATHER);
 }

@@ -166,8 +166,7 @@ static void attention_visit(float *out, Softmax *softmax, const Head *head, Rang
     }
 }
 
-// The same for a lone query, as in sampling. It would not repay packing, so it reads k and v in
-// place.
+// The same for a lone query, as in sampling. Packing would not pay: it reads k and v in place.
 static void attention_visit_alone(float *out, Softmax *softmax, const Head *head, Range query,
                                   Range keys) {
     float scores[ATTENTION_BLOCK] = {0};

@@ -29,8 +29,7 @@ SHARED Vector vector_exp(Vector x) {
 }
 
 // GELU is z * sigmoid(2u), as (1 + tanh(u)) / 2 = sigmoid(2u). It comes in two halves, of which the
-// first is decay = exp(-|2u|): as one chain, it is too long for a processor to overlap with the
-// next.
+// first is decay = exp(-|2u|): a single chain is too long to overlap with the next.
 SHARED Vector gelu_decay(Vector z) {
     Vector cubic = vector_of(2 * GELU_SCALE * GELU_CUBIC);
     Vector twice_u = z * vector_fma(z * z, cubic, vector_of(2 * GELU_SCALE));

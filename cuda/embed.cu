@@ -18,8 +18,7 @@ struct RowPack {
     int64_t row, column, available;
 };
 
-// This thread's pack, in a grid from grid_of_packs. The last block's spare threads get rows past
-// the end.
+// This thread's pack, in a grid from grid_of_packs. A spare thread gets a row past the end.
 DEVICE RowPack row_pack(int64_t width) {
     int64_t packs = divide_up(width, PACK_SIZE);
     int64_t row = thread_number() / packs;

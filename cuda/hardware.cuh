@@ -60,16 +60,14 @@ __device__ __forceinline__ void copy_async_commit() {
     AMPERE_ASM("cp.async.commit_group;" ::: "memory");
 }
 
-// Waits for all but this thread's newest PENDING groups. Other threads see the bytes after a
-// barrier.
+// Waits for all but this thread's newest PENDING groups. Others see the bytes after a barrier.
 template <int PENDING> __device__ __forceinline__ void copy_async_wait() {
     AMPERE_ASM("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
 // A warp loads four 8 x 8 matrices of 16-bit elements. Lane l names row l % 8 of matrix l / 8: 16
 // aligned bytes of shared memory. out[i] gets two elements of matrix i, the first in its low half:
-// those at row l / 4, columns 2 (l % 4) and the next. With TRANSPOSED, rows and columns trade
-// places.
+// those at row l / 4, columns 2 (l % 4) and the next. TRANSPOSED swaps rows and columns.
 template <bool TRANSPOSED>
 __device__ __forceinline__ void load_matrices(uint32_t (&out)[4], const void *row) {
     if constexpr (TRANSPOSED)

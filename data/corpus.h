@@ -25,8 +25,7 @@ typedef struct {
 bool corpus_open(Corpus *corpus, const Inputs *inputs, const CorpusOptions *options, Error *error);
 void corpus_close(Corpus *corpus); // a zeroed one may be closed too
 
-// Reads `count` tokens from position `first`. It allocates nothing, and is for one thread at a
-// time.
+// Reads `count` tokens from position `first`. It allocates nothing. One thread at a time.
 bool corpus_read(int32_t *out, Corpus *corpus, int64_t first, int64_t count, Error *error);
 
 // One CRC-32 of all the files' own.

@@ -1,5 +1,4 @@
-// A camera stores a photograph as its sensor lay, and notes in the JPEG's Exif block which way is
-// up.
+// A camera stores a JPEG as its sensor lay, and notes in the Exif block which way is up.
 #pragma once
 
 #include "core/shared.h"

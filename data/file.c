@@ -224,6 +224,11 @@ char *path_absolute(const char *path) {
     return absolute;
 }
 
+const char *folder_for_temporaries(void) {
+    const char *named = getenv("TMPDIR");
+    return named && named[0] ? named : "/tmp";
+}
+
 static bool create_one_folder(const char *path, Error *error) {
     if (file_is_folder(path)) return true;
     if (mkdir(path, 0777) == 0) return sync_parent(path, error);

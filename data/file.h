@@ -60,6 +60,9 @@ char *path_absolute(const char *path);
 // be opened, `lock` stays closed and errno says why.
 bool folder_lock(File *lock, const char *path);
 
+// TMPDIR, or else /tmp.
+const char *folder_for_temporaries(void);
+
 // Makes the folder and any missing parents. It may exist already.
 bool folder_create(const char *path, Error *error);
 

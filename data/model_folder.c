@@ -29,15 +29,11 @@ bool model_folder_open_verified(ModelFolder *model, const char *folder, Error *e
     return open_files(model, folder, MODEL_WEIGHTS_FILE, error);
 }
 
-bool model_folder_open_checkpoint(ModelFolder *model, const char *folder, Error *error) {
+static bool open_checkpoint(void *model, const char *folder, Error *error) {
     Json trainer;
     if (!trainer_file_verify(&trainer, folder, MODEL_WEIGHTS_FILE, error)) return false;
     json_free(&trainer);
     return model_folder_open_verified(model, folder, error);
-}
-
-static bool open_in_run(void *model, const char *folder, Error *error) {
-    return model_folder_open_checkpoint(model, folder, error);
 }
 
 static bool refuse_pickle(const char *folder, Error *error) {
@@ -50,8 +46,7 @@ static bool refuse_pickle(const char *folder, Error *error) {
 
 // As in transformers, one whole file comes before an index, and both come before a pickle.
 static bool open_model_files(ModelFolder *model, const char *folder, Error *error) {
-    if (file_exists_in(folder, TRAINER_FILE))
-        return model_folder_open_checkpoint(model, folder, error);
+    if (file_exists_in(folder, TRAINER_FILE)) return open_checkpoint(model, folder, error);
     if (!file_exists_in(folder, MODEL_WEIGHTS_FILE)) {
         if (file_exists_in(folder, MODEL_INDEX_FILE))
             return open_files(model, folder, MODEL_INDEX_FILE, error);
@@ -90,7 +85,7 @@ static bool open_folder(ModelFolder *model, const char *folder, Error *error) {
     if (file_exists_in(folder, "snapshots") && file_exists_in(folder, "blobs"))
         return open_cache_entry(model, folder, error);
     bool found = false;
-    if (!step_folders_open_newest(&found, model, folder, open_in_run, error)) return false;
+    if (!step_folders_open_newest(&found, model, folder, open_checkpoint, error)) return false;
     return found || error_set(error, "%s: holds neither a checkpoint nor a model's %s and %s",
                               folder, MODEL_CONFIG_FILE, MODEL_WEIGHTS_FILE);
 }

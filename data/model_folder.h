@@ -22,6 +22,3 @@ void model_folder_close(ModelFolder *model); // a zeroed one may be closed too
 
 // Opens a checkpoint whose checksums the caller has checked.
 bool model_folder_open_verified(ModelFolder *model, const char *folder, Error *error);
-
-// Opens one checkpoint and nothing else: its trainer.json must be there.
-bool model_folder_open_checkpoint(ModelFolder *model, const char *folder, Error *error);
