@@ -155,7 +155,7 @@ typedef struct {
 // Rebuilds the probabilities from log_sum_exp, a tile at a time.
 typedef struct {
     Array d_qkv;              // [B, T, 3, H, D]
-    float *scratch;           // [B, H, T]
+    float *scratch;           // [B, H, T]: room for each query's delta = d_out . out
     Array d_out, out;         // [B, T, C]
     const float *log_sum_exp; // [B, H, T]
     AttentionInput in;

@@ -1,5 +1,5 @@
-// How the tuned kernels share out their work. Threads split the outputs and never a sum, so the
-// result does not depend on how many there are.
+// How the tuned kernels share out their work. Threads split the outputs, and a sum only where its
+// shape alone says, so the result does not depend on how many there are.
 #pragma once
 
 #include "cpu/workspace.h"

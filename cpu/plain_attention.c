@@ -93,7 +93,7 @@ static void attend_backward(const AttentionBackward *op, int64_t row, int64_t he
     int64_t here = query * x.stride;
     int64_t vector = (row * in->positions + query) * in->heads + head;
     const float *d_out = (const float *)op->d_out.data + vector * size;
-    float sum_p_d_p = dot(d_out, (const float *)op->out.data + vector * size, size);
+    float delta = dot(d_out, (const float *)op->out.data + vector * size, size);
     float log_sum_exp = op->log_sum_exp[(row * in->heads + head) * in->positions + query];
     int64_t first_element = attention_dropout_element(in, row, head, query);
     RandomBits bits = {{0}};
@@ -105,7 +105,7 @@ static void attend_backward(const AttentionBackward *op, int64_t row, int64_t he
         float p = expf(dot(x.q + here, x.k + there, size) * scale - log_sum_exp);
         float mask = next_mask(&bits, in->dropout, first_element + key);
         float d_p = mask * dot(d_out, x.v + there, size);
-        float d_score = p * (d_p - sum_p_d_p);
+        float d_score = p * (d_p - delta);
         floats_add_scaled(d_x.v + there, p * mask, d_out, size);
         floats_add_scaled(d_x.q + here, d_score * scale, x.k + there, size);
         floats_add_scaled(d_x.k + there, d_score * scale, x.q + here, size);

@@ -16,7 +16,7 @@
 
 #include "cuda/elements.cuh"
 
-// The backward passes find each query's d_out . out, the average of its d_p, in op->scratch.
+// The backward passes find each query's delta = d_out . out in op->scratch.
 void attention_plain(const Attention *op);
 void attention_plain_backward(const AttentionBackward *op);
 void attention_tensor(const Attention *op);
@@ -91,7 +91,7 @@ DEVICE int64_t statistic_index(const AttentionInput &in, Place at, int64_t queri
 
 // What the backward pass knows of a query.
 struct Statistics {
-    float log_sum_exp, average_d_p;
+    float log_sum_exp, delta;
 };
 
 DEVICE Statistics statistics_load(const AttentionBackward &op, Place at, int query) {

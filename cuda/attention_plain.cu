@@ -195,7 +195,7 @@ DEVICE void softmax_backward(Patch &p, Patch &d_p, const PlainMemory &shared,
             float probability = is_seen ? expf(p[i][j] * scale - known.log_sum_exp) : 0;
             float mask = mask_of(shared, op.in.dropout, query, key);
             p[i][j] = probability * mask;
-            d_p[i][j] = probability * (d_p[i][j] * mask - known.average_d_p) * scale;
+            d_p[i][j] = probability * (d_p[i][j] * mask - known.delta) * scale;
         }
 }
 

@@ -27,7 +27,7 @@ template <int D> struct KeysMemory {
 // infinite, and the gradients show it.
 DEVICE void softmax_backward(float &p, float &d_p, Statistics query, float scale) {
     p = fast_exp2(fmaf(p, scale * LOG2_E, -query.log_sum_exp * LOG2_E));
-    d_p = p * fmaf(d_p, scale, -query.average_d_p * scale);
+    d_p = p * fmaf(d_p, scale, -query.delta * scale);
 }
 
 template <class Half, int D>
@@ -114,7 +114,7 @@ static __global__ void __launch_bounds__(TENSOR_THREADS, 2)
 #pragma unroll
         for (int j = 0; j < p.LANE_COLUMNS; j++) {
             Statistics query = {__shfl_sync(WHOLE_WARP, mine.log_sum_exp, fragment_column(j)),
-                                __shfl_sync(WHOLE_WARP, mine.average_d_p, fragment_column(j))};
+                                __shfl_sync(WHOLE_WARP, mine.delta, fragment_column(j))};
 #pragma unroll
             for (int i = 0; i < p.LANE_ROWS; i++)
                 softmax_backward(p.at(i, j), d_p.at(i, j), query, scale);

@@ -1,6 +1,6 @@
 // Chooses a matmul's kernel, and cuts its work into launches. Read matmul_plain.cu first.
 //
-// A weight's gradient is small and its sum is long: 768 x 768 is 36 tiles, for a card that runs 200
+// A weight's gradient is small and its sum is long: 768 x 768 is 36 tiles, for a card that runs 216
 // blocks at once. So k is cut into slices, each with blocks of its own. The cut follows from the
 // shape alone, which keeps the order of every sum the same on every card.
 #include "cuda/matmul.cuh"

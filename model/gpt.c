@@ -76,8 +76,10 @@ bool gpt_check_source(const Gpt *gpt, const TensorSource *source, Error *error) 
         if (source_find_weights(source, &gpt->tensors[i], error) < 0) return false;
     for (int i = 0; i < source->count; i++)
         if (!has_tensor(gpt, source->tensors[i].name))
-            return error_set(error, "%s: the tensor %s is no part of a GPT-2 of %" PRId64 " layers",
-                             source->origin, source->tensors[i].name, gpt->shape.layers);
+            return error_set(error,
+                             "%s: the tensor %s is no part of a GPT-2 of %" PRId64 " layer%s",
+                             source->origin, source->tensors[i].name, gpt->shape.layers,
+                             plural(gpt->shape.layers));
     return true;
 }
 

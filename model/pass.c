@@ -321,6 +321,7 @@ void pass_loss(const Pass *pass) {
     int64_t count = token_count(pass);
     pass->backend->copy(x->device.targets, host.targets, count * (int64_t)sizeof(int32_t),
                         STREAM_COMPUTE);
+    // The embeddings' gradients stay open until the end of pass_backward.
     if (pass->training) begin_gradients(pass, TOKEN_TABLE, FIRST_LAYER_TENSOR);
     for (int64_t first = 0; first < count; first += x->logit_tokens) {
         int64_t tokens = smaller(x->logit_tokens, count - first);

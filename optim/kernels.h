@@ -86,7 +86,7 @@ typedef struct {
 } Chunk;
 
 struct AdamWKernels {
-    // *sum = the sum of (gradient * unscale)^2 over a whole tensor
+    // *sum = the sum of (gradient * unscale)^2 over a tensor, or a rank's share of it
     void (*sum_squares)(double *sum, Array gradient, int64_t count, float unscale);
     // The norm from the tensors' sums, added in order. `limit` 0 turns clipping off.
     void (*clip)(Clip *clip, const double *sums, int count, float limit);

@@ -88,8 +88,7 @@ static bool refuse_missing(const TensorSource *source, const Tensor *tensor, int
 }
 
 static bool encoding_suits(Encoding encoding, int array) {
-    if (is_of_second_moment(array)) return encoding != ENCODING_NONE;
-    return encoding != ENCODING_4BIT_BLOCK && encoding != ENCODING_FACTORED;
+    return encoding_is_for(encoding, is_of_second_moment(array) ? FOR_V : FOR_M);
 }
 
 // The encoding of STATE_M or STATE_V. A factored v has only its margins to carry the label.
@@ -134,7 +133,7 @@ static bool find_tensor(SavedState *saved, const Tensor *tensor, Error *error) {
     if (!find_encoding(&recipe->m, source, tensor, STATE_M, error) ||
         !find_encoding(&recipe->v, source, tensor, STATE_V, error))
         return false;
-    if (recipe->v != ENCODING_FP32 && recipe->v != ENCODING_BF16) recipe->amsgrad = false;
+    if (!encoding_is_number(recipe->v)) recipe->amsgrad = false;
     for (int array = 0; array < SAVED_ARRAY_COUNT; array++) {
         SourceTensor wanted;
         saved->index[array] = -1;
