@@ -22,13 +22,13 @@ static void open_and_resolve(Start *start, Tokenizer *tokenizer, Settings *setti
     if (!start_resolve(settings, start, tokenizer, &error)) fail_usage("%s", error.message);
 }
 
-// State on disk needs its folder before the optimizer starts.
+// State on disk needs its folder before the optimizer starts. Only some ranks may have --disk-dir,
+// but making the run's folder takes them all.
 static bool prepare_disk(Run *run, Error *error) {
     Settings *settings = run->settings;
     if (settings->optimizer.variant.state != PLACEMENT_DISK) return true;
-    if (settings->disk_dir ? !folder_create(settings->disk_dir, error)
-                           : !run_folder_create(run, error))
-        return false;
+    if (job_sum(!settings->disk_dir) > 0 && !run_folder_create(run, error)) return false;
+    if (settings->disk_dir && !folder_create(settings->disk_dir, error)) return false;
     settings->optimizer.disk_folder = settings->disk_dir ? settings->disk_dir : run->folder;
     return true;
 }

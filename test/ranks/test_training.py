@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from ranks.job import SMALL, bits, expect_close, losses, read_json, succeed
+from ranks.job import SMALL, bits, expect_close, losses, read_json, started, succeed
 from tools.program import info, read_steps
 
 FP32 = 2e-4  # of the loss
@@ -45,6 +45,17 @@ def test_placement_changes_no_bit(folder: Path) -> None:
         for preset in PLACEMENTS:
             run = train_six_rows(folder, ranks, preset, f"--optimizer {preset}")
             assert bits(run) == wanted, run.name
+
+
+def test_only_one_rank_has_a_disk_dir(folder: Path) -> None:
+    wanted = bits(train_six_rows(folder, 2, "mixed", "--optimizer mixed"))
+    for rank in (0, 1):
+        lines = [f"{SMALL} --batch 3 --optimizer disk --out run-{rank}"] * 2
+        lines[rank] += f" --disk-dir scratch-{rank}"
+        with started(folder, lines) as job:
+            assert job.finish().status == 0
+        assert (folder / f"scratch-{rank}").is_dir()
+        assert bits(folder / f"run-{rank}") == wanted
 
 
 def test_resume_on_other_numbers_of_ranks(folder: Path) -> None:
