@@ -46,6 +46,14 @@ void run_folder_check(const Settings *settings) {
              settings->out, settings->out);
 }
 
+// Several ranks refuse --release-grads, and nobody can leave out a flag that was saved.
+static void forget_release_on_ranks(Settings *settings) {
+    bool *releases = &settings->optimizer.release_grads;
+    if (settings->optimizer.ranks == 1 || !*releases || settings_given(settings, releases)) return;
+    *releases = false;
+    notice("going on without --release-grads, which several ranks cannot use");
+}
+
 // Every checkpoint has a copy of the settings, which serves if settings.json is gone.
 void run_folder_inherit_settings(Settings *settings) {
     bool has_own = file_exists_in(settings->resume, SETTINGS_FILE);
@@ -61,6 +69,7 @@ void run_folder_inherit_settings(Settings *settings) {
         if (is_usage) fail_usage("%s", error.message);
         fail("%s", error.message);
     }
+    forget_release_on_ranks(settings);
     json_free(&root);
     free(path);
 }

@@ -71,6 +71,14 @@ def test_resume_on_other_numbers_of_ranks(folder: Path) -> None:
         assert bits(folder / f"{preset}-on-2") == bits(unbroken)
 
 
+def test_a_run_that_released_gradients_resumes_on_ranks(folder: Path) -> None:
+    for name, flag in (("kept", ""), ("released", "--release-grads")):
+        run = train_six_rows(folder, 1, name, f"--clip 0 --stop-after 5 {flag}")
+        outcome = succeed(folder, 2, f"--resume {run} --batch 3 --device cpu --threads 1")
+        assert outcome.said.count("without --release-grads") == bool(flag), outcome
+    assert bits(folder / "released-1") == bits(folder / "kept-1")
+
+
 def test_a_branch_saves_what_it_loaded(folder: Path) -> None:
     """The first checkpoint of a branch has gone from two ranks' shares to three's, and back."""
     half = train_six_rows(folder, 2, "half", "--optimizer 4bit --stop-after 5")
