@@ -7,6 +7,7 @@
 #include "cli/flag_value.h"
 #include "cli/job.h"
 #include "core/heap.h"
+#include "data/crc32.h"
 #include "data/file.h"
 #include "data/step_folders.h"
 
@@ -90,6 +91,29 @@ static bool open_checkpoint(Checkpoint *checkpoint, const Settings *settings, Er
     return ok;
 }
 
+// Of the beginning of each tensor, which tells two models apart without reading either whole.
+static uint32_t sample_checksum(const TensorSource *weights) {
+    uint32_t crc = 0;
+    for (int i = 0; i < weights->count; i++) {
+        float sample[1024];
+        int64_t bytes = smaller(source_tensor_bytes(&weights->tensors[i]), sizeof sample);
+        Error error;
+        if (!weights->read(sample, weights, i, 0, bytes, &error)) fail("%s", error.message);
+        crc = crc32_extend(crc, sample, bytes);
+    }
+    return crc;
+}
+
+// A path may name another model on another machine, or a moment later. The ranks would mix them.
+static void check_same_model(const ModelFolder *model) {
+    if (ranks().count == 1) return;
+    char text[48] = "new";
+    if (model)
+        snprintf(text, sizeof text, "one with the checksum %08" PRIx32,
+                 sample_checksum(&model->weights));
+    job_check_same("the model", text, "every rank must read the same weights");
+}
+
 void start_open(Start *start, Tokenizer *tokenizer, const Settings *settings) {
     *start = (Start){0};
     const char *name = settings->operands.count > 0 ? settings->operands.items[0] : settings->init;
@@ -98,6 +122,7 @@ void start_open(Start *start, Tokenizer *tokenizer, const Settings *settings) {
         (name && !start->checkpoint.found && !model_folder_open(&start->named, name, &error)) ||
         !choose_tokenizer(tokenizer, start, settings, &error))
         fail("%s", error.message);
+    check_same_model(start_model(start));
     if (start->checkpoint.found && settings_given(settings, &settings->tokenizer))
         check_same_tokenizer(tokenizer, settings->tokenizer);
 }

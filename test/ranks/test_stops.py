@@ -107,6 +107,16 @@ def test_ranks_with_different_data_are_refused(folder: Path) -> None:
     assert not (folder / "run").exists()
 
 
+def test_ranks_with_different_models_are_refused(folder: Path) -> None:
+    homes = two_homes(folder, IDS, IDS)
+    for seed, home in enumerate(homes):
+        succeed(home, 1, f"{TOKENS} --seed {seed} --stop-after 1")
+    data = "--data train.bin --data-format uint16 --device cpu --threads 1"
+    for line in (f"eval run {data}", f"--init run --steps 1 {data}", f"{RESUME} --stop-after 2"):
+        with started(folder, [line] * 2, homes=homes) as job:
+            expect_error(job.finish(), 1, "on rank 1", "the same weights")
+
+
 def test_the_first_rank_cannot_save(folder: Path) -> None:
     """The others are waiting to send it their shares."""
     succeed(folder, 2, f"{ENDLESS} --stop-after 2")
