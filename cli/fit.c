@@ -22,12 +22,13 @@ static int64_t ram_needed(const Footprint *footprint) {
 }
 
 // The CPU's workspace and team are mapped already. The threads that move state are not: two for a
-// state file, and two for the copies of the CPU's streams.
+// state file, two for the copies of the CPU's streams, and one for its exchanges with other ranks.
 static int64_t mappings_needed(const Settings *settings, const Footprint *footprint, Keep keep) {
     bool is_cpu = footprint->device.kind == DEVICE_CPU;
     Placement state =
         keep == KEEP_EVERYTHING ? settings->optimizer.variant.state : PLACEMENT_DEVICE;
     int64_t threads = 2 * (state == PLACEMENT_DISK) + 2 * (is_cpu && state != PLACEMENT_DEVICE);
+    threads += is_cpu && keep == KEEP_EVERYTHING && settings->optimizer.ranks > 1;
     return ram_needed(footprint) - (is_cpu ? footprint->device.workspace_bytes : 0) +
            threads * limits_stack_bytes() + UNPLANNED_BYTES;
 }

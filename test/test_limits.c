@@ -93,6 +93,30 @@ QUICK_TEST(limits_on_ram_refuse_only_what_cannot_fit) {
     settings_free(&settings);
 }
 
+// The least limit on mappings that is accepted, less what the plan takes.
+static int64_t mappings_beyond_plan(int ranks) {
+    Settings settings = test_settings(WIDE_MODEL, NULL);
+    settings.optimizer.ranks = ranks;
+    Backend cpu = {.traits = device_traits(DEVICE_CPU, 1)};
+    Footprint plan = engine_plan(&settings, KEEP_EVERYTHING, cpu.traits);
+    MemoryLimits limits = {.ram = {.bytes = NO_LIMIT}, .with_swap = {.bytes = NO_LIMIT}};
+    int64_t too_few = 0, enough = 64 * GIB;
+    while (enough - too_few > 1) {
+        Error error;
+        limits.mappings.bytes = (too_few + enough) / 2;
+        if (fit_check_within(&settings, KEEP_EVERYTHING, &cpu, &limits, &error))
+            enough = limits.mappings.bytes;
+        else
+            too_few = limits.mappings.bytes;
+    }
+    settings_free(&settings);
+    return enough - footprint_scarce_bytes(&plan);
+}
+
+TEST(limits_on_mappings_count_the_thread_that_talks_to_other_ranks) {
+    CHECK_EQUAL(mappings_beyond_plan(2) - mappings_beyond_plan(1), limits_stack_bytes());
+}
+
 // Planning its 53 trillion parameters in pieces would take minutes.
 TEST(limits_refuse_a_vast_model_without_planning_its_state) {
     Backend cpu = {.traits = device_traits(DEVICE_CPU, 1)};
