@@ -7,8 +7,12 @@
 // Most of a block is far smaller than its largest value, so m's code book is dense near zero. No
 // code of v is zero, since a v rounded to zero would make the next step m / eps. Large values of v
 // lie along whole rows and columns, so those give a tighter scale than a block would.
+//
+// That is --optimizer 4bit-paper, which starts slowly and can let a rare token's row run away. The
+// preset 4bit stores m as optim/ratio.h does, and v as 4bit-root, below.
 #pragma once
 
+#include <float.h>
 #include <math.h>
 
 #include "optim/math/rounding.h"
@@ -58,6 +62,32 @@ SHARED uint32_t four_bit_encode_v(float fraction) {
 
 SHARED float four_bit_scale_v(float row_maximum, float column_maximum) {
     return row_maximum < column_maximum ? row_maximum : column_maximum;
+}
+
+// ---- 4bit-root: code k stands for ((k + 1) / 16)^2 of the same scale. AdamW divides by sqrt(v),
+// so even steps in the root suit it, and they reach 16 times lower than the paper's.
+
+// sqrt(v) is then k + 1 of these. The kernels keep the margins in this form, to save square roots.
+SHARED float four_bit_root_unit(float scale) {
+    return sqrtf(scale) / 16.0F;
+}
+
+SHARED float four_bit_root(uint32_t code, float unit) {
+    return (float)(int32_t)(code + 1) * unit;
+}
+
+SHARED float four_bit_decode_root(uint32_t code, float unit) {
+    return four_bit_root(code, unit) * four_bit_root(code, unit);
+}
+
+// v is rounded in proportion to its distance between low^2 and (low + 1)^2, so that a random
+// `dither` leaves it unbiased. To nearest, it would not follow a change of a thousandth a step.
+SHARED uint32_t four_bit_encode_root(float v, float unit, float dither) {
+    float units = sqrtf(v) / (unit + FLT_MIN); // FLT_MIN changes only a unit of 0, whose v is 0
+    int32_t whole = (int32_t)units;
+    float low = (float)whole;
+    whole += units * units - low * low > (0.5F - dither) * (low + low + 1.0F);
+    return (uint32_t)(whole > 1 ? whole - 1 : 0);
 }
 
 // ---- The first moment again, with the same results, as the kernels run it. A look-up or a loop

@@ -5,6 +5,8 @@
 //
 //   first moment    code = round(127 * 2x / (1 + |x|)), a signed byte
 //   second moment   code k stands for x = ((k + 1) / 256)^2, so that none stands for zero
+//
+// The preset 8bit gives the first moment's codes to m / sqrt(v) instead: see optim/ratio.h.
 #pragma once
 
 #include <math.h>
@@ -43,9 +45,12 @@ SHARED uint32_t eight_bit_encode_m_stochastic(float fraction, float threshold) {
 
 // ---- The second moment
 
+SHARED float eight_bit_root_v(uint32_t code) {
+    return (float)(int32_t)(code + 1) / 256.0F;
+}
+
 SHARED float eight_bit_decode_v(uint32_t code) {
-    float root = (float)(int32_t)(code + 1) / 256.0F;
-    return root * root;
+    return eight_bit_root_v(code) * eight_bit_root_v(code);
 }
 
 // Halfway between j^2 and (j + 1)^2 lies (j + 1/2)^2 + 1/4, hence the quarter.
@@ -55,12 +60,10 @@ SHARED uint32_t eight_bit_encode_v(float fraction) {
 
 // ---- The first moment again, with the same results, as the kernels run it: all in 32-bit lanes.
 
-// The xor and the subtraction sign-extend the byte.
 SHARED float eight_bit_decode_m_fast(uint32_t code) {
-    return eight_bit_expand((float)((int32_t)(code ^ 0x80U) - 0x80));
+    return eight_bit_expand(rounding_from_signed_byte(code));
 }
 
-// Near 1.5 * 2^23 an fp32's ulp is 1, so the addition rounds, and the low bits are the code.
 SHARED uint32_t eight_bit_encode_m_fast(float fraction) {
-    return float_to_bits(eight_bit_compand(fraction) + 0x1.8p23F) & 0xffU;
+    return rounding_to_signed_byte(eight_bit_compand(fraction));
 }

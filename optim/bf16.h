@@ -22,6 +22,6 @@ SHARED float bf16_master_decode(StoredMaster stored) {
 }
 
 SHARED StoredMaster bf16_master_encode(float x, bool stochastic, uint32_t random) {
-    StoredMaster stored = {bf16_to_float(bf16_round(x, stochastic, random)), 0.0F};
+    StoredMaster stored = {bf16_to_float(bf16_round(x, stochastic, random)), 0};
     return stored;
 }

@@ -13,7 +13,7 @@
 #include "optim/bf16.h"
 
 SHARED float kahan_decode(StoredMaster stored) {
-    return stored.value + stored.residual;
+    return stored.value + bf16_to_float((uint16_t)stored.residual);
 }
 
 // The residual too has only 8 significant bits: rounded to nearest, it would drop most of a weight
@@ -21,6 +21,6 @@ SHARED float kahan_decode(StoredMaster stored) {
 SHARED StoredMaster kahan_encode(float x, bool stochastic, uint32_t random) {
     StoredMaster stored;
     stored.value = bf16_to_float(bf16_from_float(x));
-    stored.residual = bf16_to_float(bf16_round(x - stored.value, stochastic, random));
+    stored.residual = bf16_round(x - stored.value, stochastic, random);
     return stored;
 }

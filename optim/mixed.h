@@ -16,6 +16,6 @@ SHARED float mixed_decode(StoredMaster stored) {
 }
 
 SHARED StoredMaster mixed_encode(float w) {
-    StoredMaster stored = {w, 0.0F};
+    StoredMaster stored = {w, 0};
     return stored;
 }

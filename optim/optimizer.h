@@ -1,8 +1,8 @@
 // AdamW over a list of named tensors, in any variant. Each idea has a file in this folder:
 //
 //   the rule                       adamw.h
-//   how the weights are kept       mixed.h, bf16.h, kahan.h
-//   how the moments are kept       8bit.h, 4bit.h, factored.h
+//   how the weights are kept       mixed.h, bf16.h, kahan.h, split.h
+//   how the moments are kept       8bit.h, 4bit.h, ratio.h, factored.h
 //   where that state lives         offload.h, swap.c, disk.h
 //   fewer gradients, more ranks    release.h, zero.h
 //

@@ -5,43 +5,39 @@
 #include "optim/math/loss_scale.h"
 
 // clang-format off
+#define AXES(precision, master, m, v, state) \
+    {FORMAT_##precision, FORMAT_##precision, MASTER_##master, ENCODING_##m, ENCODING_##v, \
+     PLACEMENT_##state}
+
 const Preset presets[PRESET_COUNT] = {
-    // precision   gradients    master        first moment   second moment      state
-    {"adamw",
-     {FORMAT_FP32, FORMAT_FP32, MASTER_FP32,  ENCODING_FP32, ENCODING_FP32,     PLACEMENT_DEVICE},
+    //                precision  master moment1     moment2    state
+    {"adamw",         AXES(FP32, FP32,  FP32,       FP32,      DEVICE),
      "plain AdamW, all in fp32"},
-    {"mixed",
-     {FORMAT_BF16, FORMAT_BF16, MASTER_FP32,  ENCODING_FP32, ENCODING_FP32,     PLACEMENT_DEVICE},
+    {"mixed",         AXES(BF16, FP32,  FP32,       FP32,      DEVICE),
      "bf16 weights and gradients, fp32 masters and moments"},
-    {"offload",
-     {FORMAT_BF16, FORMAT_BF16, MASTER_FP32,  ENCODING_FP32, ENCODING_FP32,     PLACEMENT_HOST},
+    {"offload",       AXES(BF16, FP32,  FP32,       FP32,      HOST),
      "mixed, with the state in RAM, updated by the CPU"},
-    {"swap",
-     {FORMAT_BF16, FORMAT_BF16, MASTER_FP32,  ENCODING_FP32, ENCODING_FP32,     PLACEMENT_SWAP},
+    {"swap",          AXES(BF16, FP32,  FP32,       FP32,      SWAP),
      "mixed, with the state in RAM, sent to the device for each update"},
-    {"disk",
-     {FORMAT_BF16, FORMAT_BF16, MASTER_FP32,  ENCODING_FP32, ENCODING_FP32,     PLACEMENT_DISK},
+    {"disk",          AXES(BF16, FP32,  FP32,       FP32,      DISK),
      "mixed, with the state in a file, updated by the CPU"},
-    {"bf16",
-     {FORMAT_BF16, FORMAT_BF16, MASTER_BF16,  ENCODING_BF16, ENCODING_BF16,     PLACEMENT_DEVICE},
+    {"bf16",          AXES(BF16, BF16,  BF16,       BF16,      DEVICE),
      "all in bf16, rounded stochastically"},
-    {"kahan",
-     {FORMAT_BF16, FORMAT_BF16, MASTER_KAHAN, ENCODING_BF16, ENCODING_BF16,     PLACEMENT_DEVICE},
+    {"kahan",         AXES(BF16, KAHAN, BF16,       BF16,      DEVICE),
      "bf16, with a residual that keeps what rounding dropped"},
-    {"8bit",
-     {FORMAT_FP32, FORMAT_FP32, MASTER_FP32,  ENCODING_8BIT, ENCODING_8BIT,     PLACEMENT_DEVICE},
+    {"split",         AXES(BF16, SPLIT, 8BIT_RATIO, 8BIT,      DEVICE),
+     "bf16 weights with a residual of one byte, and 8-bit moments"},
+    {"8bit",          AXES(FP32, FP32,  8BIT_RATIO, 8BIT,      DEVICE),
      "8-bit moments"},
-    {"4bit",
-     {FORMAT_FP32, FORMAT_FP32, MASTER_FP32,  ENCODING_4BIT, ENCODING_4BIT,     PLACEMENT_DEVICE},
+    {"4bit",          AXES(FP32, FP32,  4BIT_RATIO, 4BIT_ROOT, DEVICE),
      "4-bit moments"},
-    {"factored",
-     {FORMAT_FP32, FORMAT_FP32, MASTER_FP32,  ENCODING_FP32, ENCODING_FACTORED, PLACEMENT_DEVICE},
+    {"4bit-paper",    AXES(FP32, FP32,  4BIT,       4BIT,      DEVICE),
+     "4-bit moments as first published; for study, as they can diverge"},
+    {"factored",      AXES(FP32, FP32,  FP32,       FACTORED,  DEVICE),
      "a matrix's second moment kept as one row and one column"},
-    {"4bit-factored",
-     {FORMAT_FP32, FORMAT_FP32, MASTER_FP32,  ENCODING_4BIT, ENCODING_FACTORED, PLACEMENT_DEVICE},
+    {"4bit-factored", AXES(FP32, FP32,  4BIT_RATIO, FACTORED,  DEVICE),
      "a 4-bit first moment and a factored second one"},
-    {"minimal",
-     {FORMAT_BF16, FORMAT_BF16, MASTER_BF16,  ENCODING_4BIT, ENCODING_FACTORED, PLACEMENT_DEVICE},
+    {"minimal",       AXES(BF16, BF16,  4BIT_RATIO, FACTORED,  DEVICE),
      "4bit-factored on bf16 weights: the least memory in all"},
 };
 // clang-format on
@@ -59,8 +55,9 @@ const char *const encoding_names[ENCODING_COUNT] = {ENCODINGS(ROW_NAME)};
 ENCODINGS(ROW_CHECK)
 
 #define MASTER_CHECK(kind, name, format, residual_bits)                                            \
-    _Static_assert((residual_bits) == 0 || ((residual_bits) == 16 && (format) == FORMAT_BF16),     \
-                   name ": the back ends take a residual only as bf16, beside bf16");
+    _Static_assert((residual_bits) == 0 || (((residual_bits) == 16 || (residual_bits) == 8) &&     \
+                                            (format) == FORMAT_BF16),                              \
+                   name ": the back ends take a residual of 8 or 16 bits, beside bf16");
 MASTERS(MASTER_CHECK)
 
 const char *const placement_names[PLACEMENT_COUNT] = {[PLACEMENT_DEVICE] = "device",

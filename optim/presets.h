@@ -10,7 +10,7 @@ typedef struct {
     const char *summary; // one line
 } Preset;
 
-enum { PRESET_COUNT = 12 };
+enum { PRESET_COUNT = 14 };
 
 // The first is the default.
 extern const Preset presets[PRESET_COUNT];

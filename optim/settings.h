@@ -12,7 +12,8 @@
 #define MASTERS(ROW)                            \
     ROW(MASTER_FP32,  "fp32",  FORMAT_FP32, 0)  \
     ROW(MASTER_BF16,  "bf16",  FORMAT_BF16, 0)  \
-    ROW(MASTER_KAHAN, "kahan", FORMAT_BF16, 16)
+    ROW(MASTER_KAHAN, "kahan", FORMAT_BF16, 16) \
+    ROW(MASTER_SPLIT, "split", FORMAT_BF16, 8)
 // clang-format on
 
 enum { FOR_M = 1, FOR_V = 2 }; // the moments that an encoding can hold
@@ -27,6 +28,9 @@ enum { FOR_M = 1, FOR_V = 2 }; // the moments that an encoding can hold
     ROW(ENCODING_BF16,       "bf16",       16,   FOR_M | FOR_V) \
     ROW(ENCODING_8BIT,       "8bit",       8,    FOR_M | FOR_V) \
     ROW(ENCODING_4BIT,       "4bit",       4,    FOR_M | FOR_V) \
+    ROW(ENCODING_8BIT_RATIO, "8bit-ratio", 8,    FOR_M)         \
+    ROW(ENCODING_4BIT_RATIO, "4bit-ratio", 4,    FOR_M)         \
+    ROW(ENCODING_4BIT_ROOT,  "4bit-root",  4,    FOR_V)         \
     ROW(ENCODING_4BIT_BLOCK, "4bit-block", 4,    FOR_V)         \
     ROW(ENCODING_FACTORED,   "factored",   0,    FOR_V)         \
     ROW(ENCODING_NONE,       "none",       0,    FOR_M)
@@ -47,9 +51,9 @@ typedef enum {
 } Placement;
 
 typedef enum {
-    ROUNDING_AUTO,       // bf16 stochastically, codes to nearest
-    ROUNDING_NEAREST,    // both to nearest
-    ROUNDING_STOCHASTIC, // bf16 and the first moment's codes stochastically
+    ROUNDING_AUTO,       // masters, bf16, ratios and roots stochastically; other codes to nearest
+    ROUNDING_NEAREST,    // all to nearest
+    ROUNDING_STOCHASTIC, // as auto, and every first moment's codes stochastically
     ROUNDING_COUNT
 } Rounding;
 

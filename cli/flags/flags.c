@@ -296,7 +296,7 @@ const Flag flags[] = {
      .help = "where masters and moments live"},
     {"rounding", GROUP_VARIANT, TRAIN, CHOICE(optimizer.rounding, rounding_choice),
      .initial = "auto",
-     .help = "auto rounds bf16 stochastically and codes to nearest"},
+     .help = "auto is stochastic for 16-bit numbers, split, ratios and roots"},
     {"quantize-above", GROUP_VARIANT, TRAIN, INTEGER(optimizer.quantize_above, 0, MOST_EXACT),
      .initial = "4096",
      .help = "a tensor of at most N elements is not quantized"},

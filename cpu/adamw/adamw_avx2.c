@@ -1,4 +1,4 @@
-// The optimizer's kernels for AVX2. It writes the same three loops by hand as adamw_avx512.c.
+// The optimizer's kernels for AVX2. It writes the same loops by hand as adamw_avx512.c.
 #include <immintrin.h>
 
 #include "cpu/adamw/adamw.h"
@@ -32,32 +32,77 @@ INLINED void calls_store(__m256i *out, Calls x) {
     _mm256_storeu_si256(out + 1, _mm256_unpackhi_epi64(low, high));
 }
 
-// The groups go through the rounds side by side, which hides the latency of the multiplications.
+// Two groups go through the rounds side by side, which hides the latency of the multiplications.
+// More would not fit in the registers.
 INLINED void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
     RandomBits counter = random_counter(key, (uint64_t)first / RANDOM_HALVES_PER_CALL);
-    __m256i key0 = _mm256_set1_epi32((int)key.seed);
-    __m256i key1 = _mm256_set1_epi32((int)(key.seed >> 32));
-    Calls x[GROUPS];
-    for (int group = 0; group < GROUPS; group++) x[group] = calls_start(counter, group);
-    UNROLLED
-    for (int round = 0; round < PHILOX_ROUNDS; round++) {
-        for (int group = 0; group < GROUPS; group++) x[group] = calls_round(x[group], key0, key1);
-        key0 += _mm256_set1_epi64x(PHILOX_KEY_STEP_0);
-        key1 += _mm256_set1_epi64x(PHILOX_KEY_STEP_1);
+    for (int group = 0; group < GROUPS; group += 2) {
+        __m256i key0 = _mm256_set1_epi32((int)key.seed);
+        __m256i key1 = _mm256_set1_epi32((int)(key.seed >> 32));
+        Calls front = calls_start(counter, group), back = calls_start(counter, group + 1);
+        UNROLLED
+        for (int round = 0; round < PHILOX_ROUNDS; round++) {
+            front = calls_round(front, key0, key1);
+            back = calls_round(back, key0, key1);
+            key0 += _mm256_set1_epi64x(PHILOX_KEY_STEP_0);
+            key1 += _mm256_set1_epi64x(PHILOX_KEY_STEP_1);
+        }
+        calls_store((__m256i *)random + 2 * group, front);
+        calls_store((__m256i *)random + 2 * group + 2, back);
     }
-    for (int group = 0; group < GROUPS; group++)
-        calls_store((__m256i *)random + 2 * group, x[group]);
+}
+
+// Eight codes of four bits, each in the low bits of a word, under its neighbours.
+INLINED __m256i nibbles_spread(const uint8_t *bytes) {
+    int32_t eight;
+    memcpy(&eight, bytes, sizeof eight);
+    return _mm256_srlv_epi32(_mm256_set1_epi32(eight),
+                             _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+}
+
+INLINED void adamw_unpack(uint32_t *codes, const void *packed, int bits) {
+    for (int i = 0; i < BLOCK_SIZE; i += 8) {
+        const void *in = (const char *)packed + i * bits / 8;
+        __m256i words = bits == 16  ? _mm256_cvtepu16_epi32(_mm_loadu_si128(in))
+                        : bits == 8 ? _mm256_cvtepu8_epi32(_mm_loadl_epi64(in))
+                                    : _mm256_and_si256(nibbles_spread(in), _mm256_set1_epi32(0xf));
+        _mm256_storeu_si256((__m256i *)(codes + i), words);
+    }
+}
+
+// Packing works within each half of a register, so a permutation must then restore the order.
+INLINED __m256i halves_pack(const uint32_t *codes) {
+    const __m256i *words = (const __m256i *)codes;
+    return _mm256_packus_epi32(_mm256_loadu_si256(words), _mm256_loadu_si256(words + 1));
+}
+
+INLINED __m256i bytes_pack(const uint32_t *codes) {
+    __m256i bytes = _mm256_packus_epi16(halves_pack(codes), halves_pack(codes + 16));
+    return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+INLINED __m256i nibbles_pack(const uint32_t *codes) {
+    __m256i one_and_sixteen = _mm256_set1_epi16(0x1001);
+    return _mm256_packus_epi16(_mm256_maddubs_epi16(bytes_pack(codes), one_and_sixteen),
+                               _mm256_maddubs_epi16(bytes_pack(codes + 32), one_and_sixteen));
+}
+
+INLINED void adamw_pack(void *packed, const uint32_t *codes, int bits) {
+    for (int i = 0; i < BLOCK_SIZE; i += 256 / bits) {
+        __m256i full =
+            bits == 8 ? bytes_pack(codes + i)
+                      : _mm256_permute4x64_epi64(
+                            bits == 16 ? halves_pack(codes + i) : nibbles_pack(codes + i), 0xd8);
+        _mm256_storeu_si256((__m256i *)packed + i * bits / 256, full);
+    }
 }
 
 // A code's low three bits pick from each half of the book, and its top bit picks the half.
 INLINED void adamw_look_up(float *out, const uint8_t *codes, const float *book, float scale) {
     __m256 low = _mm256_loadu_ps(book) * scale;
     __m256 high = _mm256_loadu_ps(book + 8) * scale;
-    __m256i shifts = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
     for (int i = 0; i < BLOCK_SIZE; i += 8) {
-        int32_t eight;
-        memcpy(&eight, codes + i / 2, sizeof eight);
-        __m256i code = _mm256_srlv_epi32(_mm256_set1_epi32(eight), shifts);
+        __m256i code = nibbles_spread(codes + i / 2);
         __m256 is_high = _mm256_castsi256_ps(_mm256_slli_epi32(code, 28));
         _mm256_storeu_ps(out + i, _mm256_blendv_ps(_mm256_permutevar8x32_ps(low, code),
                                                    _mm256_permutevar8x32_ps(high, code), is_high));

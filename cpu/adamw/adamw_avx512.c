@@ -1,6 +1,6 @@
-// The optimizer's kernels for AVX-512. Three loops that compilers vectorize badly are written by
-// hand: Philox, whose words can stay in the low halves of 64-bit lanes, and the look-up and the
-// search in a 4-bit code book.
+// The optimizer's kernels for AVX-512. The loops that compilers vectorize badly are written by
+// hand: Philox, whose words can stay in the low halves of 64-bit lanes, the packing of codes, and
+// the look-up and the search in a 4-bit code book.
 #include <immintrin.h>
 
 #include "cpu/adamw/adamw.h"
@@ -53,14 +53,38 @@ INLINED void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
     calls_store((__m512i *)random + 2, back);
 }
 
-// Each byte gets a 64-bit lane, whose upper word gets the high nibble. A permutation reads only the
-// low four bits of a word.
+// Sixteen codes of four bits, each in the low bits of a word. Each byte gets a 64-bit lane, whose
+// upper word gets the high nibble.
+INLINED __m512i nibbles_spread(const void *in) {
+    __m512i bytes = _mm512_cvtepu8_epi64(_mm_loadl_epi64(in));
+    return bytes | bytes << 28;
+}
+
+INLINED void adamw_unpack(uint32_t *codes, const void *packed, int bits) {
+    for (int i = 0; i < BLOCK_SIZE; i += 16) {
+        const void *in = (const char *)packed + i * bits / 8;
+        __m512i words = bits == 16  ? _mm512_cvtepu16_epi32(_mm256_loadu_si256(in))
+                        : bits == 8 ? _mm512_cvtepu8_epi32(_mm_loadu_si128(in))
+                                    : _mm512_and_si512(nibbles_spread(in), _mm512_set1_epi32(0xf));
+        _mm512_storeu_si512(codes + i, words);
+    }
+}
+
+INLINED void adamw_pack(void *packed, const uint32_t *codes, int bits) {
+    for (int i = 0; i < BLOCK_SIZE; i += 16) {
+        void *out = (char *)packed + i * bits / 8;
+        __m512i words = _mm512_loadu_si512(codes + i);
+        if (bits == 16) _mm256_storeu_si256(out, _mm512_cvtepi32_epi16(words));
+        if (bits == 8) _mm_storeu_si128(out, _mm512_cvtepi32_epi8(words));
+        if (bits == 4) _mm_storel_epi64(out, _mm512_cvtepi64_epi8(words | words >> 28));
+    }
+}
+
+// A permutation reads only the low four bits of a word.
 INLINED void adamw_look_up(float *out, const uint8_t *codes, const float *book, float scale) {
     __m512 scaled = _mm512_loadu_ps(book) * scale;
-    for (int i = 0; i < BLOCK_SIZE; i += 16) {
-        __m512i bytes = _mm512_cvtepu8_epi64(_mm_loadl_epi64((const __m128i *)(codes + i / 2)));
-        _mm512_storeu_ps(out + i, _mm512_permutexvar_ps(bytes | bytes << 28, scaled));
-    }
+    for (int i = 0; i < BLOCK_SIZE; i += 16)
+        _mm512_storeu_ps(out + i, _mm512_permutexvar_ps(nibbles_spread(codes + i / 2), scaled));
 }
 
 // A binary search, which finds a code's bits from the top.

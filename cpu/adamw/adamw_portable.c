@@ -9,6 +9,28 @@ INLINED void adamw_random(uint16_t *random, RandomKey key, int64_t first) {
     }
 }
 
+INLINED void adamw_unpack(uint32_t *codes, const void *packed, int bits) {
+    const uint8_t *bytes = packed;
+    if (bits == 4) {
+        for (int i = 0; i < BLOCK_SIZE / 2; i++) {
+            codes[2 * i] = bytes[i] & 0xfU;
+            codes[2 * i + 1] = bytes[i] >> 4;
+        }
+        return;
+    }
+    for (int i = 0; i < BLOCK_SIZE; i++) codes[i] = moment_code(packed, bits, i);
+}
+
+INLINED void adamw_pack(void *packed, const uint32_t *codes, int bits) {
+    uint8_t *bytes = packed;
+    if (bits == 4) {
+        for (int i = 0; i < BLOCK_SIZE / 2; i++)
+            bytes[i] = (uint8_t)(codes[2 * i] | codes[2 * i + 1] << 4);
+        return;
+    }
+    for (int i = 0; i < BLOCK_SIZE; i++) moment_put_code(packed, bits, i, codes[i]);
+}
+
 INLINED void adamw_look_up(float *out, const uint8_t *codes, const float *book, float scale) {
     for (int i = 0; i < BLOCK_SIZE; i += 2) {
         out[i] = book[codes[i / 2] & 0xf] * scale;

@@ -19,8 +19,9 @@ enum { PREFETCH_ELEMENTS = 20 * BLOCK_SIZE, CACHE_LINE_BITS = 512, BOOK_SIZE = 1
 typedef struct {
     const UpdateRule *rule;
     const Chunk *chunk;
-    int64_t at; // elements from the chunk's start
-    int count;  // at most BLOCK_SIZE
+    int64_t at;              // elements from the chunk's start
+    int count;               // at most BLOCK_SIZE
+    const RandomLine *lines; // the tensor's, by RandomPurpose; only a store needs them
 } Block;
 
 // Room for a block's codes: its elements' stored bits, 32, 16, 8 or 4 of them.
@@ -35,15 +36,34 @@ typedef union {
 // The 16 random bits of each element of the block that starts at element `first` of its tensor.
 INLINED void adamw_random(uint16_t *random, RandomKey key, int64_t first);
 
+// Between a block of packed codes of 16, 8 or 4 bits, and a code in each 32-bit word.
+INLINED void adamw_unpack(uint32_t *codes, const void *packed, int bits);
+INLINED void adamw_pack(void *packed, const uint32_t *codes, int bits);
+
 // out[i] = book[code i] * scale, for a block of codes that are packed two to a byte.
 INLINED void adamw_look_up(float *out, const uint8_t *codes, const float *book, float scale);
 
 // codes[i] = how many of BOOK_SIZE rising boundaries lie below values[i]. The last is infinite.
 INLINED void adamw_search(uint32_t *codes, const float *values, const float *boundaries);
 
-static void block_random(uint16_t *random, const Block *block, RandomPurpose purpose) {
+// ---- Random bits ----
+
+static void block_random_halves(uint32_t *random, const Block *block, RandomPurpose purpose) {
+    ALIGNED uint16_t halves[BLOCK_SIZE];
     RandomKey key = rounding_key(block->rule, block->chunk, purpose);
-    adamw_random(random, key, block->chunk->first + block->at);
+    adamw_random(halves, key, block->chunk->first + block->at);
+    adamw_unpack(random, halves, 16);
+}
+
+INLINED void block_random(uint32_t *random, const Block *block, RandomPurpose purpose,
+                          bool from_line) {
+    if (!from_line) {
+        block_random_halves(random, block, purpose);
+        return;
+    }
+    RandomLine line = block->lines[purpose];
+    int64_t first = block->chunk->first + block->at;
+    for (int i = 0; i < BLOCK_SIZE; i++) random[i] = rounding_line_word(line, first, i);
 }
 
 // ---- Codes ----
@@ -97,29 +117,13 @@ INLINED void block_clear_padding(float *values, const Block *block) {
 
 INLINED void block_load_codes(uint32_t *codes, const Block *block, StateArray array, int bits) {
     Codes spare;
-    const void *in = block_source(&spare, block, block->chunk->state[array], bits);
-    VECTORIZED
-    for (int i = 0; i < BLOCK_SIZE; i++) codes[i] = moment_code(in, bits, i);
-}
-
-// Packs a block's codes two to a byte. Read as one half-word, two neighbours need no shuffling.
-INLINED void codes_pack(uint8_t *out, const uint32_t *codes) {
-    Codes narrow;
-    for (int i = 0; i < BLOCK_SIZE; i++) narrow.bytes[i] = (uint8_t)codes[i];
-    for (int i = 0; i < BLOCK_SIZE / 2; i++)
-        out[i] = (uint8_t)(narrow.halves[i] | narrow.halves[i] >> 4);
+    adamw_unpack(codes, block_source(&spare, block, block->chunk->state[array], bits), bits);
 }
 
 INLINED void block_store_codes(const Block *block, StateArray array, int bits,
                                const uint32_t *codes) {
     Codes spare;
-    void *out = block_target(&spare, block, block->chunk->state[array], bits);
-    if (bits == 4) codes_pack(out, codes);
-    VECTORIZED
-    for (int i = 0; i < BLOCK_SIZE; i++) {
-        if (bits == 16) ((uint16_t *)out)[i] = (uint16_t)codes[i];
-        if (bits == 8) ((uint8_t *)out)[i] = (uint8_t)codes[i];
-    }
+    adamw_pack(block_target(&spare, block, block->chunk->state[array], bits), codes, bits);
     block_finish(block->chunk->state[array], block, &spare, bits);
 }
 
@@ -189,8 +193,8 @@ static Array block_master_array(const Block *block, StateArray array) {
 }
 
 INLINED void block_add_residual_as(float *w, const Block *block, Master master) {
-    ALIGNED float residual[BLOCK_SIZE];
-    block_load_as(residual, FORMAT_BF16, block, block->chunk->state[STATE_RESIDUAL]);
+    ALIGNED uint32_t residual[BLOCK_SIZE];
+    block_load_codes(residual, block, STATE_RESIDUAL, master_residual_bits(master));
     VECTORIZED
     for (int i = 0; i < BLOCK_SIZE; i++)
         w[i] = master_decode(master, (StoredMaster){w[i], residual[i]});
@@ -208,16 +212,18 @@ INLINED float *block_load_master(float *spare, const Block *block) {
 
 INLINED void block_round_master_as(const Block *block, Master master, bool stochastic,
                                    const float *w) {
-    ALIGNED uint16_t random[BLOCK_SIZE];
-    if (stochastic) block_random(random, block, RANDOM_ROUND_MASTER);
+    ALIGNED uint32_t random[BLOCK_SIZE];
+    if (stochastic)
+        block_random(random, block, RANDOM_ROUND_MASTER, master_draws_from_line(master));
     ALIGNED uint32_t values[BLOCK_SIZE], residuals[BLOCK_SIZE];
     for (int i = 0; i < BLOCK_SIZE; i++) {
         StoredMaster stored = master_encode(master, w[i], stochastic, stochastic ? random[i] : 0);
         values[i] = float_to_bits(stored.value) >> 16;
-        residuals[i] = float_to_bits(stored.residual) >> 16;
+        residuals[i] = stored.residual;
     }
     block_store_codes(block, STATE_MASTER, 16, values);
-    if (master_has_residual(master)) block_store_codes(block, STATE_RESIDUAL, 16, residuals);
+    if (master_has_residual(master))
+        block_store_codes(block, STATE_RESIDUAL, master_residual_bits(master), residuals);
 }
 
 INLINED void block_round_master_of(const Block *block, Master master, const float *w) {

@@ -14,7 +14,7 @@ INLINED float norm_of_span_as(Format format, const Chunk *tensor, int64_t first,
     int64_t end = smaller(first + SUM_SPAN, tensor->count);
     ALIGNED float strands[SUM_STRANDS] = {0};
     for (int64_t at = first; at < end; at += BLOCK_SIZE) {
-        Block block = {NULL, tensor, at, (int)smaller(BLOCK_SIZE, end - at)};
+        Block block = {NULL, tensor, at, (int)smaller(BLOCK_SIZE, end - at), NULL};
         Codes spare;
         Array g = block_source_as(&spare, format, &block, tensor->gradient.data);
         for (int i = 0; i < BLOCK_SIZE; i++) strands[i] += sum_term(array_load(g, i), unscale);
@@ -86,7 +86,10 @@ INLINED void gather_block(float *restrict strands, float *restrict columns, cons
         }
         return;
     }
-    block_decode_v_by_margins(v, block);
+    if (chunk->recipe.v == ENCODING_4BIT_ROOT)
+        block_decode_v_as(v, NULL, ENCODING_4BIT_ROOT, block, STATE_V);
+    else
+        block_decode_v_as(v, NULL, ENCODING_4BIT, block, STATE_V);
     for (int i = 0; i < BLOCK_SIZE; i++) {
         float new_v = adamw_second_moment(c, v[i], g[i] * g[i]);
         strands[i] = moment_larger(strands[i], new_v);
@@ -103,7 +106,7 @@ static void gather_tile(Tile *tile, const UpdateRule *rule, const Chunk *chunk) 
         int64_t end = smaller(start + tile->columns, chunk->count);
         ALIGNED float strands[SUM_STRANDS] = {0};
         for (int64_t at = larger(start, 0); at < end; at += BLOCK_SIZE) {
-            Block block = {rule, chunk, at, (int)smaller(BLOCK_SIZE, end - at)};
+            Block block = {rule, chunk, at, (int)smaller(BLOCK_SIZE, end - at), NULL};
             gather_block(strands, &tile->column[at - start], &block, c);
         }
         bool sums = chunk->recipe.v == ENCODING_FACTORED;
@@ -114,8 +117,9 @@ static void gather_tile(Tile *tile, const UpdateRule *rule, const Chunk *chunk) 
 // Flushing the maximum gives the same result as flushing every element, with less work.
 static void gather_merge(float *margin, const float *part, int64_t count, Encoding v) {
     for (int64_t i = 0; i < count; i++)
-        margin[i] = v == ENCODING_FACTORED ? margin[i] + part[i]
-                                           : moment_larger(margin[i], moment_flush(part[i]));
+        margin[i] = v == ENCODING_FACTORED
+                        ? margin[i] + part[i]
+                        : moment_larger(margin[i], second_moment_margin(v, moment_flush(part[i])));
 }
 
 // Threads work on tiles side by side, and merge them in order.
@@ -165,5 +169,6 @@ static void adamw_conclude(const UpdateRule *rule, const Chunk *chunk) {
         next.row[i] = factored_margin(c, old.row[i], next.row[i], chunk->columns);
     for (int64_t j = 0; j < chunk->columns; j++)
         next.column[j] = factored_margin(c, old.column[j], next.column[j], chunk->rows);
-    *chunk->row_mean = conclude_mean(next.row, chunk->rows);
+    *old.row_mean = conclude_mean(old.row, chunk->rows);
+    *next.row_mean = conclude_mean(next.row, chunk->rows);
 }

@@ -37,19 +37,20 @@ INLINED void update_block(const Block *block, Coefficients c) {
     ALIGNED float gradient[BLOCK_SIZE], w[BLOCK_SIZE], m[BLOCK_SIZE], v[BLOCK_SIZE];
     Values x = {.gradient = block_load(gradient, block, block->chunk->gradient),
                 .w = block_load_master(w, block),
-                .m = block_load_m(m, block),
-                .v = block_load_v(v, block, STATE_V)};
+                .m = block_load_m(m, block)};
+    float *ratio = encoding_is_ratio(recipe.m) ? m : NULL;
+    x.v = block_load_v(v, ratio, block, STATE_V);
     if (recipe.amsgrad) {
         ALIGNED float vmax[BLOCK_SIZE];
-        x.vmax = block_load_v(vmax, block, STATE_VMAX);
+        x.vmax = block_load_v(vmax, NULL, block, STATE_VMAX);
         update_values(x, c, false, true);
-        block_store_v(block, STATE_VMAX, x.vmax);
+        block_store_v(NULL, block, STATE_VMAX, x.vmax);
     } else if (recipe.v == ENCODING_FACTORED) {
         update_values(x, c, true, false);
     } else {
         update_values(x, c, false, false);
     }
-    block_store_v(block, STATE_V, x.v);
+    block_store_v(ratio, block, STATE_V, x.v);
     block_store_m(block, x.m);
     block_store_master(block, x.w);
 }
@@ -63,8 +64,12 @@ static void adamw_update(const UpdateRule *rule, const Chunk *chunks, int count)
 #pragma omp parallel num_threads(adamw_threads(elements))
     for (const Chunk *chunk = chunks; chunk < chunks + count; chunk++) {
         Coefficients c = adamw_coefficients(rule, chunk);
+        RandomLine lines[RANDOM_ROUND_VMAX + 1];
+        for (RandomPurpose use = RANDOM_ROUND_MASTER; use <= RANDOM_ROUND_VMAX; use++)
+            lines[use] = rounding_line(random_bits(rounding_key(rule, chunk, use), 0));
 #pragma omp for schedule(static) nowait
         for (int64_t at = 0; at < chunk->count; at += BLOCK_SIZE)
-            update_block(&(Block){rule, chunk, at, (int)smaller(BLOCK_SIZE, chunk->count - at)}, c);
+            update_block(
+                &(Block){rule, chunk, at, (int)smaller(BLOCK_SIZE, chunk->count - at), lines}, c);
     }
 }

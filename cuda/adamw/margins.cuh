@@ -29,8 +29,9 @@ struct RowRange {
 constexpr int TILE_ROWS = 16;
 
 // Numbers that are not negative order as their bits do.
-DEVICE void maximum_raise(float *maximum, float value) {
-    atomicMax(reinterpret_cast<unsigned *>(maximum), float_to_bits(value));
+DEVICE void margin_raise(float *margin, const Chunk &chunk, float v) {
+    atomicMax(reinterpret_cast<unsigned *>(margin),
+              float_to_bits(second_moment_margin(chunk.recipe.v, v)));
 }
 
 // A chunk may hold only a part of its first and last rows.
@@ -68,13 +69,13 @@ static __global__ void __launch_bounds__(ADAMW_THREADS)
         for (int i = 0; i < QUAD_SIZE; i++)
             columns.value[i] = moment_larger(columns.value[i], v.value[i]);
         float largest = block_largest_magnitude(v);
-        if (lane_number() == 0) maximum_raise(&chunk.new_margins.row[row], largest);
+        if (lane_number() == 0) margin_raise(&chunk.new_margins.row[row], chunk, largest);
     }
     Quad quad = quad_of_block(strip * BLOCK_SIZE, chunk.columns - strip * BLOCK_SIZE);
 #pragma unroll
     for (int i = 0; i < QUAD_SIZE; i++)
         if (quad_has(quad, i))
-            maximum_raise(&chunk.new_margins.column[quad.at + i], columns.value[i]);
+            margin_raise(&chunk.new_margins.column[quad.at + i], chunk, columns.value[i]);
 }
 
 // ---- Sums of g^2
@@ -187,23 +188,25 @@ static __global__ void __launch_bounds__(ADAMW_THREADS)
         next.column[i] = factored_margin(c, old.column[i], next.column[i], chunk.rows);
 }
 
-// One thread block, whose warps take the spans in turn.
+// A thread block for the old margins and one for the new. Its warps take the spans in turn.
 static __global__ void __launch_bounds__(ADAMW_THREADS)
     adamw_row_mean_kernel(float *span_sums, const UpdateRule rule, const Chunk chunk) {
     if (adamw_skips_step(&rule)) return;
+    Margins margins = blockIdx.x == 0 ? chunk.old_margins : chunk.new_margins;
     int64_t spans = divide_up(chunk.rows, SUM_SPAN);
+    span_sums += blockIdx.x * spans;
     for (int64_t span = warp_number(); span < spans; span += ADAMW_WARPS) {
         int64_t first = span * SUM_SPAN;
         auto sum =
-            tree_sum<float>({chunk.new_margins.row, FORMAT_FP32}, first,
-                            span_length(first, chunk.rows), [](Quad, Values rows) { return rows; });
+            tree_sum<float>({margins.row, FORMAT_FP32}, first, span_length(first, chunk.rows),
+                            [](Quad, Values rows) { return rows; });
         if (lane_number() == 0) span_sums[span] = sum;
     }
     __syncthreads();
     if (threadIdx.x != 0) return;
     float sum = 0;
     for (int64_t span = 0; span < spans; span++) sum += span_sums[span];
-    *chunk.row_mean = sum / static_cast<float>(chunk.rows);
+    *margins.row_mean = sum / static_cast<float>(chunk.rows);
 }
 
 // The maxima of a 4-bit matrix are final as they were gathered.
@@ -212,6 +215,6 @@ static void adamw_conclude(const UpdateRule *rule, const Chunk *chunk) {
     launch("adamw_averages", adamw_averages_kernel,
            {divide_up(larger(chunk->rows, chunk->columns), ADAMW_THREADS)}, ADAMW_THREADS, 0, *rule,
            *chunk);
-    launch("adamw_row_mean", adamw_row_mean_kernel, {1}, ADAMW_THREADS, 0,
-           span_sums_for(chunk->rows), *rule, *chunk);
+    launch("adamw_row_mean", adamw_row_mean_kernel, {2}, ADAMW_THREADS, 0,
+           span_sums_for(2 * round_up(chunk->rows, SUM_SPAN)), *rule, *chunk);
 }

@@ -40,7 +40,7 @@ struct Cell {
 DEVICE Values margins_spread(const Chunk &chunk, Margins margins, Cell cell, Quad quad) {
     bool is_factored = chunk.recipe.v == ENCODING_FACTORED;
     auto of_row = [&](int64_t row) {
-        return is_factored ? factored_row_ratio(margins.row[row], *chunk.row_mean)
+        return is_factored ? factored_row_ratio(margins.row[row], *margins.row_mean)
                            : margins.row[row];
     };
     Values rows = {};
@@ -68,7 +68,7 @@ DEVICE Values margins_spread(const Chunk &chunk, Margins margins, Cell cell, Qua
 
 // ---- Either moment
 
-// DECODE is first_moment_decode or second_moment_decode.
+// DECODE is first_moment_decode, second_moment_decode or second_moment_root.
 template <float (*DECODE)(Encoding, uint32_t, float)>
 DEVICE Values moments_decode(Encoding encoding, uint4 packed, Values scales, Quad quad) {
     Values moments;
@@ -89,16 +89,35 @@ DEVICE Values moments_flush(Values moments) {
 
 // ---- The first moment
 
-DEVICE void m_store(const UpdateRule &rule, const Chunk &chunk, Quad quad, Values m) {
+// For a ratio, `roots` are those of v as the last step stored it.
+DEVICE Values m_decode(const Chunk &chunk, Quad quad, uint4 packed, float scale, Values roots) {
+    Values m = moments_decode<first_moment_decode>(chunk.recipe.m, packed, four_of(scale), quad);
+    if (!encoding_is_ratio(chunk.recipe.m)) return m;
+#pragma unroll
+    for (int i = 0; i < QUAD_SIZE; i++) m.value[i] = ratio_to_moment(m.value[i], roots.value[i]);
+    return m;
+}
+
+// For a ratio, `roots` are those of v as this step has stored it.
+DEVICE void m_store(const UpdateRule &rule, const Chunk &chunk, Quad quad, Values m, Values roots) {
     m = moments_flush(m);
+    if (encoding_is_ratio(chunk.recipe.m)) {
+#pragma unroll
+        for (int i = 0; i < QUAD_SIZE; i++)
+            m.value[i] = ratio_from_moment(m.value[i], roots.value[i]);
+    }
     bool stochastic = first_moment_is_stochastic(chunk.recipe.m, rule.rounding);
     float scale = 1;
     if (encoding_is_quantized(chunk.recipe.m)) {
-        scale = block_largest_magnitude(m);
-        if (stochastic && block_first_is_negative(m, scale)) scale = -scale;
+        scale = moment_flush(block_largest_magnitude(m));
+        if (first_moment_has_signed_scale(chunk.recipe.m, stochastic) &&
+            block_first_is_negative(m, scale))
+            scale = -scale;
         if (lane_number() == 0) *block_scale(chunk, STATE_M_SCALE, quad) = scale;
     }
-    Codes random = stochastic ? quad_random(rule, chunk, quad, RANDOM_ROUND_M) : Codes{};
+    Codes random = stochastic ? quad_random(rule, chunk, quad, RANDOM_ROUND_M,
+                                            moment_draws_from_line(chunk.recipe.m))
+                              : Codes{};
     as_constant<ENCODING_COUNT>(chunk.recipe.m, [&](auto encoding) {
         Codes codes;
 #pragma unroll
@@ -111,9 +130,16 @@ DEVICE void m_store(const UpdateRule &rule, const Chunk &chunk, Quad quad, Value
 
 // ---- The second moment, or its running maximum. A factored one has only margins.
 
-// `scales` is what the new margins give, if there are any.
-DEVICE void v_store(const UpdateRule &rule, const Chunk &chunk, StateArray array, Quad quad,
-                    Values v, Values scales) {
+// What a ratio is over. Any other first moment does not need them.
+DEVICE Values v_roots(const Chunk &chunk, Quad quad, uint4 packed, Values scales) {
+    if (!encoding_is_ratio(chunk.recipe.m)) return {};
+    return moments_decode<second_moment_root>(chunk.recipe.v, packed, scales, quad);
+}
+
+// `scales` is what the new margins give, if there are any. Beside a ratio, it returns the roots
+// of v as it was stored.
+DEVICE Values v_store(const UpdateRule &rule, const Chunk &chunk, StateArray array, Quad quad,
+                      Values v, Values scales) {
     v = moments_flush(v);
     if (encoding_has_block_scales(chunk.recipe.v)) {
         scales = four_of(block_largest_magnitude(v));
@@ -121,13 +147,20 @@ DEVICE void v_store(const UpdateRule &rule, const Chunk &chunk, StateArray array
     }
     bool stochastic = second_moment_is_stochastic(chunk.recipe.v, rule.rounding);
     RandomPurpose purpose = array == STATE_V ? RANDOM_ROUND_V : RANDOM_ROUND_VMAX;
-    Codes random = stochastic ? quad_random(rule, chunk, quad, purpose) : Codes{};
+    Codes random =
+        stochastic ? quad_random(rule, chunk, quad, purpose, moment_draws_from_line(chunk.recipe.v))
+                   : Codes{};
+    Values roots = {};
     as_constant<ENCODING_COUNT>(chunk.recipe.v, [&](auto encoding) {
         Codes codes;
 #pragma unroll
-        for (int i = 0; i < QUAD_SIZE; i++)
+        for (int i = 0; i < QUAD_SIZE; i++) {
             codes.code[i] = second_moment_encode(encoding.value, v.value[i], scales.value[i],
                                                  stochastic, random.code[i]);
+            if (encoding_is_ratio(chunk.recipe.m))
+                roots.value[i] = second_moment_root(encoding.value, codes.code[i], scales.value[i]);
+        }
         quad_store(chunk.state[array], encoding_bits(encoding.value), quad, codes);
     });
+    return roots;
 }

@@ -26,7 +26,7 @@ struct Values {
     float value[QUAD_SIZE];
 };
 
-// Each element's stored bits, or its 16 random ones.
+// Each element's stored bits, or its random ones.
 struct Codes {
     uint32_t code[QUAD_SIZE];
 };
@@ -130,11 +130,21 @@ DEVICE void quad_store(void *array, int bits, Quad quad, Codes codes) {
     }
 }
 
-// Two lanes make the same call of Philox, and each takes half of it.
+// Each element's 16 random bits, or its word of a RandomLine.
 DEVICE Codes quad_random(const UpdateRule &rule, const Chunk &chunk, Quad quad,
-                         RandomPurpose purpose) {
+                         RandomPurpose purpose, bool from_line) {
+    int64_t element = chunk.first + quad.at;
     RandomBits bits = curand_bits(rounding_key(&rule, &chunk, purpose),
-                                  (chunk.first + quad.at) / RANDOM_HALVES_PER_CALL);
+                                  from_line ? 0 : element / RANDOM_HALVES_PER_CALL);
+    if (from_line) {
+        int offset = QUAD_SIZE * lane_number();
+        Codes words;
+#pragma unroll
+        for (int i = 0; i < QUAD_SIZE; i++)
+            words.code[i] = rounding_line_word(rounding_line(bits), element - offset, offset + i);
+        return words;
+    }
+    // Two lanes have made the same call of Philox, and each takes half of it.
     bool is_second = lane_number() % 2 == 1;
     return codes_unpack(make_uint4(is_second ? bits.word[2] : bits.word[0],
                                    is_second ? bits.word[3] : bits.word[1], 0, 0),
@@ -195,30 +205,33 @@ DEVICE FetchedMaster master_fetch(const Chunk &chunk, Quad quad) {
 
 DEVICE Values master_values(Master master, FetchedMaster fetched) {
     Values w = numbers_decode(fetched.value, master_format(master));
-    Values residual = numbers_decode(fetched.residual, FORMAT_BF16);
+    as_constant<MASTER_COUNT>(master, [&](auto constant) {
+        Codes residual = codes_unpack(fetched.residual, master_residual_bits(constant.value));
 #pragma unroll
-    for (int i = 0; i < QUAD_SIZE; i++)
-        w.value[i] = master_decode(master, {w.value[i], residual.value[i]});
+        for (int i = 0; i < QUAD_SIZE; i++)
+            w.value[i] = master_decode(constant.value, {w.value[i], residual.code[i]});
+    });
     return w;
 }
 
 // Stores the master, and the weights from the master as it was stored.
 DEVICE void master_store(const UpdateRule &rule, const Chunk &chunk, Quad quad, Values w) {
     bool stochastic = master_is_stochastic(chunk.recipe.master, rule.rounding);
-    Codes random = stochastic ? quad_random(rule, chunk, quad, RANDOM_ROUND_MASTER) : Codes{};
+    Codes random = stochastic ? quad_random(rule, chunk, quad, RANDOM_ROUND_MASTER,
+                                            master_draws_from_line(chunk.recipe.master))
+                              : Codes{};
     as_constant<MASTER_COUNT>(chunk.recipe.master, [&](auto master) {
-        Values residual;
+        Codes residual;
 #pragma unroll
         for (int i = 0; i < QUAD_SIZE; i++) {
             StoredMaster stored =
                 master_encode(master.value, w.value[i], stochastic, random.code[i]);
             w.value[i] = stored.value;
-            residual.value[i] = stored.residual;
+            residual.code[i] = stored.residual;
         }
         Format format = master_format(master.value);
         numbers_store({chunk.state[STATE_MASTER], format}, quad, w);
-        if (master_has_residual(master.value))
-            numbers_store({chunk.state[STATE_RESIDUAL], FORMAT_BF16}, quad, residual);
+        quad_store(chunk.state[STATE_RESIDUAL], master_residual_bits(master.value), quad, residual);
     });
     if (chunk.weights.data != nullptr) numbers_store(chunk.weights, quad, w);
 }

@@ -8,7 +8,7 @@
 
 #include "cuda/adamw/moments.cuh"
 
-constexpr int TABLE_CHUNKS = 20;
+constexpr int TABLE_CHUNKS = 19;
 constexpr int THREAD_BLOCK_ELEMENTS = ADAMW_WARPS * BLOCK_SIZE;
 
 struct ChunkTable {
@@ -38,7 +38,7 @@ DEVICE Fetched update_fetch(const Chunk &chunk, Quad quad) {
             encoding_has_block_scales(recipe.v) ? *block_scale(chunk, STATE_V_SCALE, quad) : 1};
 }
 
-// What v's codes were scaled by, and what the new margins give.
+// What v's codes were scaled by, and what the new margins give. If v is factored, these are v.
 struct VScales {
     Values old, next;
 };
@@ -48,28 +48,35 @@ DEVICE VScales update_v_scales(const Chunk &chunk, Quad quad, float block_scale)
     int64_t element = chunk.first + quad.at;
     Cell cell = {element / chunk.columns, element % chunk.columns};
     Values next = margins_spread(chunk, chunk.new_margins, cell, quad);
-    if (chunk.recipe.v == ENCODING_FACTORED) return {{}, next};
+    if (chunk.recipe.v == ENCODING_FACTORED && !encoding_is_ratio(chunk.recipe.m))
+        return {{}, next};
     return {margins_spread(chunk, chunk.old_margins, cell, quad), next};
 }
 
-// Updates and stores v, and returns what the step divides by.
-DEVICE Values update_second_moment(const UpdateRule &rule, const Chunk &chunk, Quad quad,
-                                   const Fetched &fetched, VScales scales, Coefficients c,
-                                   Values g) {
-    if (chunk.recipe.v == ENCODING_FACTORED) return scales.next;
+struct SecondMoment {
+    Values divisor; // what the step divides by: the new v before rounding, or its running maximum
+    Values roots;   // of the new v as it is stored; only beside a ratio
+};
+
+// Updates and stores v.
+DEVICE SecondMoment update_second_moment(const UpdateRule &rule, const Chunk &chunk, Quad quad,
+                                         const Fetched &fetched, VScales scales, Coefficients c,
+                                         Values g) {
+    if (chunk.recipe.v == ENCODING_FACTORED)
+        return {scales.next, v_roots(chunk, quad, {}, scales.next)};
     Values v = moments_decode<second_moment_decode>(chunk.recipe.v, fetched.v, scales.old, quad);
 #pragma unroll
     for (int i = 0; i < QUAD_SIZE; i++)
         v.value[i] = adamw_second_moment(c, v.value[i], g.value[i] * g.value[i]);
-    v_store(rule, chunk, STATE_V, quad, v, scales.next);
-    if (!chunk.recipe.amsgrad) return v;
+    Values roots = v_store(rule, chunk, STATE_V, quad, v, scales.next);
+    if (!chunk.recipe.amsgrad) return {v, roots};
 
     Values maximum =
         moments_decode<second_moment_decode>(chunk.recipe.v, fetched.vmax, scales.old, quad);
 #pragma unroll
     for (int i = 0; i < QUAD_SIZE; i++) v.value[i] = moment_larger(maximum.value[i], v.value[i]);
     v_store(rule, chunk, STATE_VMAX, quad, v, scales.next);
-    return v;
+    return {v, roots};
 }
 
 DEVICE void update_quad(const UpdateRule &rule, const Chunk &chunk, Quad quad) {
@@ -84,15 +91,15 @@ DEVICE void update_quad(const UpdateRule &rule, const Chunk &chunk, Quad quad) {
     Values w = master_values(chunk.recipe.master, fetched.master);
 #pragma unroll
     for (int i = 0; i < QUAD_SIZE; i++) g.value[i] = adamw_gradient(c, g.value[i], w.value[i]);
-    Values v = update_second_moment(rule, chunk, quad, fetched, scales, c, g);
-    Values m = moments_decode<first_moment_decode>(chunk.recipe.m, fetched.m,
-                                                   four_of(fetched.m_scale), quad);
+    SecondMoment v = update_second_moment(rule, chunk, quad, fetched, scales, c, g);
+    Values m = m_decode(chunk, quad, fetched.m, fetched.m_scale,
+                        v_roots(chunk, quad, fetched.v, scales.old));
 #pragma unroll
     for (int i = 0; i < QUAD_SIZE; i++) {
         m.value[i] = adamw_first_moment(c, m.value[i], g.value[i]);
-        w.value[i] = adamw_weight(c, w.value[i], m.value[i], v.value[i]);
+        w.value[i] = adamw_weight(c, w.value[i], m.value[i], v.divisor.value[i]);
     }
-    m_store(rule, chunk, quad, m);
+    m_store(rule, chunk, quad, m, v.roots);
     master_store(rule, chunk, quad, w);
 }
 

@@ -31,9 +31,19 @@ SHARED bool encoding_is_quantized(Encoding encoding) {
     return encoding_bits(encoding) > 0 && !encoding_is_number(encoding);
 }
 
+// Whether a first moment is stored over the root of the second; see optim/ratio.h.
+SHARED bool encoding_is_ratio(Encoding m) {
+    return m == ENCODING_8BIT_RATIO || m == ENCODING_4BIT_RATIO;
+}
+
+// Whether a second moment's codes are scaled by the maxima of its rows and columns.
+SHARED bool encoding_has_maxima(Encoding v) {
+    return v == ENCODING_4BIT || v == ENCODING_4BIT_ROOT;
+}
+
 // Whether a second moment has Margins.
 SHARED bool encoding_has_margins(Encoding v) {
-    return v == ENCODING_4BIT || v == ENCODING_FACTORED;
+    return encoding_has_maxima(v) || v == ENCODING_FACTORED;
 }
 
 // Whether a second moment has a scale for each block. A quantized first moment always has.

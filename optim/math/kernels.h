@@ -23,7 +23,7 @@ enum {
 // The state that a tensor has for each element or block. It is what a placement moves.
 typedef enum {
     STATE_MASTER,   // fp32 or bf16; it may be the tensor's weights themselves
-    STATE_RESIDUAL, // bf16, for a master that has one
+    STATE_RESIDUAL, // 16 or 8 bits, for a master that has one
     STATE_M,        // fp32, bf16 or codes
     STATE_M_SCALE,  // fp32, one for each block
     STATE_V,
@@ -39,11 +39,12 @@ typedef struct {
     bool amsgrad;
 } Recipe;
 
-// Statistics that span a matrix, and so stay in the updater's memory: for ENCODING_4BIT the maxima
-// of v, and for ENCODING_FACTORED the moving averages of the means of g^2.
+// Statistics that span a matrix, and so stay in the updater's memory: for 4bit the maxima of v,
+// for 4bit-root their four_bit_root_unit, and for factored the moving averages of the means of g^2.
 typedef struct {
-    float *row;    // [rows]
-    float *column; // [columns]
+    float *row;      // [rows]
+    float *column;   // [columns]
+    float *row_mean; // [1], for ENCODING_FACTORED. It is not saved: conclude finds it in each step
 } Margins;
 
 // The outcome of `clip`, which stays on the device so that the host need not wait for it.
@@ -80,9 +81,8 @@ typedef struct {
     Array gradient;
     Array weights; // receives the new master's nearest value; absent if it is the master
     void *state[STATE_ARRAY_COUNT];
-    Margins old_margins; // as the last update left them; only read
+    Margins old_margins; // as the last update left them
     Margins new_margins; // zeroed by the caller, made by gather and conclude, read by update
-    float *row_mean;     // [1], for ENCODING_FACTORED: the mean of new_margins.row, from conclude
 } Chunk;
 
 // A tensor's gradient, or a rank's share of it. It may be empty.
@@ -96,7 +96,7 @@ struct AdamWKernels {
     void (*sum_squares)(double *sums, const FlatGradient *gradients, int count, float unscale);
     // The norm from the tensors' sums, added in order. `limit` 0 turns clipping off.
     void (*clip)(Clip *clip, const double *sums, int count, float limit);
-    // Folds a chunk into new_margins. It reads the gradient, STATE_V under ENCODING_4BIT, and the
+    // Folds a chunk into new_margins. It reads the gradient, STATE_V if it has codes, and the
     // master and residual under l2.
     void (*gather)(const UpdateRule *rule, const Chunk *chunk);
     // Turns what was gathered into the tensor's new margins. It reads none of the chunk's arrays.

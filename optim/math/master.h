@@ -9,15 +9,22 @@
 #include "optim/kahan.h"
 #include "optim/math/encoding.h"
 #include "optim/mixed.h"
+#include "optim/split.h"
 
 SHARED bool master_is_stochastic(Master master, Rounding rounding) {
     return master_format(master) != FORMAT_FP32 && rounding != ROUNDING_NEAREST;
+}
+
+// Whether its random bits come from a RandomLine.
+SHARED bool master_draws_from_line(Master master) {
+    return master == MASTER_SPLIT;
 }
 
 SHARED float master_decode(Master master, StoredMaster stored) {
     switch (master) {
     case MASTER_BF16: return bf16_master_decode(stored);
     case MASTER_KAHAN: return kahan_decode(stored);
+    case MASTER_SPLIT: return split_decode(stored);
     case MASTER_FP32:
     case MASTER_COUNT: break;
     }
@@ -28,6 +35,7 @@ SHARED StoredMaster master_encode(Master master, float w, bool stochastic, uint3
     switch (master) {
     case MASTER_BF16: return bf16_master_encode(w, stochastic, random);
     case MASTER_KAHAN: return kahan_encode(w, stochastic, random);
+    case MASTER_SPLIT: return split_encode(w, stochastic, random);
     case MASTER_FP32:
     case MASTER_COUNT: break;
     }

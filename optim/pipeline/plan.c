@@ -16,7 +16,7 @@ static Recipe choose_recipe(const OptimizerSettings *settings, const Tensor *ten
     }
     if (tensor->rank == 1) {
         if (recipe.v == ENCODING_4BIT) recipe.v = ENCODING_4BIT_BLOCK;
-        if (recipe.v == ENCODING_FACTORED) recipe.v = ENCODING_FP32;
+        if (encoding_has_margins(recipe.v)) recipe.v = ENCODING_FP32;
     }
     return recipe;
 }
@@ -174,6 +174,7 @@ void plan_layout(TensorPlan *plan, Arena *arena) {
     plan->next_row = take_margin(arena, plan, tensor->rows);
     plan->next_column = take_margin(arena, plan, tensor->columns);
     plan->row_mean = take_margin(arena, plan, 1);
+    plan->next_row_mean = take_margin(arena, plan, 1);
 }
 
 void plan_zero_state(const TensorPlan *plan, const Backend *device) {
@@ -191,8 +192,9 @@ Chunk plan_chunk(const TensorPlan *plan) {
         .columns = plan->tensor->columns,
         .recipe = plan->recipe,
         .decay = plan->decay,
-        .old_margins = {(float *)plan->row.data, (float *)plan->column.data},
-        .new_margins = {(float *)plan->next_row.data, (float *)plan->next_column.data},
-        .row_mean = (float *)plan->row_mean.data,
+        .old_margins = {(float *)plan->row.data, (float *)plan->column.data,
+                        (float *)plan->row_mean.data},
+        .new_margins = {(float *)plan->next_row.data, (float *)plan->next_column.data,
+                        (float *)plan->next_row_mean.data},
     };
 }

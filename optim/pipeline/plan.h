@@ -35,7 +35,7 @@ typedef struct {
     bool gradient_is_released;
     // The second moment's Margins, if any, in the updater's memory. A step reads the first pair and
     // writes the second, and the pairs are swapped only if the step is applied.
-    Home row, column, next_row, next_column, row_mean;
+    Home row, column, row_mean, next_row, next_column, next_row_mean;
 } TensorPlan;
 
 // A plan for each tensor. Release with free().

@@ -2,7 +2,8 @@
 // bits. The rest is decoded to fp32 and rounded to nearest, a piece at a time:
 //
 //   to a factored v     R and C are v's row and column means, since averaging is linear
-//   to a 4bit v         a first pass finds the row and column maxima
+//   to a 4-bit v        a first pass finds the row and column maxima
+//   a ratio             m is kept, so the ratio is made again if the encoding of v changes
 //   from no m           m starts as zero
 //   to --amsgrad        the running maximum starts as v
 //   from a residual     it is added to the new master

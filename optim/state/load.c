@@ -26,7 +26,7 @@ bool optimizer_load_weights(Optimizer *optimizer, const TensorSource *source, Er
     }
     if (widens)
         notice("%s holds 16-bit weights: the fp32 masters start from them, and the bits that "
-               "rounding dropped stay lost, unless a resumed Kahan residual holds them",
+               "rounding dropped stay lost, unless a resumed residual holds them",
                source->origin);
 
     for (int i = 0; i < count; i++)

@@ -42,7 +42,10 @@ static SourceTensor moment_shape(const Tensor *tensor, Encoding encoding) {
 
 static SourceTensor array_shape(const Tensor *tensor, Recipe recipe, int array) {
     switch (array) {
-    case STATE_RESIDUAL: return source_tensor_like(tensor, ELEMENT_BF16);
+    case STATE_RESIDUAL:
+        return master_residual_bits(recipe.master) == 16
+                   ? source_tensor_like(tensor, ELEMENT_BF16)
+                   : flat_shape(ELEMENT_BYTE, tensor_size(tensor));
     case STATE_M: return moment_shape(tensor, recipe.m);
     case STATE_V:
     case STATE_VMAX: return moment_shape(tensor, recipe.v);

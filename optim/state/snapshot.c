@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/heap.h"
+#include "optim/math/moment.h"
 #include "optim/state/saved_state.h"
 
 // A read by rank 0. The other ranks send the parts that lie in their shares.
@@ -40,6 +41,11 @@ void snapshot_stop_serving(void) {
     ranks_broadcast(&(Request){0}, sizeof(Request));
 }
 
+// A checkpoint holds the maxima of v, also where the kernels keep their roots.
+static void margins_to_saved(float *margins, int64_t count, Encoding v) {
+    for (int64_t i = 0; i < count; i++) margins[i] = second_moment_maximum(v, margins[i]);
+}
+
 static bool snapshot_read(void *out, const TensorSource *source, int tensor, int64_t offset,
                           int64_t bytes, Error *error) {
     (void)error;
@@ -52,6 +58,8 @@ static bool snapshot_read(void *out, const TensorSource *source, int tensor, int
         collect_shares(out, snapshot, request);
     } else if (home_exists(home)) {
         home_read(out, snapshot->device, home, offset, bytes);
+        if (wanted.array >= SAVED_ROW)
+            margins_to_saved(out, bytes / format_bytes(FORMAT_FP32), wanted.plan->recipe.v);
     } else {
         memset(out, 0, (size_t)bytes); // the byte that stands for no first moment
     }

@@ -99,7 +99,7 @@ static Chunk upload_tensor(void *device[PART_COUNT], const AdamWRig *rig, const 
         .decay = (float)rig->trial.rule.weight_decay,
         .gradient = {upload("gradient", rig->gradient.data, gradient_bytes), rig->gradient.format},
         .weights = {device[PART_WEIGHTS], rig->weights.format},
-        .old_margins = {device[PART_ROW], device[PART_COLUMN]},
+        .old_margins = {device[PART_ROW], device[PART_COLUMN], NULL},
     };
     memcpy(whole.state, device, sizeof whole.state);
     if (!encoding_has_margins(whole.recipe.v)) return whole;
@@ -107,8 +107,9 @@ static Chunk upload_tensor(void *device[PART_COUNT], const AdamWRig *rig, const 
         device[part] = upload("new margins", NULL, rig_part(rig, part).bytes);
         backend->zero(device[part], rig_part(rig, part).bytes);
     }
-    whole.new_margins = (Margins){device[PART_ROW], device[PART_COLUMN]};
-    whole.row_mean = upload("row mean", NULL, sizeof(float));
+    whole.new_margins = (Margins){device[PART_ROW], device[PART_COLUMN],
+                                  upload("new row mean", NULL, sizeof(float))};
+    whole.old_margins.row_mean = upload("row mean", NULL, sizeof(float));
     return whole;
 }
 

@@ -228,7 +228,8 @@ static void check_chunk(const Chunk *chunk) {
     check_on_device(chunk->weights.data);
     check_on_device(chunk->old_margins.row);
     check_on_device(chunk->new_margins.column);
-    check_on_device(chunk->row_mean);
+    check_on_device(chunk->old_margins.row_mean);
+    check_on_device(chunk->new_margins.row_mean);
     for (int array = 0; array < STATE_ARRAY_COUNT; array++) {
         bool is_scale = array == STATE_M_SCALE || array == STATE_V_SCALE;
         check_on_device(chunk->state[array]);
