@@ -35,9 +35,14 @@ static void complete_run(Comparison *comparison, const Settings *shared, int row
     RunResult *result = &comparison->rows[row].runs[seed];
     bool is_kept = job_broadcast_bool(ranks_is_first() &&
                                       comparison_run_result(result, folder, run_last_step(shared)));
-    bool resumes =
-        job_broadcast_bool(comparison_run_has_begun(shared, preset, shared->seed + seed));
-    Settings settings = comparison_run_settings(shared, preset, shared->seed + seed, resumes);
+    RunHistory history = comparison_run_history(shared, preset, shared->seed + seed);
+    history.has_begun = job_broadcast_bool(history.has_begun);
+    history.is_former = job_broadcast_bool(history.is_former);
+    if (history.is_former && seed == 0)
+        notice("%s keeps the moments that its runs in %s were saved with; for those of today's "
+               "preset, choose another folder with --out",
+               comparison->rows[row].name, shared->out);
+    Settings settings = comparison_run_settings(shared, preset, shared->seed + seed, history);
     const char *state = settings.resume ? ", resuming" : "";
     notice("run %d of %d: %s%s", seed * comparison->row_count + row + 1,
            comparison->seed_count * comparison->row_count, folder,

@@ -24,8 +24,8 @@ typedef struct {
 } Common;
 
 static Settings resolved_settings(const Common *common, int preset, int64_t seed) {
-    bool resumes = comparison_run_has_begun(common->shared, preset, seed);
-    Settings settings = comparison_run_settings(common->shared, preset, seed, resumes);
+    RunHistory history = comparison_run_history(common->shared, preset, seed);
+    Settings settings = comparison_run_settings(common->shared, preset, seed, history);
     char *resume = settings.resume;
     settings.resume = NULL; // what these flags alone ask for, to compare with what was saved
     Error error;
@@ -173,13 +173,10 @@ static void check_earlier_runs(const Common *common) {
     Error error;
     if (!folder_list(&listing, out, &error)) fail("%s", error.message);
     for (int64_t i = 0; i < listing.count; i++) {
-        char *suffix = strstr(listing.names[i], "-seed");
-        if (!suffix) continue;
-        *suffix = '\0';
-        const Preset *preset = preset_find(listing.names[i]);
-        const char *seed = suffix + strlen("-seed");
-        if (preset && seed[0] && seed[strspn(seed, "0123456789")] == '\0')
-            check_earlier_run(common, (int)(preset - presets), strtoll(seed, NULL, 10));
+        int preset;
+        int64_t seed;
+        if (comparison_run_is_named(&preset, &seed, listing.names[i]))
+            check_earlier_run(common, preset, seed);
     }
     listing_free(&listing);
 }

@@ -9,10 +9,20 @@
 // A new string.
 char *comparison_run_folder(const Settings *shared, int preset, int64_t seed);
 
-bool comparison_run_has_begun(const Settings *shared, int preset, int64_t seed);
+// Whether a folder's name is that of a run, and if so of which.
+bool comparison_run_is_named(int *preset, int64_t *seed, const char *name);
+
+// What --out says of a run. All the seeds of a preset must store the moments alike, so one run of a
+// former preset (cli/flags/former_presets.h) decides for the others.
+typedef struct {
+    bool has_begun, is_former;
+} RunHistory;
+
+RunHistory comparison_run_history(const Settings *shared, int preset, int64_t seed);
 
 // Unresolved settings that start or resume the run. Release with settings_free.
-Settings comparison_run_settings(const Settings *shared, int preset, int64_t seed, bool resumes);
+Settings comparison_run_settings(const Settings *shared, int preset, int64_t seed,
+                                 RunHistory history);
 
 // Checks every preset, the text, and the runs that --out holds already, and writes nothing. Sets
 // each ComparisonRow's name and device_bytes_per_parameter.

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cli/flags/former_presets.h"
 #include "cli/flags/resolve.h"
 #include "cli/flags/settings_json.h"
 #include "cli/machine/job.h"
@@ -165,6 +166,10 @@ static void inherit_saved(Settings *settings) {
     if (!settings_inherit(settings, &is_usage, saved, &error)) {
         if (is_usage) fail_usage("%s", error.message);
         fail("%s", error.message);
+    }
+    if (former_preset_is_saved(settings, saved)) {
+        former_preset_take(settings);
+        if (settings->command != COMMAND_COMPARE) former_preset_announce(settings);
     }
     forget_release_on_ranks(settings);
     json_free(&root);

@@ -29,7 +29,7 @@ static void check_json_report(const char *text, const char *device, int count) {
 }
 
 TEST(check_passes_on_the_cpu) {
-    check_json_report(test_train("check --device cpu --json").out, "CPU (", 94);
+    check_json_report(test_train("check --device cpu --json").out, "CPU (", 96);
     CHECK_EQUAL(strlen(test_shell("ls").out), 0); // it writes nothing
 }
 
@@ -151,7 +151,7 @@ TEST(check_finds_a_wrong_optimizer_and_wrong_steps) {
     kernels.update = update_with_other_random_bits;
     subject.adamw = &kernels;
     check_optimizers(&checker, &machine, &settings);
-    expect_failures(4, "optimizer bf16"); // kahan's moments, minimal, and stochastic codes too
+    expect_failures(8, "optimizer bf16"); // kahan, the five with a ratio, and stochastic codes too
 
     subject = *sound;
     subject.cross_entropy = loss_with_a_gradient_too_large;

@@ -81,7 +81,7 @@ QUICK_TEST(flags_resume_overrides) {
 
     s = resume(saved, "--precision bf16");
     variant = s.optimizer.variant;
-    CHECK(variant.state == PLACEMENT_SWAP && variant.moment1 == ENCODING_4BIT);
+    CHECK(variant.state == PLACEMENT_SWAP && variant.moment1 == ENCODING_4BIT_RATIO);
     CHECK(variant.grads == FORMAT_BF16 && s.data.paths.count == 2 && s.data.val_path);
     settings_free(&s);
 }

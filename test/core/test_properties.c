@@ -5,6 +5,8 @@
 #include "optim/4bit.h"
 #include "optim/8bit.h"
 #include "optim/bf16.h"
+#include "optim/ratio.h"
+#include "optim/split.h"
 #include "test/support/data_support.h"
 
 enum { DRAWS = 1 << 16 }; // of 16 random bits
@@ -16,7 +18,9 @@ typedef struct {
     float (*decode)(int level);
     int (*encode)(float value);
     int (*encode_stochastic)(float value, uint32_t random); // or NULL
-    double slack; // what the encoder's own fp32 arithmetic may add to an error
+    double slack;        // what the encoder's own fp32 arithmetic may add to an error
+    bool sticks_at_zero; // what is nearest to zero is never rounded up, by design
+    double bias;         // of stochastic rounding, as a share of a step
 } Codec;
 
 // Both 16-bit formats have a sign and a magnitude.
@@ -88,15 +92,72 @@ static int encode_4bit_v(float value) {
     return (int)four_bit_encode_v(value);
 }
 
+// The middle of the words whose upper half is `random`.
+static uint32_t word_of(uint32_t random) {
+    return random << 16 | 0x8000U;
+}
+
+static int encode_8bit_ratio(float value) {
+    return (int8_t)ratio_encode_8bit(-2 * value, -2, 0);
+}
+
+static int draw_8bit_ratio(float value, uint32_t random) {
+    return (int8_t)ratio_encode_8bit(-2 * value, -2, rounding_dither(word_of(random)));
+}
+
+static float decode_4bit_ratio(int level) {
+    return ratio_decode_4bit(level);
+}
+
+static int encode_4bit_ratio(float value) {
+    return (int)ratio_encode_4bit(-2 * value, -2, 0);
+}
+
+static int draw_4bit_ratio(float value, uint32_t random) {
+    return (int)ratio_encode_4bit(-2 * value, -2, rounding_dither(word_of(random)));
+}
+
+static float decode_4bit_root(int level) {
+    return four_bit_decode_root(level, four_bit_root_unit(1));
+}
+
+static int encode_4bit_root(float value) {
+    return (int)four_bit_encode_root(value, four_bit_root_unit(1), 0);
+}
+
+static int draw_4bit_root(float value, uint32_t random) {
+    return (int)four_bit_encode_root(value, four_bit_root_unit(1),
+                                     rounding_dither(word_of(random)));
+}
+
+// The byte beside a weight of 1.5.
+static float decode_split(int level) {
+    return split_decode((StoredMaster){1.5F, (uint8_t)level});
+}
+
+static int encode_split(float value) {
+    return (int8_t)split_encode(value, false, 0).residual;
+}
+
+static int draw_split(float value, uint32_t random) {
+    return (int8_t)split_encode(value, true, word_of(random)).residual;
+}
+
 // The 8-bit first moment is rounded after companding, which moves a boundary from the middle of its
 // step by up to 1 / 510 of the step. The widest step is 1 / 64.
 static const Codec codecs[] = {
-    {"bf16", -0x7f7f, 0x7f7f, decode_bf16, encode_bf16, draw_bf16, 0},
-    {"fp16", -0x7bff, 0x7bff, decode_fp16, encode_fp16, NULL, 0},
-    {"8-bit m", -127, 127, decode_8bit_m, encode_8bit_m, draw_8bit_m, 0x1p-6 / 510 + 0x1p-22},
-    {"8-bit v", 0, 255, decode_8bit_v, encode_8bit_v, NULL, 0x1p-22},
-    {"4-bit m", 0, 15, decode_4bit_m, encode_4bit_m, draw_4bit_m, 0x1p-22},
-    {"4-bit v", 0, 15, decode_4bit_v, encode_4bit_v, NULL, 0},
+    {"bf16", -0x7f7f, 0x7f7f, decode_bf16, encode_bf16, draw_bf16, .slack = 0},
+    {"fp16", -0x7bff, 0x7bff, decode_fp16, encode_fp16, NULL, .slack = 0},
+    {"8-bit m", -127, 127, decode_8bit_m, encode_8bit_m, draw_8bit_m, 0x1p-6 / 510 + 0x1p-22,
+     .sticks_at_zero = true},
+    {"8-bit v", 0, 255, decode_8bit_v, encode_8bit_v, NULL, .slack = 0x1p-22},
+    {"4-bit m", 0, 15, decode_4bit_m, encode_4bit_m, draw_4bit_m, 0x1p-22, .sticks_at_zero = true},
+    {"4-bit v", 0, 15, decode_4bit_v, encode_4bit_v, NULL, .slack = 0},
+    {"8-bit ratio", -127, 127, decode_8bit_m, encode_8bit_ratio, draw_8bit_ratio,
+     0x1p-6 / 510 + 0x1p-22, .bias = 1 / 500.0},
+    {"4-bit ratio", 0, 15, decode_4bit_ratio, encode_4bit_ratio, draw_4bit_ratio, .slack = 0x1p-22},
+    {"4-bit root", 0, 15, decode_4bit_root, encode_4bit_root, draw_4bit_root, .slack = 0x1p-22},
+    {"split", -127, 127, decode_split, encode_split, draw_split, 0x1p-22, .bias = 1 / 500.0},
 };
 
 // A level and the next, and a value from the one to the other.
@@ -141,8 +202,7 @@ TEST(properties_rounding_keeps_the_order_and_errs_by_half_a_step) {
     }
 }
 
-// The mean over every draw is the expectation itself, so no allowance is made for chance. The
-// exception is by design: a first moment that is nearest to zero always becomes zero.
+// The mean over every draw is the expectation itself, so no allowance is made for chance.
 TEST(properties_stochastic_rounding_has_no_bias) {
     for (const Codec *codec = codecs; codec < codecs + LENGTH(codecs); codec++) {
         for (int i = 0; codec->encode_stochastic && i < 100; i++) {
@@ -155,11 +215,11 @@ TEST(properties_stochastic_rounding_has_no_bias) {
                 ups += up;
             }
             double width = step.high - step.low, mean = step.low + width * ups / DRAWS;
-            bool is_moment = codec->decode != decode_bf16;
-            if (is_moment && codec->decode(codec->encode(step.value)) == 0)
+            double arithmetic = codec->decode == decode_bf16 ? 0 : width / DRAWS + 0x1p-22;
+            if (codec->sticks_at_zero && codec->decode(codec->encode(step.value)) == 0)
                 CHECK_NEAR(mean, 0, 0);
             else
-                CHECK_NEAR(mean, step.value, is_moment ? width / DRAWS + 0x1p-22 : 0);
+                CHECK_NEAR(mean, step.value, arithmetic + codec->bias * width);
         }
     }
 }

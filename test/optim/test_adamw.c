@@ -6,10 +6,12 @@
 #include "test/reference/adamw.h"
 #include "test/support/adamw_devices.h"
 
-static const Encoding first_moments[] = {ENCODING_FP32, ENCODING_BF16, ENCODING_8BIT, ENCODING_4BIT,
+static const Encoding first_moments[] = {ENCODING_FP32, ENCODING_BF16,       ENCODING_8BIT,
+                                         ENCODING_4BIT, ENCODING_8BIT_RATIO, ENCODING_4BIT_RATIO,
                                          ENCODING_NONE};
-static const Encoding second_moments[] = {ENCODING_FP32, ENCODING_BF16,       ENCODING_8BIT,
-                                          ENCODING_4BIT, ENCODING_4BIT_BLOCK, ENCODING_FACTORED};
+static const Encoding second_moments[] = {ENCODING_FP32,    ENCODING_BF16,      ENCODING_8BIT,
+                                          ENCODING_4BIT,    ENCODING_4BIT_ROOT, ENCODING_4BIT_BLOCK,
+                                          ENCODING_FACTORED};
 
 enum { RECIPES = MASTER_COUNT * LENGTH(first_moments) * LENGTH(second_moments) };
 
@@ -105,7 +107,7 @@ static const Shape large_shapes[] = {{32, 128}, {1, 4097}, {261, 7},
                                      {131, 1},  {3, 4231}, {130, 131}};
 
 static void check_some_on_large_shapes(const Backend *backend) {
-    follow_on_shapes(backend, large_shapes, LENGTH(large_shapes), 7);
+    follow_on_shapes(backend, large_shapes, LENGTH(large_shapes), 11);
 }
 
 TEST(adamw_large_shapes_follow_the_reference) {
@@ -131,6 +133,38 @@ TEST(adamw_extreme_gradients_follow_the_reference) {
     adamw_for_each_device(check_extremes);
 }
 
+// Only beta1^2 < beta2 bounds m / sqrt(v). A few elements at a time get a gradient, from the
+// smallest subnormal to the largest whose square is finite, so rows and columns lie far apart.
+static void check_no_nan(const Backend *backend) {
+    static const double betas[][2] = {{0.9, 0.999}, {0.999, 0}, {0.99, 1e-20}};
+    static const float sizes[] = {0, 0x1p-149F, 1e-22F, 2e-19F, 1e-10F, 1, 4e18F};
+    for (int number = 0; number < RECIPES; number++) {
+        Trial trial = draw_trial(number, (Shape){3, 45});
+        trial.gradient_format = FORMAT_FP32;
+        trial.rule.beta1 = betas[number % LENGTH(betas)][0];
+        trial.rule.beta2 = betas[number % LENGTH(betas)][1];
+        trial.rule.clip = trial.rule.weight_decay = 0;
+        trial.loss_scale = 1;
+        AdamWRig rig = draw_rig(trial);
+        for (int step = 0; step < 6; step++) {
+            for (int64_t i = 0; i < rig.count; i++) {
+                float size = sizes[device_random() % LENGTH(sizes)];
+                array_store(rig.gradient, i, one_in(size > 1 ? 8 : 2) ? size * uniform() : 0);
+            }
+            adamw_rig_step(&rig, backend, 0);
+            for (int64_t i = 0; i < rig.count; i++)
+                CHECK(isfinite(reference_weight(&rig, i) + reference_first_moment(&rig, i) +
+                               reference_second_moment(&rig, i)));
+        }
+        CHECK_EQUAL(rig.updates, 6);
+        adamw_rig_free(&rig);
+    }
+}
+
+TEST(adamw_gradients_of_every_size_leave_the_state_finite) {
+    adamw_for_each_device(check_no_nan);
+}
+
 // ---- The same bits ----
 
 // Two steps, at times so small that subnormals arise. The portable CPU takes the tensor whole, and
@@ -152,7 +186,7 @@ static void check_bits_of_shapes(const Backend *backend) {
     static const struct {
         Shape shape;
         int stride;
-    } cases[] = {{{3, 43}, 1}, {{261, 7}, 7}, {{131, 12}, 7}, {{2, 4231}, 13}, {{259, 132}, 43}};
+    } cases[] = {{{3, 43}, 1}, {{261, 7}, 11}, {{131, 12}, 13}, {{2, 4231}, 19}, {{259, 132}, 59}};
     for (int i = 0; i < LENGTH(cases); i++)
         for (int number = RECIPES - 1; number >= 0; number -= cases[i].stride)
             check_bits(backend, draw_trial(number, cases[i].shape));
@@ -176,7 +210,7 @@ static void check_bits_of_switches(const Backend *backend, bool formats) {
     if (formats) count *= FORMAT_COUNT * (FORMAT_COUNT + 1) * 2;
     for (int number = 0; number < count; number++) {
         int choices = number;
-        Trial trial = draw_trial(choose(&choices, RECIPES), (Shape){7, number % 7 == 0 ? 20 : 21});
+        Trial trial = draw_trial(choose(&choices, RECIPES), (Shape){7, number % 5 == 0 ? 20 : 21});
         trial.rounding = choose(&choices, ROUNDING_COUNT);
         trial.recipe.amsgrad = choose(&choices, 2);
         trial.rule.l2 = choose(&choices, 2);

@@ -1,22 +1,10 @@
-// What the encodings are for, on worked blocks and over many steps.
+// What the encodings are for, on worked blocks and over many steps. test_adamw_ratio.c has the
+// ratios and the root.
 #include "optim/4bit.h"
 #include "optim/8bit.h"
+#include "optim/split.h"
 #include "test/reference/adamw.h"
 #include "test/support/adamw_devices.h"
-
-static void set_gradient(AdamWRig *rig, const float *values, int count) {
-    for (int64_t i = 0; i < rig->count; i++) array_store(rig->gradient, i, values[i % count]);
-}
-
-static void run(AdamWRig *rig, const Backend *backend, int steps) {
-    for (int step = 0; step < steps; step++) adamw_rig_step(rig, backend, 0);
-}
-
-// With both betas zero, a step stores m = g and v = g^2.
-static AdamWRig rig_without_memory(Trial trial) {
-    trial.rule.beta1 = trial.rule.beta2 = 0;
-    return adamw_rig_create(trial);
-}
 
 static float first_scale(const AdamWRig *rig, StateArray array) {
     return *(const float *)rig->state[array];
@@ -26,9 +14,9 @@ static float first_scale(const AdamWRig *rig, StateArray array) {
 
 static void check_worked_block(const Backend *backend) {
     AdamWRig rig =
-        rig_without_memory(trial_of(1, 7, MASTER_FP32, ENCODING_4BIT, ENCODING_4BIT_BLOCK));
-    set_gradient(&rig, (float[]){-2, 2, 1, -0.5F, 0.1F, -0.01F, 0.004F}, 7);
-    run(&rig, backend, 1);
+        adamw_rig_without_memory(trial_of(1, 7, MASTER_FP32, ENCODING_4BIT, ENCODING_4BIT_BLOCK));
+    adamw_rig_set_gradient(&rig, (float[]){-2, 2, 1, -0.5F, 0.1F, -0.01F, 0.004F}, 7);
+    adamw_rig_run(&rig, backend, 1);
     // m / 2 = -1, 1, .5, -.25, .05, -.005, .002 takes the codes 0, 15, 12, 3, 9, 6, 7.
     CHECK(first_scale(&rig, STATE_M_SCALE) == 2);
     CHECK(memcmp(rig.state[STATE_M], (uint8_t[]){0xf0, 0x3c, 0x69, 0x07}, 4) == 0);
@@ -38,7 +26,7 @@ static void check_worked_block(const Backend *backend) {
 
     // The first of the two largest gives the scale its sign, and is exact.
     rig.trial.rounding = ROUNDING_STOCHASTIC;
-    run(&rig, backend, 1);
+    adamw_rig_run(&rig, backend, 1);
     CHECK(first_scale(&rig, STATE_M_SCALE) == -2);
     CHECK_EQUAL(*(uint8_t *)rig.state[STATE_M], 0x0f);
     adamw_rig_free(&rig);
@@ -49,9 +37,10 @@ QUICK_TEST(adamw_4bit_worked_block) {
 }
 
 static void check_worked_matrix(const Backend *backend) {
-    AdamWRig rig = rig_without_memory(trial_of(2, 3, MASTER_FP32, ENCODING_NONE, ENCODING_4BIT));
-    set_gradient(&rig, (float[]){8, 2, 1, 3, -4, 0.5F}, 6);
-    run(&rig, backend, 1);
+    AdamWRig rig =
+        adamw_rig_without_memory(trial_of(2, 3, MASTER_FP32, ENCODING_NONE, ENCODING_4BIT));
+    adamw_rig_set_gradient(&rig, (float[]){8, 2, 1, 3, -4, 0.5F}, 6);
+    adamw_rig_run(&rig, backend, 1);
     // v = 64  4  1      scales = 64 16 1     16 v / scale = 16  4 16
     //      9 16  .25             16 16 1                     9 16  4
     CHECK(rig.row[0] == 64 && rig.row[1] == 16);
@@ -119,9 +108,10 @@ static void check_boundaries(const Backend *backend) {
         CHECK_EQUAL(four_bit_encode_m(fractions[2 * code], 0.5F), code);
         CHECK_EQUAL(four_bit_encode_m(fractions[2 * code + 1], 0.5F), code + 1);
     }
-    AdamWRig rig = rig_without_memory(trial_of(1, 32, MASTER_FP32, ENCODING_4BIT, ENCODING_FP32));
-    set_gradient(&rig, fractions, LENGTH(fractions));
-    run(&rig, backend, 1);
+    AdamWRig rig =
+        adamw_rig_without_memory(trial_of(1, 32, MASTER_FP32, ENCODING_4BIT, ENCODING_FP32));
+    adamw_rig_set_gradient(&rig, fractions, LENGTH(fractions));
+    adamw_rig_run(&rig, backend, 1);
     for (int code = 0; code < 15; code++)
         CHECK_EQUAL(((const uint8_t *)rig.state[STATE_M])[code], code | (code + 1) << 4);
     adamw_rig_free(&rig);
@@ -129,6 +119,20 @@ static void check_boundaries(const Backend *backend) {
 
 QUICK_TEST(adamw_4bit_codes_change_at_the_same_boundaries_everywhere) {
     adamw_for_each_device(check_boundaries);
+}
+
+// Half an ulp is 2^-8 at 1 and 2^-7 at 3. Zero has that of the smallest normal number, 2^-134.
+QUICK_TEST(adamw_split_worked_weights) {
+    static const struct {
+        float x, w;
+        int c;
+    } cases[] = {{1 + 0x1p-10F, 1, 32},  {1 + 0x1p-8F, 1, 127}, {1 - 0x1p-10F, 1, -32},
+                 {-3 + 0x1p-9F, -3, 32}, {0x1p-136F, 0, 32},    {0x1p100F, 0x1p100F, 0}};
+    for (int i = 0; i < LENGTH(cases); i++) {
+        StoredMaster stored = split_encode(cases[i].x, false, 0);
+        CHECK(stored.value == cases[i].w);
+        CHECK_EQUAL((int8_t)stored.residual, cases[i].c);
+    }
 }
 
 // ---- Stochastic rounding ----
@@ -144,10 +148,10 @@ static void check_carries(const AdamWRig *rig, StateArray array, RandomPurpose p
 static void check_random_bits(const Backend *backend) {
     Trial trial = trial_of(1, 700, MASTER_BF16, ENCODING_BF16, ENCODING_BF16);
     trial.recipe.amsgrad = true;
-    AdamWRig rig = rig_without_memory(trial);
+    AdamWRig rig = adamw_rig_without_memory(trial);
     rig.updates = 6;
     float g = 1 + 0x3p-10F; // its square is exact
-    set_gradient(&rig, &g, 1);
+    adamw_rig_set_gradient(&rig, &g, 1);
     adamw_rig_step(&rig, backend, 256);
     check_carries(&rig, STATE_MASTER, RANDOM_ROUND_MASTER, -1e-3F * g / g);
     check_carries(&rig, STATE_M, RANDOM_ROUND_M, g);
@@ -166,9 +170,9 @@ static void check_unbiased_codes(const Backend *backend) {
     for (Encoding m = ENCODING_8BIT; m <= ENCODING_4BIT; m++) {
         Trial trial = trial_of(DRAWS, LENGTH(values), MASTER_FP32, m, ENCODING_FP32);
         trial.rounding = ROUNDING_STOCHASTIC;
-        AdamWRig rig = rig_without_memory(trial);
-        set_gradient(&rig, values, LENGTH(values));
-        run(&rig, backend, 1);
+        AdamWRig rig = adamw_rig_without_memory(trial);
+        adamw_rig_set_gradient(&rig, values, LENGTH(values));
+        adamw_rig_run(&rig, backend, 1);
         for (int column = 0; column < LENGTH(values); column++) {
             double sum = 0, squares = 0, wanted = (double)values[column];
             for (int row = 0; row < DRAWS; row++) {
@@ -204,8 +208,8 @@ static double creep(const Backend *backend, Master master, Rounding rounding) {
     trial.rounding = rounding;
     AdamWRig rig = adamw_rig_create(trial);
     for (int64_t i = 0; i < rig.count; i++) array_store(adamw_rig_master(&rig), i, 1);
-    set_gradient(&rig, (float[]){1}, 1);
-    run(&rig, backend, 200);
+    adamw_rig_set_gradient(&rig, (float[]){1}, 1);
+    adamw_rig_run(&rig, backend, 200);
     double moved = 1 - mean_weight(&rig, 0, 1);
     adamw_rig_free(&rig);
     return moved;
@@ -214,12 +218,44 @@ static double creep(const Backend *backend, Master master, Rounding rounding) {
 static void check_small_updates(const Backend *backend) {
     CHECK_NEAR(creep(backend, MASTER_FP32, ROUNDING_AUTO), 0.02, 1e-5);
     CHECK_NEAR(creep(backend, MASTER_KAHAN, ROUNDING_AUTO), 0.02, 1e-5);
+    CHECK_NEAR(creep(backend, MASTER_SPLIT, ROUNDING_AUTO), 0.02, 1e-5);
     CHECK_NEAR(creep(backend, MASTER_BF16, ROUNDING_AUTO), 0.02, 8e-4); // four standard errors
     CHECK(creep(backend, MASTER_BF16, ROUNDING_NEAREST) == 0);
 }
 
 TEST(adamw_small_updates_add_up_under_every_master) {
     adamw_for_each_device(check_small_updates);
+}
+
+// Each update of 1e-6 is a thirtieth of the byte's unit. The tolerance is a tenth of their sum.
+static void check_tiny_updates(const Backend *backend) {
+    for (int stochastic = 0; stochastic < 2; stochastic++) {
+        Trial trial = trial_of(1, 2048, MASTER_SPLIT, ENCODING_FP32, ENCODING_FP32);
+        trial.lr = 1e-6;
+        trial.rounding = stochastic ? ROUNDING_AUTO : ROUNDING_NEAREST;
+        AdamWRig rig = adamw_rig_create(trial);
+        for (int64_t i = 0; i < rig.count; i++) array_store(adamw_rig_master(&rig), i, 1);
+        adamw_rig_set_gradient(&rig, (float[]){1}, 1);
+        adamw_rig_run(&rig, backend, 200);
+        CHECK_NEAR(1 - mean_weight(&rig, 0, 1), stochastic ? 2e-4 : 0, stochastic ? 2e-5 : 0);
+        adamw_rig_free(&rig);
+    }
+}
+
+TEST(adamw_split_keeps_updates_below_its_unit_unless_rounded_to_nearest) {
+    adamw_for_each_device(check_tiny_updates);
+}
+
+// Every byte beside every mantissa, under the draws that push it furthest.
+QUICK_TEST(adamw_split_weight_at_rest_stays) {
+    static const uint32_t draws[] = {0x7fffffffU, 0x80000000U};
+    for (uint16_t bits = 0x3f80; bits < 0x4000; bits++)
+        for (int c = -126; c <= 126; c++)
+            for (int i = 0; i < LENGTH(draws); i++) {
+                if (bits == 0x3f80 && c < -63) continue; // nearer to the finer steps below 1
+                float x = split_decode((StoredMaster){bf16_to_float(bits), (uint8_t)c});
+                CHECK(split_decode(split_encode(x, true, draws[i])) == x);
+            }
 }
 
 // How far the odd columns move. Their gradient is `first` for one step and `later` from then on,
@@ -229,10 +265,10 @@ static double travel(const Backend *backend, Encoding m, Rounding rounding, floa
     Trial trial = trial_of(8, 128, MASTER_FP32, m, ENCODING_FP32);
     trial.rounding = rounding;
     AdamWRig rig = adamw_rig_create(trial);
-    set_gradient(&rig, (float[]){beside, first}, 2);
-    run(&rig, backend, 1);
-    set_gradient(&rig, (float[]){beside, later}, 2);
-    run(&rig, backend, 199);
+    adamw_rig_set_gradient(&rig, (float[]){beside, first}, 2);
+    adamw_rig_run(&rig, backend, 1);
+    adamw_rig_set_gradient(&rig, (float[]){beside, later}, 2);
+    adamw_rig_run(&rig, backend, 199);
     double moved = fabs(mean_weight(&rig, 1, 2));
     adamw_rig_free(&rig);
     return moved;

@@ -59,12 +59,12 @@ static bool is_legal(Side side) {
     return optimizer_check_settings(&side.settings, &error);
 }
 
-// Both sides' placements and roundings take turns.
-static int check_every_pair(bool of_second_moments) {
+// The other moment is the preset's. Both sides' placements and roundings take turns.
+static int check_every_pair(const char *preset, bool of_second_moments) {
     int legal = 0;
     for (int pair = 0; pair < ENCODING_COUNT * ENCODING_COUNT; pair++) {
         Encoding old = pair / ENCODING_COUNT, new = pair % ENCODING_COUNT;
-        Side from = side_of("4bit"), to = side_of("4bit");
+        Side from = side_of(preset), to = side_of(preset);
         *(of_second_moments ? &from.settings.variant.moment2 : &from.settings.variant.moment1) =
             old;
         *(of_second_moments ? &to.settings.variant.moment2 : &to.settings.variant.moment1) = new;
@@ -89,26 +89,34 @@ static int check_every_pair(bool of_second_moments) {
 }
 
 QUICK_TEST(convert_every_pair_of_first_moments) {
-    CHECK_EQUAL(check_every_pair(false), 5 * 5);
+    CHECK_EQUAL(check_every_pair("4bit", false), 7 * 7);
+    CHECK_EQUAL(check_every_pair("factored", false), 7 * 7);
 }
 
 QUICK_TEST(convert_every_pair_of_second_moments) {
-    CHECK_EQUAL(check_every_pair(true), 6 * 6);
+    CHECK_EQUAL(check_every_pair("4bit", true), 7 * 7);
+    CHECK_EQUAL(check_every_pair("4bit-paper", true), 7 * 7);
+}
+
+static const char *residual_of(const char *preset) {
+    return strcmp(preset, "kahan") == 0 || strcmp(preset, "split") == 0 ? preset : "none";
 }
 
 QUICK_TEST(convert_every_pair_of_masters) {
-    static const char *const names[] = {"adamw", "mixed", "offload", "bf16", "kahan"};
+    static const char *const names[] = {"adamw", "mixed", "offload", "bf16", "kahan", "split"};
     for (int pair = 0; pair < LENGTH(names) * LENGTH(names); pair++) {
         const char *old = names[pair / LENGTH(names)], *new = names[pair % LENGTH(names)];
         test_note("from %s to %s", old, new);
         Side from = side_of(old);
         from.settings.rounding = ROUNDING_NEAREST;
         const char *notices = check_conversion(side_of(new), from);
-        bool had_residual = strcmp(old, "kahan") == 0, has_residual = strcmp(new, "kahan") == 0;
-        CHECK_EQUAL(strstr(notices, "residuals from kahan to none") != NULL,
-                    had_residual > has_residual);
-        CHECK_EQUAL(strstr(notices, "residuals from none to kahan") != NULL,
-                    had_residual < has_residual);
+        char change[100];
+        snprintf(change, sizeof change, "residuals from %s to %s", residual_of(old),
+                 residual_of(new));
+        if (strcmp(residual_of(old), residual_of(new)) == 0)
+            CHECK(!strstr(notices, "residuals"));
+        else
+            CHECK_CONTAINS(notices, change);
     }
 }
 
@@ -128,7 +136,7 @@ QUICK_TEST(convert_turns_amsgrad_on_and_off) {
 }
 
 QUICK_TEST(convert_follows_each_tensors_own_encoding) {
-    Side plain = side_of("4bit"), coarser = plain, keeping = plain;
+    Side plain = side_of("4bit-paper"), coarser = plain, keeping = plain;
     coarser.settings.quantize_above = 300;
     CHECK_CONTAINS(check_conversion(coarser, plain),
                    "converted saved.safetensors through fp32: first moments from 4bit to fp32, "
@@ -144,7 +152,7 @@ QUICK_TEST(convert_follows_each_tensors_own_encoding) {
 }
 
 TEST(convert_takes_a_large_tensor_in_pieces) {
-    static const char *const chain[] = {"kahan", "4bit", "minimal", "8bit"};
+    static const char *const chain[] = {"kahan", "4bit", "minimal", "split", "4bit-paper"};
     const Tensor large = {.name = "large", .rank = 2, .rows = 271, .columns = 1001};
     for (int i = 1; i < LENGTH(chain); i++) {
         test_note("from %s to %s", chain[i - 1], chain[i]);
@@ -155,7 +163,7 @@ TEST(convert_takes_a_large_tensor_in_pieces) {
 
 // Each run is compared with one that saw the same batches and changed nothing.
 TEST(convert_lets_a_run_go_on_without_a_jump) {
-    static const char *const chain[] = {"kahan", "4bit", "factored", "8bit", "minimal", "mixed"};
+    static const char *const chain[] = {"kahan", "4bit", "factored", "split", "minimal", "mixed"};
     enum { FIRST_STOP = 60, STRETCH = 10 };
     program_write_text("text.txt", 20000, 1);
     const char *run = SMALL_MODEL "--device cpu --data text.txt --steps 120 --lr 5e-3";

@@ -179,6 +179,7 @@ static void check_combinations(const Backend *device, int stride) {
         {FORMAT_BF16, FORMAT_FP32, .master = MASTER_FP32},
         {FORMAT_BF16, FORMAT_BF16, .master = MASTER_BF16},
         {FORMAT_BF16, FORMAT_BF16, .master = MASTER_KAHAN},
+        {FORMAT_BF16, FORMAT_BF16, .master = MASTER_SPLIT},
     };
     const Backend *host = host_open(device);
     int count = LENGTH(weights) * ENCODING_COUNT * ENCODING_COUNT * 2;
@@ -296,6 +297,7 @@ QUICK_TEST(optimizer_presets_take_their_bytes_a_parameter) {
         {"adamw", {16}},    {"mixed", {16}},           {"offload", {4, 0, 12}}, {"swap", {4, 12}},
         {"bf16", {8}},      {"kahan", {10}},           {"8bit", {10.06}},       {"4bit", {9.03}},
         {"factored", {12}}, {"4bit-factored", {8.53}}, {"minimal", {4.53}},     {"disk", {4}},
+        {"split", {7.06}},  {"4bit-paper", {9.03}},
     };
     for (int i = 0; i < PRESET_COUNT; i++) {
         test_note("%s", table[i].name);

@@ -180,7 +180,7 @@ QUICK_TEST(optimizer_pipelines_fetch_the_next_batch_and_store_the_last_during_an
 // ---- Part of the state ----
 
 TEST(optimizer_pipelines_give_the_same_bits_for_all_fractions_and_keys) {
-    static const char *const names[] = {"mixed", "kahan", "4bit", "minimal"};
+    static const char *const names[] = {"mixed", "kahan", "split", "4bit", "minimal"};
     static const double fractions[] = {0, 0.4, 0.7, 1};
     open_devices();
     for (int i = 0; i < LENGTH(names); i++) {

@@ -39,7 +39,7 @@ static void check_listing(const Saved *saved, const char *prefix, const char *wa
 }
 
 QUICK_TEST(optimizer_state_names_each_packed_array) {
-    const Saved *state = result_of_preset("4bit").state;
+    const Saved *state = result_of_preset("4bit-paper").state;
     check_listing(state, "tall",
                   "tall.m u8 1x5569 (4bit)\ntall.m.scale fp32 1x88 (4bit)\n"
                   "tall.v u8 1x5569 (4bit)\ntall.v.row fp32 1x301 (4bit)\n"
@@ -49,6 +49,17 @@ QUICK_TEST(optimizer_state_names_each_packed_array) {
                   "long.v u8 1x2049 (4bit-block)\nlong.v.scale fp32 1x33 (4bit-block)\n");
     check_listing(state, "small", "small.m fp32 64x64 (fp32)\nsmall.v fp32 64x64 (fp32)\n");
     check_listing(state, "frozen", "");
+
+    state = result_of_preset("4bit").state;
+    check_listing(state, "tall",
+                  "tall.m u8 1x5569 (4bit-ratio)\ntall.m.scale fp32 1x88 (4bit-ratio)\n"
+                  "tall.v u8 1x5569 (4bit-root)\ntall.v.row fp32 1x301 (4bit-root)\n"
+                  "tall.v.col fp32 1x37 (4bit-root)\n");
+    check_listing(state, "long.v", "long.v fp32 1x4097 (fp32)\n");
+    check_listing(result_of_preset("split").state, "tall",
+                  "tall.k u8 1x11137 (split)\ntall.m u8 1x11137 (8bit-ratio)\n"
+                  "tall.m.scale fp32 1x88 (8bit-ratio)\ntall.v u8 1x11137 (8bit)\n"
+                  "tall.v.scale fp32 1x88 (8bit)\n");
 
     state = result_of_preset("minimal").state;
     check_listing(state, "corner",
@@ -95,6 +106,20 @@ QUICK_TEST(optimizer_kahan_residual_starts_with_what_bf16_dropped) {
     Array k = {start.state->bytes[source_find(&start.state->source, "tall.k")], FORMAT_BF16};
     for (int64_t e = 0; e < tensor_size(rig_tensors); e++)
         CHECK_NEAR(array_load(w, e) + array_load(k, e), rig_weight(0, e), 0x1p-17);
+    rig_close(rig);
+    cpu->close();
+}
+
+// The weights lie within 1, where half an ulp is at most 2^-9.
+QUICK_TEST(optimizer_split_byte_starts_with_what_bf16_dropped) {
+    OptimizerRig *rig = open_preset("split", rig_tensors, 1);
+    Result start = rig_result(rig);
+    rig_close(rig);
+    rig = open_preset("adamw", rig_tensors, 1);
+    rig_resume_aloud(rig, start);
+    Array w = {rig_result(rig).masters->bytes[0], FORMAT_FP32};
+    for (int64_t e = 0; e < tensor_size(rig_tensors); e++)
+        CHECK_NEAR(array_load(w, e), rig_weight(0, e), 0x1p-9 / 254 + 0x1p-24);
     rig_close(rig);
     cpu->close();
 }
@@ -153,7 +178,7 @@ QUICK_TEST(optimizer_refuses_a_checkpoint_that_does_not_fit) {
 QUICK_TEST(optimizer_refuses_a_state_that_lacks_any_one_array) {
     cpu = cpu_open(cpu_best_isa(), 1);
     OptimizerSettings savers[] = {rig_settings("kahan"), rig_settings("4bit"),
-                                  rig_settings("factored")};
+                                  rig_settings("factored"), rig_settings("split")};
     savers[0].rule.amsgrad = true;
     savers[2].variant.moment1 = ENCODING_NONE;
     for (int i = 0; i < LENGTH(savers); i++) {
@@ -173,9 +198,11 @@ QUICK_TEST(optimizer_refuses_a_state_with_a_wrong_label_or_a_stray_array) {
     static const char *const cases[][3] = {
         {"tall.m", "3bit", "tall.m has the unknown encoding \"3bit\""},
         {"tall.m", "factored", "tall.m has the unknown encoding"},
+        {"tall.m", "4bit-root", "tall.m has the unknown encoding"},
+        {"tall.v", "4bit-ratio", "tall.v has the unknown encoding"},
         {"tall.v", "none", "tall.v has the unknown encoding"},
         {"tall.m", "8bit", "tall.m is 1 x 5569 bytes, but should be 1 x 11137"},
-        {"tall.v.col", "factored", "tall.v.col is encoded as \"factored\", not as 4bit"},
+        {"tall.v.col", "factored", "tall.v.col is encoded as \"factored\", not as 4bit-root"},
         {"tall.m", "none", "tall.m is 1 x 5569 bytes"},
     };
     for (int i = 0; i < LENGTH(cases); i++) {

@@ -126,7 +126,7 @@ static void check_variants(const char *preset) {
         }
         if (legal % 2 == 0) isa = next_isa(isa); // so that no placement keeps to one of them
     }
-    CHECK_EQUAL(legal, 5 * 6);
+    CHECK_EQUAL(legal, 7 * 7);
 }
 
 TEST(variants_of_fp32_weights_follow_the_reference_with_the_same_bits) {
@@ -143,4 +143,8 @@ TEST(variants_of_a_bf16_master_follow_the_reference_with_the_same_bits) {
 
 TEST(variants_of_a_kahan_master_follow_the_reference_with_the_same_bits) {
     check_variants("kahan");
+}
+
+TEST(variants_of_a_split_master_follow_the_reference_with_the_same_bits) {
+    check_variants("split");
 }

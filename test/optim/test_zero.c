@@ -25,7 +25,7 @@ static double margin_bytes(const Model *model) {
 }
 
 QUICK_TEST(zero_gives_each_rank_an_even_share_of_gpt2s_state) {
-    const char *const names[] = {"adamw", "offload", "kahan", "8bit", "4bit", "minimal"};
+    const char *const names[] = {"adamw", "offload", "kahan", "split", "8bit", "4bit", "minimal"};
     const int teams[] = {2, 3, 8};
     ModelShape shape = {.layers = 12,
                         .heads = 12,

@@ -8,7 +8,7 @@ from tools.program import info, read_steps
 
 FP32 = 2e-4  # of the loss
 NARROW = 1e-3  # each rank rounds its gradient to 16 bits before the sum
-NARROW_PRESETS = ("mixed", "bf16", "kahan", "minimal")
+NARROW_PRESETS = ("mixed", "bf16", "kahan", "split", "minimal")
 PLACEMENTS = ("offload", "swap", "disk")
 
 

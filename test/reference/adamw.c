@@ -12,10 +12,11 @@ static const double tiny = (double)FLT_MIN;
 // ---- Decoding ----
 
 // A book's fractions rise with the entry's number.
-typedef enum { BOOK_M4, BOOK_M8, BOOK_V4, BOOK_V8 } Book;
+typedef enum { BOOK_M4, BOOK_M8, BOOK_RATIO4, BOOK_V4, BOOK_V8, BOOK_ROOT4 } Book;
 
-static const int book_entries[] = {
-    [BOOK_M4] = 16, [BOOK_M8] = 255, [BOOK_V4] = 16, [BOOK_V8] = 256};
+static int book_entries(Book book) {
+    return book == BOOK_M8 ? 255 : book == BOOK_V8 ? 256 : 16;
+}
 
 static double book_fraction(Book book, int entry) {
     static const double paper[16] = {-0.8875, -0.6625, -0.4375, -0.2125, -0.0775, -0.0325,
@@ -25,14 +26,24 @@ static double book_fraction(Book book, int entry) {
     switch (book) {
     case BOOK_M4: return paper[entry];
     case BOOK_M8: return bent / (2 - fabs(bent));
+    case BOOK_RATIO4: return (entry - 7) / 8.0;
     case BOOK_V4: return (entry + 1) / 16.0;
+    case BOOK_ROOT4: return (entry + 1) * (entry + 1) / 256.0;
     default: return (entry + 1) * (entry + 1) / 65536.0;
     }
 }
 
+static bool is_ratio(Encoding encoding) {
+    return encoding == ENCODING_8BIT_RATIO || encoding == ENCODING_4BIT_RATIO;
+}
+
+static bool has_maxima(Encoding v) {
+    return v == ENCODING_4BIT || v == ENCODING_4BIT_ROOT;
+}
+
 static bool has_codes(Encoding encoding) {
-    return encoding == ENCODING_8BIT || encoding == ENCODING_4BIT ||
-           encoding == ENCODING_4BIT_BLOCK;
+    return encoding == ENCODING_8BIT || encoding == ENCODING_4BIT_BLOCK || is_ratio(encoding) ||
+           has_maxima(encoding);
 }
 
 static Encoding encoding_of(const AdamWRig *rig, StateArray array) {
@@ -40,8 +51,13 @@ static Encoding encoding_of(const AdamWRig *rig, StateArray array) {
 }
 
 static Book book_of(const AdamWRig *rig, StateArray array) {
-    if (encoding_of(rig, array) == ENCODING_8BIT) return array == STATE_M ? BOOK_M8 : BOOK_V8;
-    return array == STATE_M ? BOOK_M4 : BOOK_V4;
+    switch (encoding_of(rig, array)) {
+    case ENCODING_8BIT: return array == STATE_M ? BOOK_M8 : BOOK_V8;
+    case ENCODING_8BIT_RATIO: return BOOK_M8;
+    case ENCODING_4BIT_RATIO: return BOOK_RATIO4;
+    case ENCODING_4BIT_ROOT: return BOOK_ROOT4;
+    default: return array == STATE_M ? BOOK_M4 : BOOK_V4;
+    }
 }
 
 static int stored_entry(const AdamWRig *rig, StateArray array, int64_t index) {
@@ -51,10 +67,15 @@ static int stored_entry(const AdamWRig *rig, StateArray array, int64_t index) {
     return index % 2 == 0 ? bytes[index / 2] % 16 : bytes[index / 2] / 16;
 }
 
+double reference_margin(const AdamWRig *rig, float margin) {
+    return rig->trial.recipe.v == ENCODING_4BIT_ROOT ? pow(16 * (double)margin, 2) : (double)margin;
+}
+
 static double stored_scale(const AdamWRig *rig, StateArray array, int64_t index) {
     int64_t columns = rig->trial.columns;
-    if (array != STATE_M && rig->trial.recipe.v == ENCODING_4BIT)
-        return (double)fminf(rig->row[index / columns], rig->column[index % columns]);
+    if (array != STATE_M && has_maxima(rig->trial.recipe.v))
+        return reference_margin(rig,
+                                fminf(rig->row[index / columns], rig->column[index % columns]));
     const float *scales = rig->state[array == STATE_M ? STATE_M_SCALE : STATE_V_SCALE];
     return (double)scales[index / 128];
 }
@@ -76,14 +97,52 @@ static double stored_moment(const AdamWRig *rig, StateArray array, int64_t index
            stored_scale(rig, array, index);
 }
 
+// What one unit of a split master's byte stands for: 1/127 of half the bf16 ulp of `weight`.
+static double split_unit(double weight) {
+    return ldexp(1, ilogb(fmax(fabs(weight), tiny)) - 8) / 127;
+}
+
 double reference_weight(const AdamWRig *rig, int64_t index) {
+    double master = (double)array_load(adamw_rig_master(rig), index);
     void *residual = rig->state[STATE_RESIDUAL];
-    return (double)array_load(adamw_rig_master(rig), index) +
-           (residual ? stored_number(residual, FORMAT_BF16, index) : 0);
+    if (rig->trial.recipe.master == MASTER_SPLIT)
+        return master + split_unit(master) * ((const int8_t *)residual)[index];
+    return master + (residual ? stored_number(residual, FORMAT_BF16, index) : 0);
+}
+
+// 0 unless v is factored.
+static double stored_row_mean(const AdamWRig *rig) {
+    double mean = 0;
+    for (int64_t r = 0; rig->trial.recipe.v == ENCODING_FACTORED && r < rig->trial.rows; r++)
+        mean += (double)rig->row[r] / (double)rig->trial.rows;
+    return mean;
+}
+
+// The root of the stored v, which a ratio is over. Decoded in fp32, v may be subnormal.
+static Bounded stored_root(const AdamWRig *rig, int64_t index, double row_mean) {
+    double v = stored_moment(rig, STATE_V, index), underflow = (double)FLT_TRUE_MIN;
+    if (row_mean > 0) {
+        double column = (double)rig->column[index % rig->trial.columns];
+        v = (double)rig->row[index / rig->trial.columns] / row_mean * column;
+        underflow *= 1 + column;
+    }
+    if (v == 0) return (Bounded){0, 0};
+    return (Bounded){sqrt(v), (slack * v + underflow) / sqrt(v)};
+}
+
+static Bounded stored_first_moment(const AdamWRig *rig, int64_t index, double row_mean) {
+    double stored = stored_moment(rig, STATE_M, index);
+    if (!is_ratio(rig->trial.recipe.m)) return (Bounded){stored, 0};
+    Bounded root = stored_root(rig, index, row_mean);
+    return (Bounded){stored * root.value, fabs(stored) * root.error};
 }
 
 double reference_first_moment(const AdamWRig *rig, int64_t index) {
-    return stored_moment(rig, STATE_M, index);
+    return stored_first_moment(rig, index, stored_row_mean(rig)).value;
+}
+
+double reference_second_moment(const AdamWRig *rig, int64_t index) {
+    return pow(stored_root(rig, index, stored_row_mean(rig)).value, 2);
 }
 
 // ---- The step ----
@@ -174,8 +233,11 @@ ReferenceStep reference_adamw_step(const AdamWRig *rig) {
     bool has_m = trial->recipe.m != ENCODING_NONE;
     double c1 = rule->no_bias_correction || !has_m ? 1 : 1 - pow(rule->beta1, rig->updates + 1);
     double c2 = rule->no_bias_correction ? 1 : 1 - pow(rule->beta2, rig->updates + 1);
+    double row_mean = stored_row_mean(rig);
     for (int64_t i = 0; i < rig->count; i++) {
-        Bounded m = has_m ? average(rule->beta1, stored_moment(rig, STATE_M, i), g[i]) : g[i];
+        Bounded old = stored_first_moment(rig, i, row_mean);
+        Bounded m = has_m ? average(rule->beta1, old.value, g[i]) : g[i];
+        m.error += rule->beta1 * old.error;
         Bounded v = trial->recipe.amsgrad ? step.vmax[i] : step.v[i];
         double move = trial->lr / c1 * m.value / (sqrt(v.value / c2) + rule->eps);
         double most = trial->lr / c1 * (fabs(m.value) + m.error) /
@@ -204,7 +266,7 @@ static double round_to_format(double x, Format format, Direction direction) {
 static int round_to_entry(double fraction, Book book, Direction direction) {
     if (book == BOOK_M8 && direction == NEAREST) // it is defined to round after bending
         return 127 + (int)nearbyint(127 * 2 * fraction / (1 + fabs(fraction)));
-    int low = 0, high = book_entries[book] - 1;
+    int low = 0, high = book_entries(book) - 1;
     while (high - low > 1) {
         int middle = (low + high) / 2;
         *(book_fraction(book, middle) <= fraction ? &low : &high) = middle;
@@ -227,15 +289,29 @@ static void check_number(const char *what, Array array, int64_t index, Bounded x
                   round_to_format(x.value + x.error, array.format, stochastic ? UP : NEAREST));
 }
 
+// `dropped` is what rounding took from the master.
+static void check_residual(const AdamWRig *rig, int64_t index, double master, Bounded dropped,
+                           bool stochastic) {
+    void *residual = rig->state[STATE_RESIDUAL];
+    if (rig->trial.recipe.master == MASTER_KAHAN) {
+        check_number("residual", (Array){residual, FORMAT_BF16}, index, dropped, stochastic);
+        return;
+    }
+    double units = dropped.value / split_unit(master);
+    double error = dropped.error / split_unit(master) + slack * fabs(units);
+    check_between("residual", index, ((const int8_t *)residual)[index],
+                  fmax(-127, (stochastic ? floor : nearbyint)(units - error)),
+                  fmin(127, (stochastic ? ceil : nearbyint)(units + error)));
+}
+
 static void check_weights(const AdamWRig *rig, const Bounded *w) {
     bool stochastic = rig->trial.rounding != ROUNDING_NEAREST;
-    Array residual = {rig->state[STATE_RESIDUAL], FORMAT_BF16};
+    bool has_residual = rig->state[STATE_RESIDUAL] != NULL;
     for (int64_t i = 0; i < rig->count; i++) {
         double master = (double)array_load(adamw_rig_master(rig), i);
-        check_number("master", adamw_rig_master(rig), i, w[i], stochastic && !residual.data);
-        if (residual.data)
-            check_number("residual", residual, i, (Bounded){w[i].value - master, w[i].error},
-                         stochastic);
+        check_number("master", adamw_rig_master(rig), i, w[i], stochastic && !has_residual);
+        if (has_residual)
+            check_residual(rig, i, master, (Bounded){w[i].value - master, w[i].error}, stochastic);
         if (rig->weights.data)
             check_number("weights", rig->weights, i, (Bounded){master, 0}, false);
     }
@@ -258,12 +334,14 @@ static void check_block_scale(const AdamWRig *rig, StateArray array, int64_t fir
 static void check_code(const char *what, const AdamWRig *rig, StateArray array, int64_t index,
                        Bounded x, bool stochastic) {
     double scale = stored_scale(rig, array, index);
-    if (scale == 0) return;
+    if (scale == 0 || isinf(x.error)) return;
     Book book = book_of(rig, array);
     double fraction = x.value / scale;
     double error = x.error / fabs(scale) + slack * fabs(fraction);
-    if (round_to_entry(fabs(fraction) + error, book, NEAREST) == round_to_entry(0, book, NEAREST))
-        stochastic = false;
+    if (book == BOOK_RATIO4) error += 0x1p-24; // the code of zero is added in fp32
+    bool is_nearest_zero =
+        round_to_entry(fabs(fraction) + error, book, NEAREST) == round_to_entry(0, book, NEAREST);
+    if (is_nearest_zero && array == STATE_M && !is_ratio(rig->trial.recipe.m)) stochastic = false;
     check_between(what, index, stored_entry(rig, array, index),
                   round_to_entry(fraction - error, book, stochastic ? DOWN : NEAREST),
                   round_to_entry(fraction + error, book, stochastic ? UP : NEAREST));
@@ -282,29 +360,54 @@ static void check_moment(const char *what, const AdamWRig *rig, StateArray array
         }
         return;
     }
-    bool stochastic = array == STATE_M && rounding == ROUNDING_STOCHASTIC;
+    bool stochastic = is_ratio(encoding) || encoding == ENCODING_4BIT_ROOT
+                          ? rounding != ROUNDING_NEAREST
+                          : array == STATE_M && rounding == ROUNDING_STOCHASTIC;
+    bool is_signed = is_ratio(encoding) || (array == STATE_M && stochastic);
     for (int64_t i = 0; i < rig->count; i++) {
-        if (i % 128 == 0 && (array == STATE_M || encoding != ENCODING_4BIT))
-            check_block_scale(rig, array, i, x, stochastic);
+        if (i % 128 == 0 && (array == STATE_M || !has_maxima(encoding)))
+            check_block_scale(rig, array, i, x, is_signed);
         check_code(what, rig, array, i, x[i], stochastic);
     }
-    if (encoding != ENCODING_8BIT && rig->count % 2 == 1)
+    if (book_entries(book_of(rig, array)) == 16 && rig->count % 2 == 1)
         CHECK_EQUAL(stored_entry(rig, array, rig->count), 0);
 }
 
-static void check_margin(const char *what, float *margin, const Bounded *x, int64_t count) {
+static void check_margin(const char *what, const AdamWRig *rig, const float *margin,
+                         const Bounded *x, int64_t count) {
     for (int64_t i = 0; margin && i < count; i++) {
-        check_number(what, (Array){margin, FORMAT_FP32}, i, x[i], false);
+        double error = x[i].error;
+        if (rig->trial.recipe.v == ENCODING_4BIT_ROOT) error += 0x1p-23 * x[i].value; // a root
+        check_between(what, i, reference_margin(rig, margin[i]), x[i].value - error,
+                      x[i].value + error);
         CHECK(fpclassify(margin[i]) != FP_SUBNORMAL);
+    }
+}
+
+// Divides each m by the root of the v that the rig has just stored. Where fp32 may have rounded
+// that v to zero, the ratio is not known.
+static void turn_to_ratios(Bounded *m, const AdamWRig *rig) {
+    double row_mean = stored_row_mean(rig);
+    for (int64_t i = 0; i < rig->count; i++) {
+        Bounded root = stored_root(rig, i, row_mean);
+        if (root.value > 0 && root.error >= root.value) {
+            m[i] = (Bounded){0, INFINITY};
+        } else if (fabs(m[i].value) >= 0x1p60 * root.value) {
+            m[i] = (Bounded){0, 0};
+        } else {
+            double most = (fabs(m[i].value) + m[i].error) / (root.value - root.error);
+            m[i] = (Bounded){m[i].value / root.value, most - fabs(m[i].value) / root.value + tiny};
+        }
     }
 }
 
 void reference_adamw_check(const AdamWRig *rig, ReferenceStep *step) {
     CHECK_NEAR(rig->clip.norm, step->norm, slack * step->norm + sqrt(tiny));
-    check_margin("row", rig->row, step->row, rig->trial.rows);
-    check_margin("column", rig->column, step->column, rig->trial.columns);
-    check_moment("m", rig, STATE_M, step->m);
+    check_margin("row", rig, rig->row, step->row, rig->trial.rows);
+    check_margin("column", rig, rig->column, step->column, rig->trial.columns);
     check_moment("v", rig, STATE_V, step->v);
+    if (is_ratio(rig->trial.recipe.m)) turn_to_ratios(step->m, rig);
+    check_moment("m", rig, STATE_M, step->m);
     check_moment("vmax", rig, STATE_VMAX, step->vmax);
     check_weights(rig, step->w);
     free(step->w);

@@ -21,6 +21,8 @@ typedef struct {
 // What the stored bytes stand for.
 double reference_weight(const AdamWRig *rig, int64_t index);
 double reference_first_moment(const AdamWRig *rig, int64_t index);
+double reference_second_moment(const AdamWRig *rig, int64_t index);
+double reference_margin(const AdamWRig *rig, float margin); // a maximum or a mean of v
 
 // What the rig's next step should give.
 ReferenceStep reference_adamw_step(const AdamWRig *rig);

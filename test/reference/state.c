@@ -9,7 +9,8 @@ static Encoding expected_encoding(Encoding asked, const OptimizerSettings *setti
                                   const Tensor *tensor) {
     bool is_small = tensor_size(tensor) <= settings->quantize_above;
     if (tensor->keeps_fp32 || (is_small && encoding_is_quantized(asked))) return ENCODING_FP32;
-    return asked == ENCODING_FACTORED && tensor->rank == 1 ? ENCODING_FP32 : asked;
+    bool needs_matrix = asked == ENCODING_FACTORED || asked == ENCODING_4BIT_ROOT;
+    return needs_matrix && tensor->rank == 1 ? ENCODING_FP32 : asked;
 }
 
 static void read_array(void *out, int64_t bytes, const TensorSource *source, const Tensor *tensor,
@@ -22,6 +23,10 @@ static void read_array(void *out, int64_t bytes, const TensorSource *source, con
     CHECK_EQUAL(source_tensor_bytes(&source->tensors[index]), bytes);
     Error error;
     CHECK(source->read(out, source, index, 0, bytes, &error));
+}
+
+static void maxima_to_root_units(float *margins, int64_t count) {
+    for (int64_t i = 0; i < count; i++) margins[i] = sqrtf(margins[i]) / 16;
 }
 
 static AdamWRig rig_of(Observed observed, const Tensor *tensor) {
@@ -48,6 +53,10 @@ static AdamWRig rig_of(Observed observed, const Tensor *tensor) {
     int64_t each = format_bytes(FORMAT_FP32);
     read_array(rig.row, tensor->rows * each, observed.state, tensor, ".v.row");
     read_array(rig.column, tensor->columns * each, observed.state, tensor, ".v.col");
+    if (v == ENCODING_4BIT_ROOT) {
+        maxima_to_root_units(rig.row, tensor->rows);
+        maxima_to_root_units(rig.column, tensor->columns);
+    }
     read_array(rig.weights.data, rig.count * format_bytes(variant.precision), observed.weights,
                tensor, "");
     return rig;
@@ -107,12 +116,14 @@ void reference_check_conversion(Observed after, const Tensor *tensor, Observed b
         wanted.w[i].error = fabs(wanted.w[i].value) * (double)FLT_EPSILON / 2; // one addition
     }
 
-    // What keeps its encoding must keep its bits, and needs no further check.
+    // What keeps its encoding must keep its bits, and needs no further check. A ratio needs its v.
+    bool keeps_m = from.m == to.m && (from.v == to.v || !encoding_is_ratio(to.m));
     for (int array = STATE_M; array < STATE_ARRAY_COUNT; array++) {
-        bool is_kept = array < STATE_V ? from.m == to.m : from.v == to.v;
+        bool is_kept = array < STATE_V ? keeps_m : from.v == to.v;
         if (!is_kept || !found.state[array] || !start.state[array]) continue;
         size_t bytes = (size_t)state_array_bytes(to, array, start.count);
         CHECK(memcmp(found.state[array], start.state[array], bytes) == 0);
+        if (array >= STATE_V && encoding_is_ratio(to.m)) continue;
         free(found.state[array]);
         found.state[array] = NULL;
     }
@@ -120,9 +131,9 @@ void reference_check_conversion(Observed after, const Tensor *tensor, Observed b
         make_margins(&wanted, tensor, to.v == ENCODING_FACTORED);
     } else if (found.row) {
         for (int64_t r = 0; r < tensor->rows; r++)
-            wanted.row[r] = (Bounded){(double)start.row[r], 0};
+            wanted.row[r] = (Bounded){reference_margin(&start, start.row[r]), 0};
         for (int64_t c = 0; c < tensor->columns; c++)
-            wanted.column[c] = (Bounded){(double)start.column[c], 0};
+            wanted.column[c] = (Bounded){reference_margin(&start, start.column[c]), 0};
     }
     found.trial.rounding = ROUNDING_NEAREST;
     check_and_free(&found, &start, &wanted);

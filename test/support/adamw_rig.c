@@ -47,9 +47,18 @@ AdamWRig adamw_rig_create(Trial trial) {
     return rig;
 }
 
+AdamWRig adamw_rig_without_memory(Trial trial) {
+    trial.rule.beta1 = trial.rule.beta2 = 0;
+    return adamw_rig_create(trial);
+}
+
 void adamw_rig_free(AdamWRig *rig) {
     for (int part = 0; part < PART_COUNT; part++) free(rig_part(rig, part).host);
     free(rig->gradient.data);
+}
+
+void adamw_rig_set_gradient(AdamWRig *rig, const float *values, int count) {
+    for (int64_t i = 0; i < rig->count; i++) array_store(rig->gradient, i, values[i % count]);
 }
 
 Array adamw_rig_master(const AdamWRig *rig) {
@@ -157,6 +166,10 @@ void adamw_rig_step(AdamWRig *rig, const Backend *backend, int64_t chunk_element
         if (device[part])
             backend->copy_now(rig_part(rig, part).host, device[part], rig_part(rig, part).bytes);
     device_end_case();
+}
+
+void adamw_rig_run(AdamWRig *rig, const Backend *backend, int steps) {
+    for (int step = 0; step < steps; step++) adamw_rig_step(rig, backend, 0);
 }
 
 // FNV-1a.

@@ -23,7 +23,7 @@ typedef struct {
     int updates;
     Array gradient, weights;
     void *state[STATE_ARRAY_COUNT];
-    float *row, *column;
+    float *row, *column; // as the kernels keep them
     Clip clip;
 } AdamWRig;
 
@@ -35,12 +35,18 @@ Trial trial_of(int64_t rows, int64_t columns, Master master, Encoding m, Encodin
 
 // Everything starts as zero.
 AdamWRig adamw_rig_create(Trial trial);
+// With both betas zero, a step stores m = g and v = g^2.
+AdamWRig adamw_rig_without_memory(Trial trial);
 void adamw_rig_free(AdamWRig *rig);
+
+// Repeats `values` over the gradient.
+void adamw_rig_set_gradient(AdamWRig *rig, const float *values, int count);
 
 Array adamw_rig_master(const AdamWRig *rig);
 
 // One step from rig->gradient, in chunks of about `chunk_elements`; 0 is one chunk.
 void adamw_rig_step(AdamWRig *rig, const Backend *backend, int64_t chunk_elements);
+void adamw_rig_run(AdamWRig *rig, const Backend *backend, int steps);
 
 // A hash of every byte that a step may write, apart from the clip.
 uint64_t adamw_rig_digest(const AdamWRig *rig);

@@ -29,7 +29,7 @@ check() {
 }
 
 for preset in offload swap disk; do
-    check --optimizer "$preset" --moment1 4bit --moment2 4bit
+    check --optimizer "$preset" --moment1 4bit-ratio --moment2 4bit-root
     check --optimizer "$preset" --offload-fraction 0.6 --accumulate 2
 done
 check --optimizer disk --moment1 4bit --moment2 factored --offload-fraction 0.8 --disk-fraction 0.5

@@ -34,6 +34,13 @@ FAULTS = (
         test="adamw_every_recipe_follows_the_reference",
     ),
     Fault(
+        name="a ratio that is rounded to nearest",
+        path="optim/ratio.h",
+        right="(7.5F + dither)",
+        wrong="(7.5F + 0 * dither)",
+        test="adamw_ratio_comes_to_rest",
+    ),
+    Fault(
         name="a dropped bias correction",
         path="optim/pipeline/step.c",
         right="1 - pow(rule->beta2, t)",
