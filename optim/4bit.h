@@ -12,7 +12,6 @@
 // preset 4bit stores m as optim/ratio.h does, and v as 4bit-root, below.
 #pragma once
 
-#include <float.h>
 #include <math.h>
 
 #include "optim/math/rounding.h"
@@ -80,14 +79,8 @@ SHARED float four_bit_decode_root(uint32_t code, float unit) {
     return four_bit_root(code, unit) * four_bit_root(code, unit);
 }
 
-// v is rounded in proportion to its distance between low^2 and (low + 1)^2, so that a random
-// `dither` leaves it unbiased. To nearest, it would not follow a change of a thousandth a step.
 SHARED uint32_t four_bit_encode_root(float v, float unit, float dither) {
-    float units = sqrtf(v) / (unit + FLT_MIN); // FLT_MIN changes only a unit of 0, whose v is 0
-    int32_t whole = (int32_t)units;
-    float low = (float)whole;
-    whole += units * units - low * low > (0.5F - dither) * (low + low + 1.0F);
-    return (uint32_t)(whole > 1 ? whole - 1 : 0);
+    return rounding_to_square(v, unit, dither);
 }
 
 // ---- The first moment again, with the same results, as the kernels run it. A look-up or a loop

@@ -6,7 +6,8 @@
 //   first moment    code = round(127 * 2x / (1 + |x|)), a signed byte
 //   second moment   code k stands for x = ((k + 1) / 256)^2, so that none stands for zero
 //
-// The preset 8bit gives the first moment's codes to m / sqrt(v) instead: see optim/ratio.h.
+// The preset 8bit gives the first moment's codes to m / sqrt(v) instead (see optim/ratio.h), and
+// rounds both moments stochastically.
 #pragma once
 
 #include <math.h>
@@ -56,6 +57,10 @@ SHARED float eight_bit_decode_v(uint32_t code) {
 // Halfway between j^2 and (j + 1)^2 lies (j + 1/2)^2 + 1/4, hence the quarter.
 SHARED uint32_t eight_bit_encode_v(float fraction) {
     return rounding_to_code(sqrtf(fabsf(fraction * 65536.0F - 0.25F)) - 1.0F, 255);
+}
+
+SHARED uint32_t eight_bit_encode_v_stochastic(float v, float scale, float dither) {
+    return rounding_to_square(v, sqrtf(scale) / 256.0F, dither);
 }
 
 // ---- The first moment again, with the same results, as the kernels run it: all in 32-bit lanes.

@@ -51,7 +51,7 @@ typedef enum {
 } Placement;
 
 typedef enum {
-    ROUNDING_AUTO,       // masters, bf16, ratios and roots stochastically; other codes to nearest
+    ROUNDING_AUTO,       // stochastically, but for the first release's codes: see math/moment.h
     ROUNDING_NEAREST,    // all to nearest
     ROUNDING_STOCHASTIC, // as auto, and every first moment's codes stochastically
     ROUNDING_COUNT

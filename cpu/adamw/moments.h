@@ -138,7 +138,7 @@ INLINED void block_encode_m_as(const Block *block, Encoding encoding, const floa
     ALIGNED uint32_t codes[BLOCK_SIZE];
     if (stochastic) {
         ALIGNED uint32_t random[BLOCK_SIZE];
-        block_random(random, block, RANDOM_ROUND_M, moment_draws_from_line(encoding));
+        block_random(random, block, RANDOM_ROUND_M, first_moment_draws_from_line(encoding));
         for (int i = 0; i < BLOCK_SIZE; i++)
             codes[i] = first_moment_encode(encoding, m[i], scale, true, random[i]);
     } else if (encoding == ENCODING_4BIT) {
@@ -238,10 +238,10 @@ INLINED void block_encode_v_as(float *restrict m, const Block *block, StateArray
         *block_scale(block, STATE_V_SCALE) = scale;
     }
     ALIGNED uint32_t codes[BLOCK_SIZE];
-    if (second_moment_is_stochastic(encoding, block->rule->rounding)) {
+    if (second_moment_is_stochastic(encoding, block->chunk->recipe.m, block->rule->rounding)) {
         ALIGNED uint32_t random[BLOCK_SIZE];
         block_random(random, block, array == STATE_V ? RANDOM_ROUND_V : RANDOM_ROUND_VMAX,
-                     moment_draws_from_line(encoding));
+                     second_moment_draws_from_line(encoding));
         for (int i = 0; i < BLOCK_SIZE; i++)
             codes[i] =
                 second_moment_encode(encoding, v[i], spread ? scales[i] : scale, true, random[i]);

@@ -116,7 +116,7 @@ DEVICE void m_store(const UpdateRule &rule, const Chunk &chunk, Quad quad, Value
         if (lane_number() == 0) *block_scale(chunk, STATE_M_SCALE, quad) = scale;
     }
     Codes random = stochastic ? quad_random(rule, chunk, quad, RANDOM_ROUND_M,
-                                            moment_draws_from_line(chunk.recipe.m))
+                                            first_moment_draws_from_line(chunk.recipe.m))
                               : Codes{};
     as_constant<ENCODING_COUNT>(chunk.recipe.m, [&](auto encoding) {
         Codes codes;
@@ -145,11 +145,11 @@ DEVICE Values v_store(const UpdateRule &rule, const Chunk &chunk, StateArray arr
         scales = four_of(block_largest_magnitude(v));
         if (lane_number() == 0) *block_scale(chunk, STATE_V_SCALE, quad) = scales.value[0];
     }
-    bool stochastic = second_moment_is_stochastic(chunk.recipe.v, rule.rounding);
+    bool stochastic = second_moment_is_stochastic(chunk.recipe.v, chunk.recipe.m, rule.rounding);
     RandomPurpose purpose = array == STATE_V ? RANDOM_ROUND_V : RANDOM_ROUND_VMAX;
-    Codes random =
-        stochastic ? quad_random(rule, chunk, quad, purpose, moment_draws_from_line(chunk.recipe.v))
-                   : Codes{};
+    Codes random = stochastic ? quad_random(rule, chunk, quad, purpose,
+                                            second_moment_draws_from_line(chunk.recipe.v))
+                              : Codes{};
     Values roots = {};
     as_constant<ENCODING_COUNT>(chunk.recipe.v, [&](auto encoding) {
         Codes codes;

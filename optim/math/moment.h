@@ -3,9 +3,9 @@
 //
 //   first moment    its block's largest magnitude. For a ratio, or under stochastic rounding, that
 //                   element with its sign (the first, on a tie), so that it is exact
-//   second moment   its block's maximum, or the smaller of its row's and its column's. For
-//   4bit-root
-//                   it is a 16th of its root. A factored v has no code: its scale is v itself
+//   second moment   its block's maximum, or the smaller of its row's and its column's
+//   4bit-root       a 16th of the root of the latter
+//   factored        v itself, since there is no code
 //
 // To store a moment: flush it, find its scale, flush that, and encode. Under a ratio, the `m` of
 // these functions is the u of optim/ratio.h, so v is loaded first and stored first.
@@ -56,15 +56,15 @@ SHARED void moment_put_code(void *codes, int bits, int64_t index, uint32_t code)
     if (bits == 4) bytes[index / 2] = (uint8_t)(index % 2 ? bytes[index / 2] | code << 4 : code);
 }
 
-// Whether its random bits come from a RandomLine.
-SHARED bool moment_draws_from_line(Encoding encoding) {
-    return encoding_is_ratio(encoding) || encoding == ENCODING_4BIT_ROOT;
-}
-
 SHARED bool first_moment_is_stochastic(Encoding encoding, Rounding rounding) {
     if (encoding == ENCODING_BF16 || encoding_is_ratio(encoding))
         return rounding != ROUNDING_NEAREST;
     return encoding_is_quantized(encoding) && rounding == ROUNDING_STOCHASTIC;
+}
+
+// Whether its random bits come from a RandomLine.
+SHARED bool first_moment_draws_from_line(Encoding encoding) {
+    return encoding_is_ratio(encoding);
 }
 
 SHARED bool first_moment_has_signed_scale(Encoding encoding, bool stochastic) {
@@ -110,10 +110,16 @@ SHARED uint32_t first_moment_encode(Encoding encoding, float m, float scale, boo
     return 0;
 }
 
-// Rounded to nearest, a bf16 v would not decay: beta2 = 0.999 changes it by less than half an ulp.
-SHARED bool second_moment_is_stochastic(Encoding encoding, Rounding rounding) {
-    return (encoding == ENCODING_BF16 || encoding == ENCODING_4BIT_ROOT) &&
-           rounding != ROUNDING_NEAREST;
+// Rounded to nearest, v cannot follow beta2 = 0.999: a step changes it by less than half the gap
+// between two codes. Beside any m but a ratio, an 8bit v is still rounded so, as it was released.
+SHARED bool second_moment_is_stochastic(Encoding encoding, Encoding m, Rounding rounding) {
+    if (rounding == ROUNDING_NEAREST) return false;
+    return encoding == ENCODING_BF16 || encoding == ENCODING_4BIT_ROOT ||
+           (encoding == ENCODING_8BIT && encoding_is_ratio(m));
+}
+
+SHARED bool second_moment_draws_from_line(Encoding encoding) {
+    return encoding_is_quantized(encoding);
 }
 
 // Between the largest v of a row or a column, which a checkpoint holds, and the kernels' margin. A
@@ -152,14 +158,16 @@ SHARED float second_moment_root(Encoding encoding, uint32_t code, float scale) {
 
 SHARED uint32_t second_moment_encode(Encoding encoding, float v, float scale, bool stochastic,
                                      uint32_t random) {
+    float dither = stochastic ? rounding_dither(random) : 0.0F;
     switch (encoding) {
     case ENCODING_FP32:
     case ENCODING_BF16: return first_moment_encode(encoding, v, scale, stochastic, random);
-    case ENCODING_8BIT: return eight_bit_encode_v(moment_fraction(v, scale));
+    case ENCODING_8BIT:
+        return stochastic ? eight_bit_encode_v_stochastic(v, scale, dither)
+                          : eight_bit_encode_v(moment_fraction(v, scale));
     case ENCODING_4BIT:
     case ENCODING_4BIT_BLOCK: return four_bit_encode_v(moment_fraction(v, scale));
-    case ENCODING_4BIT_ROOT:
-        return four_bit_encode_root(v, scale, stochastic ? rounding_dither(random) : 0.0F);
+    case ENCODING_4BIT_ROOT: return four_bit_encode_root(v, scale, dither);
     case ENCODING_8BIT_RATIO:
     case ENCODING_4BIT_RATIO:
     case ENCODING_FACTORED:

@@ -1,9 +1,12 @@
 // Rounding a result to what can be stored. To nearest, a change below half an ulp is lost every
 // time; stochastically, it survives on average.
 //
-// bf16 and the plain 8-bit and 4-bit codes take 16 bits of Philox for each element. A ratio, a root
+// bf16 and the codes of m itself take 16 bits of Philox for each element. A ratio, the codes of v
 // and a split master take a word of a RandomLine, which is several times cheaper.
 #pragma once
+
+#include <float.h>
+#include <math.h>
 
 #include "core/philox.h"
 #include "optim/math/kernels.h"
@@ -44,6 +47,17 @@ SHARED uint32_t rounding_to_code(float position, int32_t last) {
     code += (float)code < lowered;
     code = code > 0 ? code : 0;
     return (uint32_t)(code < last ? code : last);
+}
+
+// The code k whose ((k + 1) * unit)^2 stands for v. It goes by v's distance between two squares,
+// not by that of its root, so a random `dither` leaves v unbiased. A `dither` of 0 rounds to
+// nearest.
+SHARED uint32_t rounding_to_square(float v, float unit, float dither) {
+    float units = sqrtf(v) / (unit + FLT_MIN); // FLT_MIN changes only a unit of 0, whose v is 0
+    int32_t whole = (int32_t)units;
+    float low = (float)whole;
+    whole += units * units - low * low > (0.5F - dither) * (low + low + 1.0F);
+    return (uint32_t)(whole > 1 ? whole - 1 : 0);
 }
 
 // (int8_t)rintf(x), in 32-bit lanes. Near 1.5 * 2^23 an fp32's ulp is 1, so the addition rounds,

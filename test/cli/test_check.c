@@ -46,7 +46,7 @@ TEST(cuda_check_skips_what_has_no_room) {
     CHECK_CONTAINS(table, "device  Emulated GPU (sm_86)");
     CHECK_CONTAINS(table, "\nok   attention backward 128 with dropout, fp16 ");
     CHECK_CONTAINS(table, "\nskip steps mixed, 1 x 140 ");
-    CHECK_CONTAINS(table, "110 passed, 0 failed, 14 skipped");
+    CHECK_CONTAINS(table, "110 passed, 0 failed, 16 skipped");
 }
 
 // ---- A CPU with one fault

@@ -92,16 +92,19 @@ TEST(adamw_ratio_is_unbiased_at_zero_too) {
 // The first row and the first column make every scale 1.
 static void check_unbiased_roots(const Backend *backend) {
     static const double v[] = {1, 0.99, 0.6, 0.3, 0.1, 0.02, 0.005};
-    AdamWRig rig = adamw_rig_without_memory(
-        trial_of(DRAWS + 1, LENGTH(v), MASTER_FP32, ENCODING_NONE, ENCODING_4BIT_ROOT));
-    for (int64_t e = 0; e < rig.count; e++)
-        array_store(rig.gradient, e, e < LENGTH(v) ? 1 : (float)sqrt(v[e % LENGTH(v)]));
-    adamw_rig_run(&rig, backend, 1);
-    check_means(&rig, reference_second_moment, v, 1);
-    adamw_rig_free(&rig);
+    static const Encoding roots[] = {ENCODING_8BIT, ENCODING_4BIT_ROOT};
+    for (int i = 0; i < LENGTH(roots); i++) {
+        AdamWRig rig = adamw_rig_without_memory(
+            trial_of(DRAWS + 1, LENGTH(v), MASTER_FP32, ratios[i], roots[i]));
+        for (int64_t e = 0; e < rig.count; e++)
+            array_store(rig.gradient, e, e < LENGTH(v) ? 1 : (float)sqrt(v[e % LENGTH(v)]));
+        adamw_rig_run(&rig, backend, 1);
+        check_means(&rig, reference_second_moment, v, 1);
+        adamw_rig_free(&rig);
+    }
 }
 
-TEST(adamw_root_is_unbiased) {
+TEST(adamw_root_and_8bit_are_unbiased_beside_a_ratio) {
     adamw_for_each_device(check_unbiased_roots);
 }
 

@@ -360,7 +360,8 @@ static void check_moment(const char *what, const AdamWRig *rig, StateArray array
         }
         return;
     }
-    bool stochastic = is_ratio(encoding) || encoding == ENCODING_4BIT_ROOT
+    bool is_8bit_beside_ratio = encoding == ENCODING_8BIT && is_ratio(rig->trial.recipe.m);
+    bool stochastic = is_ratio(encoding) || encoding == ENCODING_4BIT_ROOT || is_8bit_beside_ratio
                           ? rounding != ROUNDING_NEAREST
                           : array == STATE_M && rounding == ROUNDING_STOCHASTIC;
     bool is_signed = is_ratio(encoding) || (array == STATE_M && stochastic);
