@@ -28,34 +28,64 @@ static double number(const TensorSource *file, int array, int64_t i) {
     return (double)value;
 }
 
+static bool is_labelled(const TensorSource *file, int array, const char *part) {
+    return strstr(file->tensors[array].encoding, part) != NULL;
+}
+
+static uint8_t byte_at(const TensorSource *file, int array, int64_t i) {
+    uint8_t byte;
+    OR_FAIL(file->read(&byte, file, array, i, 1, &error));
+    return byte;
+}
+
 static double fraction(const TensorSource *file, int array, int64_t i, bool is_first_moment) {
     static const double book[] = {-.8875, -.6625, -.4375, -.2125, -.0775, -.0325, -.0055, 0,
                                   .0055,  .0325,  .0775,  .2125,  .4375,  .6625,  .8875,  1};
-    bool has_8_bits = strcmp(file->tensors[array].encoding, "8bit") == 0;
-    uint8_t byte;
-    OR_FAIL(file->read(&byte, file, array, has_8_bits ? i : i / 2, 1, &error));
+    bool has_8_bits = is_labelled(file, array, "8bit");
+    uint8_t byte = byte_at(file, array, has_8_bits ? i : i / 2);
     int nibble = i % 2 ? byte / 16 : byte % 16, level = byte < 128 ? byte : byte - 256;
+    if (is_labelled(file, array, "4bit-ratio")) return (nibble - 7) / 8.0;
+    if (is_labelled(file, array, "4bit-root")) return pow((nibble + 1) / 16.0, 2);
     if (!has_8_bits) return is_first_moment ? book[nibble] : (nibble + 1) / 16.0;
     return is_first_moment ? level / (254.0 - abs(level)) : pow((byte + 1) / 256.0, 2);
 }
 
-// Element i of the moment with this name, such as wte.weight.v.
-static double moment(const TensorSource *file, const SourceTensor *wanted, int64_t i) {
-    const char *name = wanted->name;
+// Element i of the array with this name, such as wte.weight.v, in a tensor of that shape.
+static double decoded(const TensorSource *file, const char *name, const SourceTensor *shape,
+                      int64_t i) {
     int array = find(file, name, ""), rows = find(file, name, ".row");
     if (rows >= 0) {
-        double row = number(file, rows, i / wanted->columns), mean = 0;
-        double column = number(file, find(file, name, ".col"), i % wanted->columns);
+        double row = number(file, rows, i / shape->columns), mean = 0;
+        double column = number(file, find(file, name, ".col"), i % shape->columns);
         if (array >= 0) return fraction(file, array, i, false) * fmin(row, column);
-        for (int64_t r = 0; r < wanted->rows; r++)
-            mean += number(file, rows, r) / (double)wanted->rows;
+        for (int64_t r = 0; r < shape->rows; r++)
+            mean += number(file, rows, r) / (double)shape->rows;
         return row / mean * column;
     }
     CHECK(array >= 0);
-    if (strcmp(file->tensors[array].encoding, "none") == 0) return 0;
+    if (is_labelled(file, array, "none")) return 0;
     if (file->tensors[array].type != ELEMENT_BYTE) return number(file, array, i);
     return fraction(file, array, i, name[strlen(name) - 1] == 'm') *
            number(file, find(file, name, ".scale"), i / 128);
+}
+
+static double moment(const TensorSource *file, const SourceTensor *wanted, int64_t i) {
+    double value = decoded(file, wanted->name, wanted, i);
+    int array = find(file, wanted->name, "");
+    if (array < 0 || !is_labelled(file, array, "ratio")) return value;
+    char second[2 * TENSOR_NAME_BYTES];
+    snprintf(second, sizeof second, "%.*sv", (int)strlen(wanted->name) - 1, wanted->name);
+    return value * sqrt(decoded(file, second, wanted, i));
+}
+
+// The true weight, from the saved one and the residual, if the tensor has one.
+static double master(const TensorSource *file, const char *name, int64_t i, double weight) {
+    int residual = find(file, name, ".k");
+    if (residual < 0) return weight;
+    if (is_labelled(file, residual, "kahan")) return weight + number(file, residual, i);
+    CHECK(is_labelled(file, residual, "split"));
+    double half_ulp = ldexp(1, ilogb(fmax(fabs(weight), 0x1p-126)) - 8);
+    return weight + half_ulp * (int8_t)byte_at(file, residual, i) / 127;
 }
 
 // ---- The checks ----
@@ -79,13 +109,9 @@ static void check_meaning(const TensorSource *fp32_weights, const TensorSource *
     OR_FAIL(safetensors_open(&state, SAVED_STATE, NULL, &error));
     for (int t = 0; t < weights.count; t++) {
         const SourceTensor *tensor = &weights.tensors[t];
-        int residual = find(&state, tensor->name, ".k");
-        for (int64_t i = 0; i < tensor->rows * tensor->columns; i++) {
-            double wanted =
-                number(&weights, t, i) + (residual < 0 ? 0 : number(&state, residual, i));
-            CHECK_NEAR(number(fp32_weights, find(fp32_weights, tensor->name, ""), i), (float)wanted,
-                       0);
-        }
+        for (int64_t i = 0; i < tensor->rows * tensor->columns; i++)
+            CHECK_NEAR(number(fp32_weights, find(fp32_weights, tensor->name, ""), i),
+                       (float)master(&state, tensor->name, i, number(&weights, t, i)), 0);
     }
     CHECK(fp32_state->count > 0);
     for (int t = 0; t < fp32_state->count; t++) {
@@ -115,9 +141,13 @@ static void check_losses(const char *name, const char *data) {
     CHECK_NEAR(found.validation.points[0].loss, recorded.validation.points[0].loss, 2e-3);
 }
 
-static void check_fixture(const char *name, const char *data) {
-    CHECK_EQUAL(test_shell("cp -R \"$ROOT\"/test/fixtures/format-1/* . && chmod -R u+w .").status,
+static void copy_set(const char *set) {
+    CHECK_EQUAL(test_shell("cp -R \"$ROOT\"/test/fixtures/%s/* . && chmod -R u+w .", set).status,
                 0);
+}
+
+static void check_fixture(const char *set, const char *name, const char *data) {
+    copy_set(set);
     check_losses(name, data);
 
     Run run;
@@ -135,26 +165,38 @@ static void check_fixture(const char *name, const char *data) {
 }
 
 TEST(fixtures_fp32_amsgrad) {
-    check_fixture("fp32-amsgrad", "text.txt");
+    check_fixture("format-1", "fp32-amsgrad", "text.txt");
 }
 
 TEST(fixtures_kahan_bf16_bpe) {
-    check_fixture("kahan-bf16-bpe", "text.txt");
+    check_fixture("format-1", "kahan-bf16-bpe", "text.txt");
 }
 
 TEST(fixtures_bf16_8bit) {
-    check_fixture("bf16-8bit", "text.txt");
+    check_fixture("format-1", "bf16-8bit", "text.txt");
 }
 
 QUICK_TEST(fixtures_fp16_4bit) {
-    check_fixture("fp16-4bit", "text.txt");
+    check_fixture("format-1", "fp16-4bit", "text.txt");
 }
 
 TEST(fixtures_none_factored) {
-    check_fixture("none-factored", "text.txt");
+    check_fixture("format-1", "none-factored", "text.txt");
 }
 
 TEST(fixtures_4bit_block_palette) {
     skip_without_images();
-    check_fixture("4bit-block-palette", "pictures");
+    check_fixture("format-1", "4bit-block-palette", "pictures");
+}
+
+TEST(fixtures_split_8bit_ratio) {
+    check_fixture("format-1-ratios", "split-8bit-ratio", "text.txt");
+}
+
+QUICK_TEST(fixtures_4bit_ratio_root) {
+    check_fixture("format-1-ratios", "4bit-ratio-root", "text.txt");
+}
+
+TEST(fixtures_4bit_ratio_factored) {
+    check_fixture("format-1-ratios", "4bit-ratio-factored", "text.txt");
 }

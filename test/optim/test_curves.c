@@ -1,89 +1,98 @@
-// Each preset's whole loss curve stays near fp32 AdamW's, from the same weights on the same
-// batches.
-//
-// A curve is smoothed into the means of 10 windows of 40 steps. "Near" is measured in spreads: the
-// standard deviation of a window's mean between AdamW's seeds, pooled over the windows.
+// Each preset's whole curve of validation losses stays near fp32 AdamW's, from the same weights on
+// the same batches. A gap is a mean over three seeds, taken at every 25th step.
 #include "optim/presets.h"
 #include "test/support/program.h"
 
-// The token table and three of the layer's four matrices are large enough to be quantized.
-#define RECIPE                                                                                     \
-    SMALL_MODEL "--layers 1 --data text.txt --val-fraction 0 --lr 2e-3 --warmup 40 --beta2 0.99 "  \
-                "--device cpu --threads 1 --no-save "
+#define COMMON                                                                                     \
+    "--layers 1 --heads 2 --data text.txt --steps 200 --eval-every 25 --eval-batches 10 "          \
+    "--sample-every 0 --device cpu --threads 1 --no-save "
 
-enum { WINDOWS = 10, WINDOW_STEPS = 40, SEEDS = 5 };
+// The token table and at least three of the layer's four matrices are large enough to be quantized.
+static const char *const recipes[] = {"--width 48 --context 24 --batch 4",
+                                      "--width 96 --context 16 --batch 8 --beta2 0.95"};
 
-// Rounding to 8 bits or more should matter no more than a new seed does. Two seeds differ by
-// sqrt(2) spreads in a typical window, so that is the band for the worst one.
-#define FINE_BAND M_SQRT2
+enum { VALIDATIONS = 8, SEEDS = 3 };
 
-// A 4-bit or factored v is biased, and changes the size of the early steps: 4-bit starts about 3
-// spreads behind, and factored gets as far ahead. The band is 4 deviations of two seeds'
-// difference.
-#define COARSE_BAND (4 * M_SQRT2)
+#define MOST_BEHIND 0.025
+#define MOST_BEHIND_AT_THE_END 0.01
+
+// Steps that are too long would show as an early lead. A factored v is another rule, not a rounding
+// of the same one, and on this text it learns faster.
+#define MOST_AHEAD 0.03
+#define FACTORED_MOST_AHEAD 0.2
 
 typedef struct {
-    double means[WINDOWS];
-} Smoothed;
+    double losses[VALIDATIONS];
+} MeanCurve;
 
-static Smoothed smoothed_run(const char *preset, int seed) {
-    char run[64];
-    snprintf(run, sizeof run, "%s-%d", preset, seed);
-    test_train(RECIPE "--steps %d --optimizer %s --seed %d --out %s", WINDOWS * WINDOW_STEPS,
-               preset, seed, run);
-    Curve curve = program_curves(run).training;
-    CHECK_EQUAL(curve.count, WINDOWS * WINDOW_STEPS);
-    Smoothed smoothed = {0};
-    for (int64_t i = 0; i < curve.count; i++)
-        smoothed.means[i / WINDOW_STEPS] += curve.points[i].loss / WINDOW_STEPS;
-    return smoothed;
-}
-
-static double pooled_spread(const Smoothed runs[SEEDS]) {
-    double squares = 0;
-    for (int window = 0; window < WINDOWS; window++) {
-        double mean = 0;
-        for (int seed = 0; seed < SEEDS; seed++) mean += runs[seed].means[window] / SEEDS;
-        for (int seed = 0; seed < SEEDS; seed++) squares += pow(runs[seed].means[window] - mean, 2);
+static MeanCurve mean_curve(const char *preset, const char *recipe) {
+    MeanCurve mean = {0};
+    for (int seed = 1; seed <= SEEDS; seed++) {
+        test_shell("rm -rf run");
+        test_train(COMMON "%s --optimizer %s --seed %d --out run", recipe, preset, seed);
+        Curve curve = program_curves("run").validation;
+        CHECK_EQUAL(curve.count, VALIDATIONS);
+        for (int i = 0; i < VALIDATIONS; i++) mean.losses[i] += curve.points[i].loss / SEEDS;
     }
-    return sqrt(squares / (WINDOWS * (SEEDS - 1)));
+    // Two optimizers that both learnt nothing would agree.
+    CHECK(mean.losses[VALIDATIONS - 1] < mean.losses[0] - 1);
+    return mean;
 }
 
-typedef enum { FAMILY_MIXED, FAMILY_ROUNDED, FAMILY_COARSE } Family;
-
-static Family family_of(Variant variant) {
-    if (variant.moment2 == ENCODING_FP32) return FAMILY_MIXED;
-    bool is_fine = variant.moment2 == ENCODING_BF16 || variant.moment2 == ENCODING_8BIT;
-    return is_fine ? FAMILY_ROUNDED : FAMILY_COARSE;
+// The first validation at which the curve leaves the band, or -1.
+static int first_outside(MeanCurve curve, MeanCurve baseline, double most_ahead) {
+    for (int i = 0; i < VALIDATIONS; i++) {
+        double gap = curve.losses[i] - baseline.losses[i];
+        double most_behind = i == VALIDATIONS - 1 ? MOST_BEHIND_AT_THE_END : MOST_BEHIND;
+        if (!(gap <= most_behind && gap >= -most_ahead)) return i;
+    }
+    return -1;
 }
 
-static void check_family(Family family, double band) {
+static void check_follow(const char *baseline_preset, const char *const *names, int count,
+                         const char *recipe, double most_ahead) {
     program_write_text("text.txt", 100000, 1);
-    Smoothed adamw[SEEDS];
-    for (int seed = 0; seed < SEEDS; seed++) adamw[seed] = smoothed_run("adamw", seed + 1);
-    double spread = pooled_spread(adamw);
-    // A broken AdamW must not widen the band, or flatten the curve, until anything passes.
-    CHECK_THAT(spread < 0.08, "AdamW's seeds have a spread of %g", spread);
-    CHECK(adamw[0].means[WINDOWS - 1] < 1.5);
-
-    for (const Preset *preset = presets + 1; preset < presets + PRESET_COUNT; preset++) {
-        if (family_of(preset->variant) != family) continue;
-        Smoothed curve = smoothed_run(preset->name, 1);
-        for (int window = 0; window < WINDOWS; window++) {
-            test_note("%s, in window %d; a spread is %.3f", preset->name, window + 1, spread);
-            CHECK_NEAR(curve.means[window], adamw[0].means[window], band * spread);
-        }
+    MeanCurve baseline = mean_curve(baseline_preset, recipe);
+    for (int i = 0; i < count; i++) {
+        MeanCurve curve = mean_curve(names[i], recipe);
+        int at = first_outside(curve, baseline, most_ahead);
+        CHECK_THAT(at < 0, "%s has %.4f at step %d, and %s has %.4f", names[i], curve.losses[at],
+                   25 * (at + 1), baseline_preset, baseline.losses[at]);
     }
 }
 
-TEST(curves_of_mixed_precision_follow_adamw_under_every_placement) {
-    check_family(FAMILY_MIXED, FINE_BAND);
+static const char *const sixteen_bits[] = {"mixed", "offload", "swap", "disk", "bf16", "kahan"};
+static const char *const quantized[] = {"split", "8bit", "4bit"};
+static const char *const factored_and_quantized[] = {"4bit-factored", "minimal"};
+
+// Besides adamw, factored and 4bit-paper.
+_Static_assert(LENGTH(sixteen_bits) + LENGTH(quantized) + LENGTH(factored_and_quantized) ==
+                   PRESET_COUNT - 3,
+               "a new preset needs its curve here");
+
+TEST(curves_of_16_bits_follow_adamw_under_every_placement) {
+    check_follow("adamw", sixteen_bits, LENGTH(sixteen_bits), recipes[0], MOST_AHEAD);
 }
 
-TEST(curves_of_bf16_and_8bit_moments_follow_adamw) {
-    check_family(FAMILY_ROUNDED, FINE_BAND);
+TEST(curves_of_8bit_and_4bit_moments_follow_adamw) {
+    for (int i = 0; i < LENGTH(recipes); i++)
+        check_follow("adamw", quantized, LENGTH(quantized), recipes[i], MOST_AHEAD);
 }
 
-TEST(curves_of_4bit_and_factored_moments_follow_adamw) {
-    check_family(FAMILY_COARSE, COARSE_BAND);
+TEST(curves_of_a_factored_moment_keep_up_with_adamw) {
+    check_follow("adamw", (const char *[]){"factored"}, 1, recipes[0], FACTORED_MOST_AHEAD);
+}
+
+TEST(curves_of_a_4bit_first_moment_follow_factored) {
+    for (int i = 0; i < LENGTH(recipes); i++)
+        check_follow("factored", factored_and_quantized, LENGTH(factored_and_quantized), recipes[i],
+                     MOST_AHEAD);
+}
+
+TEST(curves_of_4bit_paper_fail_at_the_first_validation) {
+    program_write_text("text.txt", 100000, 1);
+    for (int i = 0; i < LENGTH(recipes); i++) {
+        MeanCurve paper = mean_curve("4bit-paper", recipes[i]);
+        CHECK_EQUAL(first_outside(paper, mean_curve("adamw", recipes[i]), INFINITY), 0);
+    }
 }

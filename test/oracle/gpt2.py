@@ -23,7 +23,8 @@ MODELS = {"gpt2": "openai-community/gpt2", "distilgpt2": "distilbert/distilgpt2"
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt"]
 TOLERANCE = 1e-3
 PROMPT = "The café's owner, who was 93, said that"
-PRESETS = ["adamw", "offload", "4bit", "minimal"]
+PRESETS = ["adamw", "offload", "split", "8bit", "4bit", "4bit-paper", "minimal"]
+MOST_4BIT_GAP = 0.005
 
 ROOT = Path(__file__).resolve().parents[2]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("doc/*/*.md"))]
@@ -138,11 +139,14 @@ def validation_loss(out, **flags):
 def presets_lower_the_loss():
     """A step at rate 0 gives the loss that each preset starts from, at its own precision."""
     print("| preset | validation loss before | after | peak memory |\n" + "| --- " * 4 + "|")
+    losses = {}
     for preset in PRESETS:
         before, _ = validation_loss(f"{preset}-before", optimizer=preset, steps=1, lr=0)
         after, memory = validation_loss(preset, optimizer=preset, steps=40, lr=1e-4)
         print(f"| `{preset}` | {before:.3f} | {after:.3f} | {memory:.2f} GiB |", flush=True)
         assert after < before, f"{preset} did not lower the loss"
+        losses[preset] = after
+    check_near("4bit's loss", losses["4bit"], losses["adamw"], MOST_4BIT_GAP)
 
 
 def tests():
