@@ -1,7 +1,6 @@
 // train compare: its statistics on worked numbers, and the command as a user runs it.
 #include "cli/compare/comparison.h"
 #include "cli/plot/plot.h"
-#include "optim/presets.h"
 #include "test/support/program.h"
 
 #define ON_TEXT SMALL_MODEL "--device cpu --data text.txt --steps 8 --eval-batches 2 "
@@ -200,19 +199,5 @@ TEST(compare_refuses_in_one_line_before_it_starts) {
         CHECK_EQUAL(refusal.status, mistakes[i].status);
         CHECK_EQUAL(strcspn(refusal.err, "\n") + 1, strlen(refusal.err));
         CHECK(!file_exists("runs") && !file_exists("out/adamw-seed1"));
-    }
-}
-
-FULL_TEST(compare_finds_every_preset_near_adamw_on_tinyshakespeare) {
-    if (!getenv("DATA")) test_skip("needs DATA=path/to/tinyshakespeare.txt");
-    Outcome outcome = test_train(
-        "compare --optimizers all --seeds 3 --data \"$DATA\" --model tiny --batch 12 --steps 2000 "
-        "--lr 1e-3 --min-lr 1e-4 --warmup 100 --beta2 0.99 --weight-decay 0.1 --eval-batches 0 "
-        "--no-save --out all");
-    fputs(outcome.out, stdout);
-    const char *json = test_read_file(NULL, "all/compare.json");
-    for (int i = 0; i < PRESET_COUNT; i++) {
-        double gap = result_of(json, i, "gap");
-        CHECK_THAT(gap <= 0.02, "%s ends %.4f above adamw", presets[i].name, gap);
     }
 }

@@ -11,7 +11,7 @@
 static const char *const recipes[] = {"--width 48 --context 24 --batch 4",
                                       "--width 96 --context 16 --batch 8 --beta2 0.95"};
 
-enum { VALIDATIONS = 8, SEEDS = 3 };
+enum { SHORT_VALIDATIONS = 8, LONG_VALIDATIONS = 80, SEEDS = 3 };
 
 #define MOST_BEHIND 0.025
 #define MOST_BEHIND_AT_THE_END 0.01
@@ -22,43 +22,56 @@ enum { VALIDATIONS = 8, SEEDS = 3 };
 #define FACTORED_MOST_AHEAD 0.2
 
 typedef struct {
-    double losses[VALIDATIONS];
+    const char *preset;
+    int count;
+    double losses[LONG_VALIDATIONS];
 } MeanCurve;
 
-static MeanCurve mean_curve(const char *preset, const char *recipe) {
-    MeanCurve mean = {0};
+// Of the runs in runs/PRESET-seedN.
+static MeanCurve read_mean_curve(const char *preset, int count) {
+    MeanCurve mean = {preset, count, {0}};
     for (int seed = 1; seed <= SEEDS; seed++) {
-        test_shell("rm -rf run");
-        test_train(COMMON "%s --optimizer %s --seed %d --out run", recipe, preset, seed);
-        Curve curve = program_curves("run").validation;
-        CHECK_EQUAL(curve.count, VALIDATIONS);
-        for (int i = 0; i < VALIDATIONS; i++) mean.losses[i] += curve.points[i].loss / SEEDS;
+        char run[64];
+        snprintf(run, sizeof run, "runs/%s-seed%d", preset, seed);
+        Curve curve = program_curves(run).validation;
+        CHECK_EQUAL(curve.count, count);
+        for (int i = 0; i < count; i++) mean.losses[i] += curve.points[i].loss / SEEDS;
     }
     // Two optimizers that both learnt nothing would agree.
-    CHECK(mean.losses[VALIDATIONS - 1] < mean.losses[0] - 1);
+    CHECK(mean.losses[count - 1] < mean.losses[0] - 1);
     return mean;
+}
+
+static MeanCurve train_mean_curve(const char *preset, const char *recipe) {
+    test_shell("rm -rf runs");
+    for (int seed = 1; seed <= SEEDS; seed++)
+        test_train(COMMON "%s --optimizer %s --seed %d --out runs/%s-seed%d", recipe, preset, seed,
+                   preset, seed);
+    return read_mean_curve(preset, SHORT_VALIDATIONS);
 }
 
 // The first validation at which the curve leaves the band, or -1.
 static int first_outside(MeanCurve curve, MeanCurve baseline, double most_ahead) {
-    for (int i = 0; i < VALIDATIONS; i++) {
+    for (int i = 0; i < curve.count; i++) {
         double gap = curve.losses[i] - baseline.losses[i];
-        double most_behind = i == VALIDATIONS - 1 ? MOST_BEHIND_AT_THE_END : MOST_BEHIND;
+        double most_behind = i == curve.count - 1 ? MOST_BEHIND_AT_THE_END : MOST_BEHIND;
         if (!(gap <= most_behind && gap >= -most_ahead)) return i;
     }
     return -1;
 }
 
+static void check_inside(MeanCurve curve, MeanCurve baseline, double most_ahead) {
+    int at = first_outside(curve, baseline, most_ahead);
+    CHECK_THAT(at < 0, "%s has %.4f at step %d, and %s has %.4f", curve.preset, curve.losses[at],
+               25 * (at + 1), baseline.preset, baseline.losses[at]);
+}
+
 static void check_follow(const char *baseline_preset, const char *const *names, int count,
                          const char *recipe, double most_ahead) {
     program_write_text("text.txt", 100000, 1);
-    MeanCurve baseline = mean_curve(baseline_preset, recipe);
-    for (int i = 0; i < count; i++) {
-        MeanCurve curve = mean_curve(names[i], recipe);
-        int at = first_outside(curve, baseline, most_ahead);
-        CHECK_THAT(at < 0, "%s has %.4f at step %d, and %s has %.4f", names[i], curve.losses[at],
-                   25 * (at + 1), baseline_preset, baseline.losses[at]);
-    }
+    MeanCurve baseline = train_mean_curve(baseline_preset, recipe);
+    for (int i = 0; i < count; i++)
+        check_inside(train_mean_curve(names[i], recipe), baseline, most_ahead);
 }
 
 static const char *const sixteen_bits[] = {"mixed", "offload", "swap", "disk", "bf16", "kahan"};
@@ -92,7 +105,36 @@ TEST(curves_of_a_4bit_first_moment_follow_factored) {
 TEST(curves_of_4bit_paper_fail_at_the_first_validation) {
     program_write_text("text.txt", 100000, 1);
     for (int i = 0; i < LENGTH(recipes); i++) {
-        MeanCurve paper = mean_curve("4bit-paper", recipes[i]);
-        CHECK_EQUAL(first_outside(paper, mean_curve("adamw", recipes[i]), INFINITY), 0);
+        MeanCurve paper = train_mean_curve("4bit-paper", recipes[i]);
+        CHECK_EQUAL(first_outside(paper, train_mean_curve("adamw", recipes[i]), INFINITY), 0);
+    }
+}
+
+static void check_long_curves(const char *baseline_preset, const char *const *names, int count) {
+    MeanCurve baseline = read_mean_curve(baseline_preset, LONG_VALIDATIONS);
+    for (int i = 0; i < count; i++)
+        check_inside(read_mean_curve(names[i], LONG_VALIDATIONS), baseline, MOST_AHEAD);
+}
+
+// The comparison of doc/use/figures.md.
+FULL_TEST(curves_follow_their_baselines_on_tinyshakespeare) {
+    if (!getenv("DATA")) test_skip("needs DATA=path/to/tinyshakespeare.txt");
+    Outcome outcome = test_train(
+        "compare --optimizers all --data \"$DATA\" --model tiny --batch 12 --steps 2000 --lr 1e-3 "
+        "--min-lr 1e-4 --warmup 100 --beta2 0.99 --weight-decay 0.1 --eval-every 25 --no-save "
+        "--out runs");
+    fputs(outcome.out, stdout);
+    check_long_curves("adamw", sixteen_bits, LENGTH(sixteen_bits));
+    check_long_curves("adamw", quantized, LENGTH(quantized));
+    check_long_curves("factored", factored_and_quantized, LENGTH(factored_and_quantized));
+
+    MeanCurve adamw = read_mean_curve("adamw", LONG_VALIDATIONS);
+    CHECK(first_outside(read_mean_curve("4bit-paper", LONG_VALIDATIONS), adamw, INFINITY) >= 0);
+    // The factored presets follow another rule, so against adamw only their ends are judged.
+    int last = LONG_VALIDATIONS - 1;
+    for (int i = 0; i < PRESET_COUNT; i++) {
+        MeanCurve curve = read_mean_curve(presets[i].name, LONG_VALIDATIONS);
+        double gap = curve.losses[last] - adamw.losses[last];
+        CHECK_THAT(gap <= 0.02, "%s ends %.4f above adamw", presets[i].name, gap);
     }
 }
