@@ -192,15 +192,22 @@ TEST(train_rounding_to_nearest_loses_small_updates_to_bf16) {
 }
 
 // The update uses the moments before they are rounded, so one step differs only in the codes.
-TEST(train_rounding_stochastic_changes_the_codes) {
+// Only the codes depend on --rounding after one step, since the weight moves before they are made.
+static void check_auto_rounds(const char *preset, const char *alike, const char *unlike) {
+    test_train(ON_TEXT "--optimizer %s --steps 1 --out auto", preset);
+    test_train(ON_TEXT "--optimizer %s --steps 1 --rounding %s --out alike", preset, alike);
+    test_train(ON_TEXT "--optimizer %s --steps 1 --rounding %s --out unlike", preset, unlike);
+    program_check_same_runs("auto", "alike");
+    CHECK(same_tensor("auto", "unlike", "model", LARGE));
+    CHECK(!same_tensor("auto", "unlike", "optimizer", LARGE ".m"));
+    test_shell("rm -r auto alike unlike");
+}
+
+TEST(train_rounding_changes_the_codes) {
     write_text();
-    const char *flags = ON_TEXT "--optimizer 4bit --steps 1";
-    test_train("%s --out auto", flags);
-    test_train("%s --rounding nearest --out nearest", flags);
-    test_train("%s --rounding stochastic --out stochastic", flags);
-    program_check_same_runs("auto", "nearest");
-    CHECK(same_tensor("auto", "stochastic", "model", LARGE));
-    CHECK(!same_tensor("auto", "stochastic", "optimizer", LARGE ".m"));
+    check_auto_rounds("4bit-paper", "nearest", "stochastic");
+    check_auto_rounds("4bit", "stochastic", "nearest");
+    check_auto_rounds("8bit", "stochastic", "nearest");
 }
 
 TEST(train_quantize_above_and_keep_fp32_choose_what_is_quantized) {

@@ -106,7 +106,7 @@ TEST(curves_of_4bit_paper_fail_at_the_first_validation) {
     program_write_text("text.txt", 100000, 1);
     for (int i = 0; i < LENGTH(recipes); i++) {
         MeanCurve paper = train_mean_curve("4bit-paper", recipes[i]);
-        CHECK_EQUAL(first_outside(paper, train_mean_curve("adamw", recipes[i]), INFINITY), 0);
+        CHECK_EQUAL(first_outside(paper, train_mean_curve("adamw", recipes[i]), HUGE_VAL), 0);
     }
 }
 
@@ -129,7 +129,7 @@ FULL_TEST(curves_follow_their_baselines_on_tinyshakespeare) {
     check_long_curves("factored", factored_and_quantized, LENGTH(factored_and_quantized));
 
     MeanCurve adamw = read_mean_curve("adamw", LONG_VALIDATIONS);
-    CHECK(first_outside(read_mean_curve("4bit-paper", LONG_VALIDATIONS), adamw, INFINITY) >= 0);
+    CHECK(first_outside(read_mean_curve("4bit-paper", LONG_VALIDATIONS), adamw, HUGE_VAL) >= 0);
     // The factored presets follow another rule, so against adamw only their ends are judged.
     int last = LONG_VALIDATIONS - 1;
     for (int i = 0; i < PRESET_COUNT; i++) {
