@@ -392,7 +392,7 @@ static void turn_to_ratios(Bounded *m, const AdamWRig *rig) {
     for (int64_t i = 0; i < rig->count; i++) {
         Bounded root = stored_root(rig, i, row_mean);
         if (root.value > 0 && root.error >= root.value) {
-            m[i] = (Bounded){0, INFINITY};
+            m[i] = (Bounded){0, HUGE_VAL};
         } else if (fabs(m[i].value) >= 0x1p60 * root.value) {
             m[i] = (Bounded){0, 0};
         } else {
