@@ -36,9 +36,9 @@ static double largest_token_weight(const char *path, int64_t count) {
     CHECK(safetensors_open(&file, path, NULL, &error));
     CHECK(source_read_floats(table, &file, source_find(&file, "wte.weight"), 0, count, &error));
     safetensors_close(&file);
-    double largest = 0;
-    for (int64_t i = 0; i < count; i++) largest = fmax(largest, fabs((double)table[i]));
-    return largest;
+    float largest = 0;
+    for (int64_t i = 0; i < count; i++) largest = fmaxf(largest, fabsf(table[i]));
+    return (double)largest;
 }
 
 static Ending train_on_ids(Case c, const char *preset) {
