@@ -182,7 +182,7 @@ static void check_earlier_runs(const Common *common) {
 }
 
 void comparison_check(Comparison *comparison, const Settings *shared) {
-    if (!shared->data.val_path && shared->data.val_fraction == 0)
+    if (shared->data.val_paths.count == 0 && shared->data.val_fraction == 0)
         fail_usage("--val-fraction 0 turns off the validation that compare judges by; give a "
                    "fraction above 0, or --val-data");
     if (shared->json && shared->sample_every)

@@ -72,6 +72,7 @@ typedef struct {
     const char *initial;              // the default, as one would type it
     const char *derived;              // or, in words, the default that settings_resolve gives it
     FlagResume resume;
+    bool saves_one_bare; // a repeatable flag is saved as null or a string, unless it has several
     const char *help;
 } Flag;
 

@@ -54,8 +54,8 @@ typedef struct {
 
 typedef struct {
     TextList paths; // empty for the built-in text
-    char *val_path;
-    double val_fraction; // ignored if val_path is set
+    TextList val_paths;
+    double val_fraction; // ignored if there are val_paths
     RowOrder order;
     char *tokenizer; // "bytes" or a folder; NULL for the model's own
     DataFormat format;
@@ -118,6 +118,7 @@ typedef struct {
     char *prompt;
     int64_t tokens, top_k; // top_k 0 is off
     double temperature, top_p;
+    bool ignore_eos;
 
     Origin origins[FLAG_CAPACITY]; // by row of the flag table
 } Settings;

@@ -40,6 +40,10 @@ static void write_path(JsonWriter *writer, const char *key, const char *path) {
 
 static void write_list(JsonWriter *writer, const char *key, const Flag *flag,
                        const TextList *list) {
+    if (flag->saves_one_bare && list->count <= 1) {
+        write_path(writer, key, list->count ? list->items[0] : NULL);
+        return;
+    }
     json_begin_array(writer, key);
     for (int i = 0; i < list->count; i++)
         (flag->type == TYPE_PATHS ? write_path : json_write_string)(writer, NULL, list->items[i]);
@@ -115,7 +119,8 @@ static bool read_scalar(Settings *settings, const Flag *flag, const Json *value,
 }
 
 static bool read_flag(Settings *settings, const Flag *flag, const Json *value, Error *error) {
-    if (!flag_is_repeatable(flag)) return read_scalar(settings, flag, value, error);
+    if (!flag_is_repeatable(flag) || (flag->saves_one_bare && value->type != JSON_ARRAY))
+        return read_scalar(settings, flag, value, error);
     if (!json_get(&value, value, NULL, JSON_ARRAY, error)) return false;
     for (int64_t i = 0; i < value->count; i++)
         if (!read_scalar(settings, flag, &value->items[i], error)) return false;
@@ -144,7 +149,7 @@ static bool check_unchanged(const Settings *settings, const Flag *flag, const Js
 // Whether another flag on the command line takes the place of this one's saved value.
 static bool is_superseded(const Settings *settings, const Flag *flag) {
     if (flag_is_axis(flag)) return settings_given(settings, &settings->preset);
-    return flag_field(settings, flag) == &settings->data.val_path &&
+    return flag_field(settings, flag) == &settings->data.val_paths &&
            settings_given(settings, &settings->data.val_fraction);
 }
 

@@ -25,10 +25,14 @@ static bool is_pipe(const char *path) {
     return path && (is_stdin(path) || (stat(path, &status) == 0 && S_ISFIFO(status.st_mode)));
 }
 
+static bool has_pipe(const TextList *paths) {
+    for (int i = 0; i < paths->count; i++)
+        if (is_pipe(paths->items[i])) return true;
+    return false;
+}
+
 bool pipes_are_named(const DataSettings *data) {
-    for (int i = 0; i < data->paths.count; i++)
-        if (is_pipe(data->paths.items[i])) return true;
-    return is_pipe(data->val_path);
+    return has_pipe(&data->paths) || has_pipe(&data->val_paths);
 }
 
 static bool copy_to_end(const File *out, int in, const char *name, Error *error) {
@@ -71,20 +75,23 @@ static void keep(char **path, const char *folder, const char *name) {
     *path = copy;
 }
 
+static void keep_list(TextList *paths, const char *folder, const char *stem) {
+    int count = 0;
+    for (int i = 0; i < paths->count; i++) {
+        if (!is_pipe(paths->items[i])) continue;
+        char *name = count++ ? heap_format("%s-%d", stem, count) : heap_format("%s", stem);
+        keep(&paths->items[i], folder, name);
+        free(name);
+    }
+}
+
 static void keep_all(DataSettings *data, const char *folder) {
     if (!pipes_are_named(data)) return;
     char *first = path_join(folder, PIPE_COPY_PREFIX);
     snprintf(first_copy, sizeof first_copy, "%s", first);
     free(first);
-    int count = 0;
-    for (int i = 0; i < data->paths.count; i++) {
-        if (!is_pipe(data->paths.items[i])) continue;
-        char *name =
-            count++ ? heap_format(PIPE_COPY_PREFIX "-%d", count) : heap_format(PIPE_COPY_PREFIX);
-        keep(&data->paths.items[i], folder, name);
-        free(name);
-    }
-    if (is_pipe(data->val_path)) keep(&data->val_path, folder, PIPE_COPY_PREFIX "-validation");
+    keep_list(&data->paths, folder, PIPE_COPY_PREFIX);
+    keep_list(&data->val_paths, folder, PIPE_COPY_PREFIX "-validation");
 }
 
 char *pipes_shorten_names(char *message) {
@@ -106,7 +113,7 @@ static void share_path(char **path, const char *advice) {
 // The other ranks learn where the first has put its copies. One that cannot see them gets `advice`.
 static void share_paths(DataSettings *data, const char *advice) {
     for (int i = 0; i < data->paths.count; i++) share_path(&data->paths.items[i], advice);
-    share_path(&data->val_path, advice);
+    for (int i = 0; i < data->val_paths.count; i++) share_path(&data->val_paths.items[i], advice);
 }
 
 void pipes_keep(DataSettings *data, const char *folder) {

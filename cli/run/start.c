@@ -10,6 +10,7 @@
 #include "cli/machine/job.h"
 #include "cli/run/pipes.h"
 #include "cli/run/run_files.h"
+#include "cli/run/tokenizer_choice.h"
 #include "core/heap.h"
 #include "core/io/crc32.h"
 #include "core/io/file.h"
@@ -23,67 +24,6 @@ const ModelFolder *start_model(const Start *start) {
 void start_close(Start *start) {
     checkpoint_close(&start->checkpoint);
     model_folder_close(&start->named);
-}
-
-// ---- The tokenizer ----
-
-// The value of --tokenizer. A run's folder stands for its newest checkpoint.
-static bool load_named_tokenizer(Tokenizer *tokenizer, const char *name, Error *error) {
-    *tokenizer = tokenizer_of_bytes();
-    if (strcmp(name, "bytes") == 0) return true;
-    char *latest = path_join(name, LATEST_LINK);
-    const char *folder = tokenizer_is_in(latest) ? latest : name;
-    bool ok = tokenizer_is_in(folder)
-                  ? tokenizer_load(tokenizer, folder, error)
-                  : error_set(error,
-                              "--tokenizer %s: give bytes, or a folder with tokenizer.json or with "
-                              "vocab.json and merges.txt",
-                              name);
-    free(latest);
-    return ok;
-}
-
-// Learns a palette if the data is images. It is quiet: problems are reported when the data is read.
-static bool learn_from_data(Tokenizer *tokenizer, const Settings *settings, Error *error) {
-    *tokenizer = tokenizer_of_bytes();
-    Inputs inputs = {0};
-    notice_set_quiet(true);
-    bool has_images = settings->data.paths.count > 0 &&
-                      inputs_find(&inputs, (const char *const *)settings->data.paths.items,
-                                  settings->data.paths.count, settings->data.format, error) &&
-                      inputs_are_images(&inputs);
-    notice_set_quiet(settings->quiet);
-    Palette palette;
-    int side = settings->data.image_size ? (int)settings->data.image_size : PALETTE_DEFAULT_SIDE;
-    bool ok = !has_images || palette_learn(&palette, &inputs, side, error);
-    if (ok && has_images) *tokenizer = tokenizer_of_palette(&palette);
-    inputs_free(&inputs);
-    return ok;
-}
-
-static void check_same_tokenizer(const Tokenizer *saved, const char *name) {
-    Tokenizer named;
-    Error error;
-    if (!load_named_tokenizer(&named, name, &error)) fail("%s", error.message);
-    if (!tokenizer_equal(&named, saved))
-        fail_usage("--tokenizer %s: the run has another, and a resumed run cannot change that; "
-                   "leave out --tokenizer",
-                   name);
-    tokenizer_free(&named);
-}
-
-static bool choose_tokenizer(Tokenizer *tokenizer, const Start *start, const Settings *settings,
-                             Error *error) {
-    const ModelFolder *model = start_model(start);
-    if (settings->data.tokenizer && !start->checkpoint.found)
-        return load_named_tokenizer(tokenizer, settings->data.tokenizer, error);
-    if (model && tokenizer_is_in(model->path)) return tokenizer_load(tokenizer, model->path, error);
-    if (!learn_from_data(tokenizer, settings, error)) return false;
-    if (model && model->shape.vocab > 4 * tokenizer->vocab)
-        warning("%s has %" PRId64 " ids but no tokenizer, so text is taken as bytes; if the model "
-                "was trained with one, give --tokenizer DIR",
-                model->weights.origin, model->shape.vocab);
-    return true;
 }
 
 // ---- The weights ----
@@ -129,11 +69,11 @@ void start_open(Start *start, Tokenizer *tokenizer, const Settings *settings) {
     Error error;
     if ((settings->resume && !open_checkpoint(&start->checkpoint, settings, &error)) ||
         (name && !start->checkpoint.found && !model_folder_open(&start->named, name, &error)) ||
-        !choose_tokenizer(tokenizer, start, settings, &error))
+        !tokenizer_choose(tokenizer, start_model(start), start->checkpoint.found, settings, &error))
         fail("%s", error.message);
     check_same_model(start_model(start), tokenizer);
     if (start->checkpoint.found && settings_given(settings, &settings->data.tokenizer))
-        check_same_tokenizer(tokenizer, settings->data.tokenizer);
+        tokenizer_check_same(tokenizer, settings->data.tokenizer);
 }
 
 // ---- The settings ----

@@ -23,9 +23,6 @@ const ModelFolder *start_model(const Start *start);
 
 // The two halves of start_open_resolved, for a command that resolves nothing, or several settings
 // from one start.
-//
-// The tokenizer is a checkpoint's, else --tokenizer, else the model's own, else a palette learnt
-// from the data if that is images, else bytes.
 void start_open(Start *start, Tokenizer *tokenizer, const Settings *settings);
 bool start_resolve(Settings *settings, const Start *start, const Tokenizer *tokenizer,
                    Error *error);

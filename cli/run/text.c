@@ -84,9 +84,9 @@ bool text_open(TrainingText *text, const Settings *settings, const Tokenizer *to
                               .seq_len = settings->seq_len,
                               .shuffled = settings->data.order == ROWS_SHUFFLED,
                               .seed = (uint64_t)settings->seed};
-    if (settings->data.val_path) {
-        TextList paths = {(char *[]){settings->data.val_path}, 1};
-        if (!text_open_corpus(&text->validation_corpus, &paths, settings, tokenizer, error))
+    if (settings->data.val_paths.count > 0) {
+        if (!text_open_corpus(&text->validation_corpus, &settings->data.val_paths, settings,
+                              tokenizer, error))
             return false;
         text->validation = split_whole(&text->validation_corpus, "validation");
     } else if (settings->data.val_fraction > 0) {

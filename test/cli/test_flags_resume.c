@@ -74,7 +74,8 @@ QUICK_TEST(flags_resume_forgets_the_machine_and_the_stop) {
 QUICK_TEST(flags_resume_overrides) {
     const char *saved = save("--data /a --data /b --val-data /v --optimizer 4bit --state swap");
     Settings s = resume(saved, "--data c --optimizer mixed --val-fraction 0.2");
-    CHECK(s.data.paths.count == 1 && strcmp(s.data.paths.items[0], "c") == 0 && !s.data.val_path);
+    CHECK(s.data.paths.count == 1 && strcmp(s.data.paths.items[0], "c") == 0);
+    CHECK_EQUAL(s.data.val_paths.count, 0);
     Variant variant = s.optimizer.variant;
     CHECK(variant.state == PLACEMENT_DEVICE && variant.moment1 == ENCODING_FP32);
     settings_free(&s);
@@ -82,7 +83,7 @@ QUICK_TEST(flags_resume_overrides) {
     s = resume(saved, "--precision bf16");
     variant = s.optimizer.variant;
     CHECK(variant.state == PLACEMENT_SWAP && variant.moment1 == ENCODING_4BIT_RATIO);
-    CHECK(variant.grads == FORMAT_BF16 && s.data.paths.count == 2 && s.data.val_path);
+    CHECK(variant.grads == FORMAT_BF16 && s.data.paths.count == 2 && s.data.val_paths.count == 1);
     settings_free(&s);
 }
 
