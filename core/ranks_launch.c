@@ -1,6 +1,9 @@
 #include "core/ranks_launch.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "core/shared.h"
 
@@ -18,10 +21,24 @@ static int positive_number(const char *variable) {
     return text ? (int)larger(0, smaller(strtol(text, NULL, 10), INT32_MAX)) : 0;
 }
 
+// Under `srun -n 4 --pty bash` the shell is the task, and a command typed there inherits the step's
+// variables but has no company. An srun typed there passes SLURM_PTY_PORT on to tasks that have no
+// terminal, and those are ranks.
+static bool is_typed_in_slurm_shell(void) {
+    int task = positive_number("SLURM_TASK_PID");
+    if (!getenv("SLURM_PTY_PORT") || positive_number("SLURM_PROCID") > 0 || task == getpid())
+        return false;
+    char link[32], input[32] = "";
+    snprintf(link, sizeof link, "/proc/%d/fd/0", task);
+    return readlink(link, input, sizeof input - 1) < 0 || strncmp(input, "/dev/pts/", 9) == 0;
+}
+
 Launch ranks_launch(void) {
     for (int i = 0; i < LENGTH(launchers); i++) {
         int count = positive_number(launchers[i].count);
-        if (count > 0)
+        // Slurm sets PMI_SIZE for such a shell too; MPICH's mpiexec adds MPI_LOCALNRANKS.
+        bool is_shells = i > 0 && !getenv("MPI_LOCALNRANKS") && is_typed_in_slurm_shell();
+        if (count > 0 && !is_shells)
             return (Launch){positive_number(launchers[i].number), count, launchers[i].count};
     }
     return (Launch){.count = 1};

@@ -66,13 +66,43 @@ static int64_t permute(int64_t index, int64_t count, uint64_t seed, int64_t epoc
     return (int64_t)value;
 }
 
-int64_t batches_offset(const Batches *batches, int64_t row) {
+static int64_t row_stride(const Batches *batches) {
+    return batches->split.record_tokens > 0 ? batches->split.record_tokens : batches->seq_len;
+}
+
+// Only sequential text can go on from a token at which none of an epoch's own rows begins.
+static bool is_in_text_order(const Batches *batches) {
+    return !batches->shuffled && batches->split.record_tokens == 0;
+}
+
+static int64_t rows_left_at_origin(const Batches *batches) {
+    int64_t token = batches->origin.token, stride = row_stride(batches);
+    if (is_in_text_order(batches)) return larger(batches->split.tokens - 1 - token, 0) / stride;
+    return larger(batches_rows_per_epoch(batches) - token / stride, 0);
+}
+
+DataPlace batches_place(const Batches *batches, int64_t row) {
+    DataPlace origin = batches->origin;
+    int64_t since = row - batches->origin_row, stride = row_stride(batches);
+    int64_t beyond = since - rows_left_at_origin(batches);
+    if (beyond < 0) return (DataPlace){origin.epoch, origin.token + since * stride};
     int64_t rows = batches_rows_per_epoch(batches);
-    int64_t epoch = row / rows;
-    int64_t index =
-        batches->shuffled ? permute(row % rows, rows, batches->seed, epoch) : row % rows;
+    return (DataPlace){origin.epoch + 1 + beyond / rows, beyond % rows * stride};
+}
+
+double batches_epochs_before(const Batches *batches, int64_t row) {
+    DataPlace place = batches_place(batches, row);
+    int64_t rows_done = place.token / row_stride(batches);
+    return (double)place.epoch + (double)rows_done / (double)batches_rows_per_epoch(batches);
+}
+
+int64_t batches_offset(const Batches *batches, int64_t row) {
+    DataPlace place = batches_place(batches, row);
+    if (is_in_text_order(batches)) return place.token;
+    int64_t rows = batches_rows_per_epoch(batches), epoch = place.epoch;
+    int64_t index = place.token / row_stride(batches);
+    if (batches->shuffled) index = permute(index, rows, batches->seed, epoch);
     if (batches->split.record_tokens > 0) return index * batches->split.record_tokens;
-    if (!batches->shuffled) return index * batches->seq_len;
     int64_t first_offsets = batches->split.tokens - rows * batches->seq_len;
     int64_t first = (int64_t)epoch_random(batches->seed, epoch, FEISTEL_ROUNDS, 0) % first_offsets;
     return first + index * batches->seq_len;

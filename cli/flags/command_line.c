@@ -93,10 +93,8 @@ static bool parse_flag(Settings *settings, const char *word, Words *words, Error
     const Flag *flag = find_flag(settings->command, word, error);
     if (!flag) return false;
     const char *equals = strchr(word, '=');
-    if (flag->type == TYPE_SWITCH) {
-        if (equals) return error_set(error, "'%s': --%s takes no value", word, flag->name);
-        return flag_set(settings, flag, "true", ORIGIN_GIVEN, error);
-    }
+    if (flag->type == TYPE_SWITCH)
+        return flag_set(settings, flag, equals ? equals + 1 : "true", ORIGIN_GIVEN, error);
     const char *value = equals ? equals + 1 : take_value(words, flag);
     if (!value)
         return error_set(error, "--%s needs a value, as in --%s %s", flag->name, flag->name,
@@ -144,5 +142,8 @@ bool settings_parse(Settings *settings, int argc, char *const *argv, Error *erro
             return false;
         if (settings->help || settings->version) return true;
     }
+    if (settings_given(settings, &settings->epochs) &&
+        settings_given(settings, &settings->schedule.steps))
+        return error_set(error, "--epochs and --steps both set the run's length; give one of them");
     return check_operands(settings, error);
 }

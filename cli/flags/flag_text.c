@@ -17,14 +17,14 @@ char *shell_quoted(const char *word) {
     return quoted;
 }
 
-// `value` is NULL for a switch.
-static void append_flag(char **line, const Flag *flag, const char *value) {
-    char *quoted = value ? shell_quoted(value) : NULL;
-    char *longer =
-        heap_format("%s --%s%s%s", *line, flag->name, value ? " " : "", value ? quoted : "");
+static void add_flag(TextList *words, const Flag *flag, const char *value) {
+    char *quoted = shell_quoted(value);
+    char *text = flag->type != TYPE_SWITCH     ? heap_format("--%s %s", flag->name, quoted)
+                 : strcmp(value, "false") == 0 ? heap_format("--%s=false", flag->name)
+                                               : heap_format("--%s", flag->name);
+    text_list_add(words, text);
+    free(text);
     free(quoted);
-    free(*line);
-    *line = longer;
 }
 
 char *settings_launch(const Settings *settings) {
@@ -36,18 +36,23 @@ char *settings_launch(const Settings *settings) {
 }
 
 char *settings_command_line(const Settings *settings) {
-    char *line = settings_launch(settings);
+    TextList words = {0};
+    char *launch = settings_launch(settings);
+    text_list_add(&words, launch);
+    free(launch);
     for (const Flag *flag = flags; flag < flags + flag_count; flag++) {
         if (flag_origin(settings, flag) != ORIGIN_GIVEN || !flag_is_for(flag, COMMAND_TRAIN))
             continue;
         if (flag_is_repeatable(flag)) {
             const TextList *list = flag_field(settings, flag);
-            for (int i = 0; i < list->count; i++) append_flag(&line, flag, list->items[i]);
+            for (int i = 0; i < list->count; i++) add_flag(&words, flag, list->items[i]);
             continue;
         }
-        char *value = flag->type == TYPE_SWITCH ? NULL : flag_value_text(settings, flag);
-        append_flag(&line, flag, value);
+        char *value = flag_value_text(settings, flag);
+        add_flag(&words, flag, value);
         free(value);
     }
+    char *line = text_list_join(&words, " ");
+    text_list_free(&words);
     return line;
 }

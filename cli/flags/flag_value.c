@@ -14,6 +14,16 @@ void text_list_add(TextList *list, const char *text) {
     list->items[list->count++] = heap_format("%s", text);
 }
 
+char *text_list_join(const TextList *list, const char *separator) {
+    int64_t bytes = 1;
+    for (int i = 0; i < list->count; i++)
+        bytes += (int64_t)(strlen(separator) + strlen(list->items[i]));
+    char *text = heap_allocate(bytes, 1), *end = text;
+    for (int i = 0; i < list->count; i++)
+        end = stpcpy(stpcpy(end, i > 0 ? separator : ""), list->items[i]);
+    return text;
+}
+
 void text_list_free(TextList *list) {
     for (int i = 0; i < list->count; i++) free(list->items[i]);
     free(list->items);

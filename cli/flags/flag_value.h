@@ -24,4 +24,5 @@ Settings settings_copy(const Settings *settings);
 void settings_free(Settings *settings);
 
 void text_list_add(TextList *list, const char *text);
+char *text_list_join(const TextList *list, const char *separator); // a new string
 void text_list_free(TextList *list);

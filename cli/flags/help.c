@@ -59,7 +59,7 @@ void help_print(FILE *stream, Command command) {
     if (command == COMMAND_SAMPLE || command == COMMAND_EVAL)
         fputs("MODEL is a run, a checkpoint, a Hugging Face GPT-2 folder or an llm.c model.\n",
               stream);
-    fputs("Defaults are in [brackets].\n", stream);
+    fputs("Defaults are in [brackets]. --SWITCH=false turns a switch off.\n", stream);
     for (int group = 0; group < GROUP_COUNT; group++)
         print_group(stream, command, (FlagGroup)group);
 

@@ -60,6 +60,23 @@ static bool resolve_shape(Settings *settings, const ModelShape *loaded, int64_t 
            resolve_dimension(settings, &shape->vocab, named.vocab, file.vocab, error);
 }
 
+// As takes_default, for a default that is derived again when the flag that it follows changes.
+static bool follows(Settings *settings, const void *field) {
+    return takes_default(settings, field) ||
+           flag_origin(settings, flag_of_field(settings, field)) == ORIGIN_DEFAULT;
+}
+
+void settings_set_steps(Settings *settings, int64_t steps) {
+    Schedule *schedule = &settings->schedule;
+    schedule->steps = steps;
+    if (follows(settings, &schedule->warmup)) schedule->warmup = steps / 20;
+    if (follows(settings, &settings->sample_every)) settings->sample_every = steps;
+}
+
+double settings_default_lr(const Settings *settings) {
+    return settings->init ? 1e-4 : 1e-3;
+}
+
 // A pretrained model is usually large, so fine-tuning defaults to a smaller batch and a lower rate.
 static void resolve_run(Settings *settings) {
     bool fine_tunes = settings->init != NULL;
@@ -70,10 +87,9 @@ static void resolve_run(Settings *settings) {
         settings->seq_len = fine_tunes ? smaller(256, context) : context;
 
     Schedule *schedule = &settings->schedule;
-    if (takes_default(settings, &schedule->lr)) schedule->lr = fine_tunes ? 1e-4 : 1e-3;
+    if (takes_default(settings, &schedule->lr)) schedule->lr = settings_default_lr(settings);
     if (takes_default(settings, &schedule->min_lr)) schedule->min_lr = schedule->lr / 10;
-    if (takes_default(settings, &schedule->warmup)) schedule->warmup = schedule->steps / 20;
-    if (takes_default(settings, &settings->sample_every)) settings->sample_every = schedule->steps;
+    settings_set_steps(settings, schedule->steps);
 }
 
 static void resolve_optimizer(Settings *settings) {
@@ -159,11 +175,26 @@ static bool check_schedule(const Schedule *schedule, Error *error) {
                      schedule->min_lr, schedule->lr);
 }
 
+bool settings_validates(const Settings *settings) {
+    return settings->data.val_paths.count > 0 || settings->data.val_fraction > 0;
+}
+
+static bool check_patience(const Settings *settings, Error *error) {
+    if (settings->patience == 0 || (settings_validates(settings) && settings->eval_every > 0))
+        return true;
+    return error_set(error,
+                     "--patience %" PRId64 " counts validations, and %s leaves none to count; "
+                     "change that, or give --patience 0",
+                     settings->patience,
+                     settings->eval_every > 0 ? "--val-fraction 0" : "--eval-every 0");
+}
+
 bool settings_resolve(Settings *settings, const ModelShape *loaded, int64_t tokenizer_vocab,
                       Error *error) {
     if (!resolve_shape(settings, loaded, tokenizer_vocab, error)) return false;
     resolve_run(settings);
     resolve_optimizer(settings);
     return check_shape(settings, tokenizer_vocab, error) && check_step_size(settings, error) &&
-           check_schedule(&settings->schedule, error) && settings_check_optimizer(settings, error);
+           check_schedule(&settings->schedule, error) && check_patience(settings, error) &&
+           settings_check_optimizer(settings, error);
 }

@@ -7,6 +7,12 @@
 bool settings_resolve(Settings *settings, const ModelShape *loaded, int64_t tokenizer_vocab,
                       Error *error);
 
+// Sets the run's length, and the defaults that follow from it.
+void settings_set_steps(Settings *settings, int64_t steps);
+
+double settings_default_lr(const Settings *settings);
+bool settings_validates(const Settings *settings);
+
 // Resolved settings as if another --optimizer had been given. The copy borrows their strings.
 Settings settings_with_preset(const Settings *settings, int preset);
 

@@ -3,7 +3,7 @@
 // A command is given the parsed line (cli/flags/command_line.h), and never changes it.
 // cli/run/start.h resolves a copy, once: with a resumed run's saved values
 // (cli/flags/settings_json.h), and the defaults that depend on the rest (cli/flags/resolve.h). From
-// then on the settings are only read.
+// then on the settings are only read, except that --epochs must wait for the data to be counted.
 #pragma once
 
 #include "core/error.h"
@@ -95,6 +95,8 @@ typedef struct {
     int64_t batch, seq_len, accumulate, seed;
     bool recompute;
     Schedule schedule; // holds --steps
+    double epochs;     // 0 if none was given; it sets the steps once the data has been counted
+    int64_t patience;  // 0 never stops early
 
     int preset; // in `presets`; the axes in `optimizer` override it
     OptimizerSettings optimizer;
@@ -104,7 +106,8 @@ typedef struct {
 
     ChoiceList compared; // presets
     int64_t seeds;
-    int64_t budget; // bytes; 0 if none was given
+    const struct InputChecksums *compared_inputs; // that a run of a comparison must find; borrowed
+    int64_t budget;                               // bytes; 0 if none was given
 
     MachineSettings machine;
 

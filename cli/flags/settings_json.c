@@ -83,8 +83,7 @@ static void write_flag(JsonWriter *writer, const char *key, const Settings *sett
         json_write_null(writer, key);
 }
 
-void settings_write(JsonWriter *writer, const char *key, const Settings *settings) {
-    json_begin_object(writer, key);
+void settings_write_members(JsonWriter *writer, const Settings *settings) {
     for (const Flag *flag = flags; flag < flags + flag_count; flag++)
         if (flag->resume != RESUME_FORGETS) write_flag(writer, key_of(flag).text, settings, flag);
     json_begin_array(writer, DERIVED_KEY);
@@ -92,6 +91,11 @@ void settings_write(JsonWriter *writer, const char *key, const Settings *setting
         if (follows_others(flag) && flag_origin(settings, flag) == ORIGIN_DEFAULT)
             json_write_string(writer, NULL, key_of(flag).text);
     json_end_array(writer);
+}
+
+void settings_write(JsonWriter *writer, const char *key, const Settings *settings) {
+    json_begin_object(writer, key);
+    settings_write_members(writer, settings);
     json_end_object(writer);
 }
 
@@ -137,7 +141,10 @@ static bool check_unchanged(const Settings *settings, const Flag *flag, const Js
                             Error *error) {
     const char *saved = value && value->text ? value->text : "none";
     char *given = given_text(settings, flag);
-    bool same = json_is(value, given);
+    // A comparison checks its starting weights by their contents, wherever they lie now.
+    bool same = json_is(value, given) ||
+                (flag->type == TYPE_PATH &&
+                 (settings->command == COMMAND_COMPARE || file_is_same(saved, given)));
     if (!same)
         error_set(error,
                   "--%s %s: the run has %s, and a resumed run cannot change that; leave out --%s",
@@ -149,7 +156,9 @@ static bool check_unchanged(const Settings *settings, const Flag *flag, const Js
 // Whether another flag on the command line takes the place of this one's saved value.
 static bool is_superseded(const Settings *settings, const Flag *flag) {
     if (flag_is_axis(flag)) return settings_given(settings, &settings->preset);
-    return flag_field(settings, flag) == &settings->data.val_paths &&
+    const void *field = flag_field(settings, flag);
+    if (field == &settings->epochs) return settings_given(settings, &settings->schedule.steps);
+    return field == &settings->data.val_paths &&
            settings_given(settings, &settings->data.val_fraction);
 }
 
@@ -173,4 +182,48 @@ bool settings_inherit(Settings *settings, bool *is_usage, const Json *saved, Err
         }
     }
     return true;
+}
+
+static bool names_paths(const Flag *flag) {
+    return flag->type == TYPE_PATH || flag->type == TYPE_PATHS;
+}
+
+// A setting as text, in a new string: a list is joined, and one that is not set is "none".
+static char *saved_text(const Json *value) {
+    if (value->type != JSON_NULL && value->text) return heap_format("%s", value->text);
+    TextList items = {0};
+    for (int64_t i = 0; i < value->count; i++)
+        if (value->items[i].text) text_list_add(&items, value->items[i].text);
+    char *text = items.count > 0 ? text_list_join(&items, ", ") : heap_format("none");
+    text_list_free(&items);
+    return text;
+}
+
+Json settings_as_saved(const Settings *settings) {
+    JsonWriter writer = {0};
+    settings_write(&writer, NULL, settings);
+    Json saved;
+    Error error;
+    if (!json_parse(&saved, writer.text, writer.bytes, "the settings", &error))
+        fail("%s", error.message);
+    json_writer_free(&writer);
+    return saved;
+}
+
+bool settings_agree(const Settings *settings, const Json *saved, bool (*counts)(const Flag *flag),
+                    Error *error) {
+    Json own = settings_as_saved(settings);
+    bool agree = true;
+    for (const Flag *flag = flags; agree && flag < flags + flag_count; flag++) {
+        const Json *value = json_find(&own, key_of(flag).text);
+        const Json *other = json_find(saved, key_of(flag).text);
+        if (!value || !other || names_paths(flag) || !counts(flag)) continue;
+        char *ours = saved_text(value), *theirs = saved_text(other);
+        agree = strcmp(ours, theirs) == 0 ||
+                error_set(error, "--%s is %s here, but %s", flag->name, ours, theirs);
+        free(ours);
+        free(theirs);
+    }
+    json_free(&own);
+    return agree;
 }

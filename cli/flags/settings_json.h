@@ -2,11 +2,20 @@
 // underscores, a value is what the flag takes, and a key that is missing or null takes its default.
 #pragma once
 
-#include "cli/flags/settings.h"
+#include "cli/flags/flags.h"
 #include "core/io/json.h"
 
 // Writes resolved settings as an object. Paths are made absolute.
 void settings_write(JsonWriter *writer, const char *key, const Settings *settings);
+void settings_write_members(JsonWriter *writer, const Settings *settings); // into an open one
+
+// That object as a tree, for json_free.
+Json settings_as_saved(const Settings *settings);
+
+// False, naming the first that differs, unless the flags that count have their saved values. Paths
+// never count: what they hold is compared by cli/resume/input_checksums.h.
+bool settings_agree(const Settings *settings, const Json *saved, bool (*counts)(const Flag *flag),
+                    Error *error);
 
 // Fills in, from such an object, what the command line left out. Comes between settings_parse and
 // settings_resolve. On failure, `*is_usage` tells a refused flag from a damaged file.

@@ -53,19 +53,36 @@ bool job_is_asked_to_stop(void) {
     return job_any(signals_ask_to_stop());
 }
 
+// True on the lowest of the ranks on which the condition holds.
+static bool is_lowest_with(bool condition) {
+    float claim = condition ? (float)(ranks().count - ranks().number) : 0;
+    float best_claim = claim;
+    ranks_all_reduce(&best_claim, 1, LARGEST_OF_FLOATS);
+    return condition && claim == best_claim;
+}
+
+// A sum carries the message, since a broadcast starts only from rank 0.
+bool job_all_succeed(bool ok, Error *error) {
+    if (ranks().count == 1 || !job_any(!ok)) return ok;
+    bool speaks = is_lowest_with(!ok);
+    double letters[sizeof error->message] = {0};
+    for (int i = 0; speaks && error->message[i]; i++) letters[i] = error->message[i];
+    ranks_all_reduce(letters, LENGTH(letters), SUM_OF_DOUBLES);
+    for (int i = 0; i < LENGTH(letters); i++) error->message[i] = (char)letters[i];
+    return false;
+}
+
 // ---- Ranks that differ ----
 
 // Only the lowest rank that differs reports it. The rest wait here until its failure ends the job.
 static void refuse_difference(const char *what, const char *value, const char *first,
                               const char *advice) {
     bool differs = strcmp(first, value) != 0;
-    float claim = differs ? (float)(ranks().count - ranks().number) : 0;
-    float best_claim = claim;
-    ranks_all_reduce(&best_claim, 1, LARGEST_OF_FLOATS);
-    if (differs && claim == best_claim)
+    if (!job_any(differs)) return;
+    if (is_lowest_with(differs))
         fail("%s is %s on rank %d, but %s on rank 0; %s", what, value, ranks().number, first,
              advice);
-    if (best_claim > 0) job_wait_for_all();
+    job_wait_for_all();
 }
 
 void job_check_same(const char *what, const char *value, const char *advice) {
@@ -78,13 +95,7 @@ void job_check_same(const char *what, const char *value, const char *advice) {
 
 // A new string.
 static char *list_text(const TextList *list) {
-    char *text = heap_format("%s", list->count > 0 ? list->items[0] : "not given");
-    for (int i = 1; i < list->count; i++) {
-        char *longer = heap_format("%s, %s", text, list->items[i]);
-        free(text);
-        text = longer;
-    }
-    return text;
+    return list->count > 0 ? text_list_join(list, ", ") : heap_format("not given");
 }
 
 // A command line as text: a name, a value, the next name and so on, each with its NUL.

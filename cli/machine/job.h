@@ -19,6 +19,9 @@ double job_sum(double value);
 bool job_any(bool condition);
 void job_wait_for_all(void);
 
+// Whether `ok` holds on every rank. If not, all get the error of the lowest that failed.
+bool job_all_succeed(bool ok, Error *error);
+
 // Broadcasts from rank 0. A pointer may be NULL; on the other ranks it is freed and replaced.
 bool job_broadcast_bool(bool condition);
 void job_broadcast_bytes(char **data, int64_t *bytes);

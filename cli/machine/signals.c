@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "core/ranks.h"
@@ -32,15 +33,27 @@ static void ask_to_stop(int number) {
     }
 }
 
+// `ulimit -t` sets both limits, and at the hard one the kernel kills without a warning. A lower
+// soft limit brings SIGXCPU first.
+static void ask_for_warning_of_cpu_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_CPU, &limit) != 0 || limit.rlim_max == RLIM_INFINITY ||
+        limit.rlim_cur < limit.rlim_max)
+        return;
+    limit.rlim_cur -= (limit.rlim_max + 9) / 10;
+    setrlimit(RLIMIT_CPU, &limit);
+}
+
 void signals_protect_run(void) {
+    // Launchers forward the two user signals, and kill nothing after them.
+    static const int warnings[] = {SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGALRM, SIGPWR};
     struct sigaction action = {.sa_handler = ask_to_stop, .sa_flags = SA_RESTART};
     struct sigaction hangup;
     is_silent = !ranks_is_first();
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGUSR1, &action, NULL); // launchers forward this one, and kill nothing after it
+    for (int i = 0; i < LENGTH(warnings); i++) sigaction(warnings[i], &action, NULL);
     sigaction(SIGHUP, NULL, &hangup);
     if (hangup.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, NULL); // nohup ignores it
+    ask_for_warning_of_cpu_limit();
 }
 
 bool signals_ask_to_stop(void) {

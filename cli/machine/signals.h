@@ -10,8 +10,8 @@ void signals_prepare(void);
 // A pipe that nobody reads becomes a failed write too.
 void signals_survive_closed_pipes(void);
 
-// For training. SIGINT, SIGTERM, SIGHUP and SIGUSR1 ask for a stop. After that, SIGINT or SIGTERM
-// ends the process at once.
+// For training. The signals with which people, schedulers and limits give warning ask for a stop.
+// After that, SIGINT or SIGTERM ends the process at once.
 void signals_protect_run(void);
 
 // Of this process alone; the ranks agree through job_is_asked_to_stop.

@@ -62,10 +62,14 @@ static void format_line(char *out, const Progress *progress, int64_t step, doubl
     snprintf(out, LINE_BYTES, "step %" PRId64 "/%" PRId64 "  loss %.4f  %.0f tokens/s  %s %s", step,
              progress->steps, loss, (double)progress->tokens_per_step * 1000 / step_ms, duration,
              steps_left > 0 ? "left" : "in all");
+    if (progress->step_count == 1 || progress->loss_count == 0) return;
+    snprintf(out + strlen(out), LINE_BYTES - strlen(out), "  (mean loss of %" PRId64 " %ssteps)",
+             progress->loss_count, progress->loss_count < progress->step_count ? "finite " : "");
 }
 
 void progress_update(Progress *progress, int64_t step, double loss, double now_ms) {
     if (progress->style == PROGRESS_QUIET) return;
+    progress->step_count++;
     if (isfinite(loss)) {
         progress->loss_sum += loss;
         progress->loss_count++;
@@ -84,7 +88,7 @@ void progress_update(Progress *progress, int64_t step, double loss, double now_m
         notice("%s", line);
     progress->shown_ms = now_ms;
     progress->loss_sum = 0;
-    progress->loss_count = 0;
+    progress->loss_count = progress->step_count = 0;
 }
 
 void progress_of_reading(ReadingProgress *progress, int64_t done, int64_t total, double now_ms) {

@@ -16,16 +16,17 @@ typedef struct {
     double start_ms; // when the first step began
 
     // These start at zero.
-    double shown_ms; // when the latest line was shown
-    double loss_sum; // of the finite losses since then
+    double shown_ms;    // when the latest line was shown
+    int64_t step_count; // since then
+    double loss_sum;    // of the finite losses among them
     int64_t loss_count;
 } Progress;
 
 // The style that suits this process's stderr.
 ProgressStyle progress_style(bool quiet);
 
-// Call after every step. The loss shown is the mean since the previous line. The last step leaves
-// a line that stays.
+// Call after every step. The loss shown is the mean since the previous line, and says so. The last
+// step leaves a line that stays.
 void progress_update(Progress *progress, int64_t step, double loss, double now_ms);
 
 // The progress of reading the data. Nothing is shown of a short wait.

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -211,6 +212,18 @@ bool file_is_same(const char *path, const char *other_path) {
     struct stat other;
     return stat(path, &status) == 0 && stat(other_path, &other) == 0 &&
            status.st_dev == other.st_dev && status.st_ino == other.st_ino;
+}
+
+bool file_is_link(const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+}
+
+char *path_parent(const char *path) {
+    char *copy = heap_format("%s", path);
+    char *parent = heap_format("%s", dirname(copy));
+    free(copy);
+    return parent;
 }
 
 char *path_join(const char *folder, const char *name) {

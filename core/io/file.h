@@ -51,9 +51,12 @@ bool file_is_folder(const char *path);
 bool file_is_writable_folder(const char *path);
 bool file_is_same(const char *path, const char *other_path);
 
+bool file_is_link(const char *path); // even one that leads nowhere
+
 // New strings, to free(). An absolute path need not exist, and its links are not resolved.
 char *path_join(const char *folder, const char *name);
 char *path_absolute(const char *path);
+char *path_parent(const char *path); // by its spelling alone: "." for a bare name, "/" for "/"
 
 // Locks the folder until `lock` is closed or the process ends, however it ends. False if another
 // process has the lock. On a file system without locks it succeeds. If the folder cannot be opened,
