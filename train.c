@@ -14,12 +14,12 @@
 #include "cli/commands.h"
 #include "cli/flags/command_line.h"
 #include "cli/flags/help.h"
+#include "cli/folder/run_folder.h"
 #include "cli/machine/job.h"
 #include "cli/machine/signals.h"
 #include "cli/run/evaluate.h"
 #include "cli/run/progress.h"
 #include "cli/run/report.h"
-#include "cli/run/run_folder.h"
 #include "cli/run/run_open.h"
 #include "core/clock.h"
 #include "core/heap.h"
@@ -34,6 +34,7 @@ static void compute_gradient(Run *run, double scored_tokens);
 static void validate(Run *run);
 static void save(Run *run, bool is_last);
 static void give_up(Run *run, const char *reason);
+__attribute__((noreturn)) static void save_and_fail(Run *run, const Error *cause);
 
 int main(int argc, char **argv) {
     static Settings settings;
@@ -80,17 +81,13 @@ static void run_command(const Settings *given) {
 
 // ---- The loop ----
 
-static int64_t rows_per_rank(const Settings *settings) {
-    return settings->batch * settings->accumulate;
-}
-
 static int64_t tokens_per_step(const Settings *settings) {
-    return ranks().count * rows_per_rank(settings) * settings->seq_len;
+    return run_rows_per_step(settings) * settings->seq_len;
 }
 
-// Whether something done every `interval` steps, and after the schedule's last, is due.
-static bool is_due(const Run *run, int64_t interval) {
-    return run->step == run->settings->schedule.steps || (interval && run->step % interval == 0);
+static bool is_over(const Run *run) {
+    return run->health != RUN_SOUND || run_is_finished(run) ||
+           run->step >= run_last_step(run->settings);
 }
 
 static void train(const Settings *given) {
@@ -98,23 +95,26 @@ static void train(const Settings *given) {
     if (!run_open(&run, given)) return;
     const Settings *settings = run.settings;
     signals_protect_run();
-    int64_t last_step = run_last_step(settings);
+    if (run.validates_first) {
+        validate(&run);
+        if (run.step > 0) save(&run, true);
+    }
     Progress progress = {.style = progress_style(settings->quiet),
                          .steps = settings->schedule.steps,
                          .first_step = run.step + 1,
-                         .last_step = last_step,
+                         .last_step = run_last_step(settings),
                          .tokens_per_step = tokens_per_step(settings),
                          .start_ms = clock_ms()};
 
-    for (bool is_last = false; !is_last;) {
+    for (bool is_last = is_over(&run); !is_last;) {
         take_step(&run);
         progress_update(&progress, run.step, run.loss, clock_ms());
-        if (run.has_diverged) break;
-        if (run.text.validation.corpus && is_due(&run, settings->eval_every)) validate(&run);
-        is_last = run.step == last_step || job_is_asked_to_stop();
-        if (is_last || is_due(&run, settings->save_every)) save(&run, is_last);
-        if (run.has_diverged) break;
-        if (settings->sample_every && is_due(&run, settings->sample_every) &&
+        if (run.health != RUN_SOUND) break;
+        if (run.text.validation.corpus && run_is_due(&run, settings->eval_every)) validate(&run);
+        is_last = is_over(&run) || job_is_asked_to_stop();
+        save(&run, is_last);
+        if (run.health != RUN_SOUND) break;
+        if (settings->sample_every && run_is_due(&run, settings->sample_every) &&
             !job_is_asked_to_stop())
             report_sample(&run);
     }
@@ -127,10 +127,10 @@ static void train(const Settings *given) {
 static void take_step(Run *run) {
     Optimizer *optimizer = run->engine.optimizer;
     double start_ms = clock_ms();
+    double scored_tokens = read_rows(run);
     run->step++;
     double lr = schedule_rate(&run->settings->schedule, run->step);
 
-    double scored_tokens = read_rows(run);
     optimizer_begin_step(optimizer, run->step, lr);
     compute_gradient(run, scored_tokens);
     StepOutcome outcome = optimizer_finish_step(optimizer); // waits for the device
@@ -142,9 +142,14 @@ static void take_step(Run *run) {
     run->training_ms += step_ms;
     report_step(run, outcome, lr, step_ms);
 
-    run->failed_steps = outcome.skipped && !outcome.rescaled ? run->failed_steps + 1 : 0;
-    if (outcome.ruined) give_up(run, "--release-grads had updated some layers already");
-    if (run->failed_steps == MOST_FAILED_STEPS)
+    // The loss scale plays no part in the forward pass, so lowering it cannot mend a loss.
+    bool has_failed = outcome.skipped && !(outcome.rescaled && isfinite(run->loss));
+    run->skipped_steps = outcome.skipped ? run->skipped_steps + 1 : 0;
+    run->failed_steps = has_failed ? run->failed_steps + 1 : 0;
+    if (outcome.ruined)
+        give_up(run, "--release-grads had updated some layers already");
+    else if (run->failed_steps == MOST_FAILED_STEPS ||
+             (run->skipped_steps >= MOST_FAILED_STEPS && is_over(run)))
         give_up(run, "ten gradients in a row were not finite");
 }
 
@@ -153,8 +158,9 @@ static void take_step(Run *run) {
 static double read_rows(Run *run) {
     Rows rows = run->engine.activations.host_rows;
     Error error;
-    if (!batches_fill(rows, &run->text.batches, run->rows + ranks().number * rows.count, &error))
-        fail("%s", error.message);
+    bool ok =
+        batches_fill(rows, &run->text.batches, run->rows + ranks().number * rows.count, &error);
+    if (!job_all_succeed(ok, &error)) save_and_fail(run, &error);
     run->rows += ranks().count * rows.count;
     return job_sum((double)rows_scored_tokens(rows));
 }
@@ -167,7 +173,7 @@ static void compute_gradient(Run *run, double scored_tokens) {
     Training training = {.seed = (uint64_t)settings->seed,
                          .step = run->step,
                          .passes = settings->accumulate,
-                         .first_row = ranks().number * rows_per_rank(settings),
+                         .first_row = ranks().number * settings->batch * settings->accumulate,
                          .dropout = (float)settings->dropout,
                          .gradient_scale =
                              optimizer_loss_scale(optimizer).value / (float)scored_tokens,
@@ -185,31 +191,53 @@ static void compute_gradient(Run *run, double scored_tokens) {
 // ---- Between steps ----
 
 static void validate(Run *run) {
-    run->val_loss = evaluate(&run->engine, &run->text.validation, run->settings->eval_batches).loss;
-    report_validation(run);
-}
-
-static void write_results(Run *run) {
+    const Settings *settings = run->settings;
+    Evaluation result;
     Error error;
-    if (!run_folder_save(run, &error)) fail("%s", error.message);
+    if (!evaluate(&result, &run->engine, &run->text.validation, settings->eval_batches, &error))
+        save_and_fail(run, &error);
+    if (run->step == 0) {
+        run->scores.initial_loss = result.loss;
+        run->scores.initial_compares = true;
+    } else {
+        scores_add(&run->scores, (Score){run->step, result.loss},
+                   run_is_due(run, settings->eval_every));
+    }
+    report_validation(run, result.loss);
+    if (run->step > 0 && !isfinite(result.loss)) give_up(run, "the validation loss is not finite");
 }
 
-// A new checkpoint replaces an older one, so weights that may have diverged are not saved.
+// A new checkpoint replaces an older one. So it waits while steps make no progress, and weights
+// that have diverged are never saved.
 static void save(Run *run, bool is_last) {
+    const Settings *settings = run->settings;
+    bool is_stalled =
+        run->failed_steps > 0 || run->skipped_steps >= smaller(2, settings->save_every);
+    bool is_due = is_last || (run_is_due(run, settings->save_every) && !is_stalled);
+    bool is_best = run->scores.best.step == run->step;
+    if (run->health == RUN_DIVERGED || !(is_due || is_best)) return;
+
     Error error;
-    if (run->failed_steps > 0 && !is_last) return;
-    if (run->failed_steps > 0 && !isfinite(run->loss))
+    if (run->scores.last.step != run->step && !evaluate_is_finite(&run->engine))
         give_up(run, "the loss is not finite");
-    else if (!run->settings->no_save && !run_check_finite(run, &error))
+    else if (!settings->no_save && !run_check_finite(run, &error))
         give_up(run, error.message);
-    else
-        write_results(run);
+    else if (!run_folder_save(run, true, is_due, &error))
+        report_failure(run, &error);
 }
 
 // Ends the run as diverged, and leaves its checkpoints as they are.
 static void give_up(Run *run, const char *reason) {
-    run->has_diverged = true;
-    run->val_loss = (double)NAN;
-    write_results(run);
+    Error none;
+    run->health = RUN_DIVERGED;
+    run_folder_save(run, false, false, &none);
     warning("the run diverged at step %" PRId64 ": %s", run->step, reason);
+}
+
+// For data that can no longer be read. The weights are none the worse for that.
+static void save_and_fail(Run *run, const Error *cause) {
+    run->health = RUN_FAILED;
+    rows_blank(run->engine.activations.host_rows); // a failed read may leave ids of any size
+    if (run->step > run->saved_step) save(run, true);
+    report_failure(run, cause);
 }

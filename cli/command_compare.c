@@ -6,10 +6,11 @@
 
 #include "cli/commands.h"
 #include "cli/compare/comparison_runs.h"
+#include "cli/flags/flag_text.h"
 #include "cli/flags/flag_value.h"
+#include "cli/folder/provisional.h"
 #include "cli/machine/job.h"
 #include "cli/plot/plot.h"
-#include "cli/run/new_folder.h"
 #include "cli/run/pipes.h"
 #include "cli/run/run.h"
 #include "cli/run/run_files.h"
@@ -19,10 +20,16 @@ static bool stops_early(const Settings *shared) {
     return run_last_step(shared) < shared->schedule.steps;
 }
 
+static void say_how_to_go_on(const char *opening, const Settings *shared) {
+    char *folder = shell_quoted(shared->out);
+    notice("%s the same command with --out %s goes on with it", opening, folder);
+    free(folder);
+}
+
 // The run that was under way has been saved.
 static void stop(const Settings *shared) {
     notice_set_quiet(false);
-    notice("stopped; the same command with --out %s goes on with it", shared->out);
+    say_how_to_go_on("stopped;", shared);
     ranks_close();
     exit(EXIT_SUCCESS);
 }
@@ -33,8 +40,9 @@ static void complete_run(Comparison *comparison, const Settings *shared, int row
     int preset = shared->compared.values[row];
     char *folder = comparison_run_folder(shared, preset, shared->seed + seed);
     RunResult *result = &comparison->rows[row].runs[seed];
-    bool is_kept = job_broadcast_bool(ranks_is_first() &&
-                                      comparison_run_result(result, folder, run_last_step(shared)));
+    int64_t last_step = run_last_step(shared);
+    bool is_kept =
+        job_broadcast_bool(ranks_is_first() && comparison_run_is_done(folder, last_step));
     RunHistory history = comparison_run_history(shared, preset, shared->seed + seed);
     history.has_begun = job_broadcast_bool(history.has_begun);
     history.is_former = job_broadcast_bool(history.is_former);
@@ -47,16 +55,14 @@ static void complete_run(Comparison *comparison, const Settings *shared, int row
     notice("run %d of %d: %s%s", seed * comparison->row_count + row + 1,
            comparison->seed_count * comparison->row_count, folder,
            is_kept ? ", done already" : state);
-    if (!is_kept) {
-        train(&settings);
-        if (job_is_asked_to_stop()) stop(shared);
-        if (ranks_is_first() && !comparison_run_result(result, folder, run_last_step(shared)))
-            fail("%s has its last checkpoint but no summary of it; remove it to train it again",
-                 folder);
+    if (!is_kept) train(&settings);
+    if (job_is_asked_to_stop()) stop(shared);
+    if (ranks_is_first()) *result = comparison_run_result(folder, last_step);
+    if (!is_kept && !stops_early(shared)) {
         if (isfinite(result->val_loss))
             notice("  validation loss %.4f, %.0f tokens/s", result->val_loss,
                    result->tokens_per_second);
-        else if (!stops_early(shared))
+        else
             notice("  diverged");
     }
     settings_free(&settings);
@@ -67,7 +73,8 @@ static void read_curves(RunCurves *curves, const Settings *shared, int row, int 
     char *folder = comparison_run_folder(shared, shared->compared.values[row], shared->seed + seed);
     char *path = path_join(folder, METRICS_FILE);
     Error error;
-    if (!metrics_read(curves, path, &error)) fail("%s", error.message);
+    if (!metrics_read(curves, path, &error))
+        warning("%s; the figure lacks that run", error.message);
     free(path);
     free(folder);
 }
@@ -86,7 +93,7 @@ static void save_figures(const Comparison *comparison, const Settings *shared) {
         char *path = path_join(shared->out, png ? "loss.png" : PLOT_FILE);
         Error error;
         if (!plot_write_comparison(path, curves, comparison->row_count, &error))
-            fail("%s", error.message);
+            warning("%s; the table is saved all the same", error.message);
         free(path);
     }
     for (int i = 0; i < run_count; i++) metrics_free_curves(&runs[i]);
@@ -111,20 +118,24 @@ static void report(Comparison *comparison, const Settings *shared) {
 // `*folder` may be NULL, for the first free number.
 static void create_folder(char **folder) {
     Error error;
-    if (ranks_is_first() && !new_folder_make(folder, &error)) fail("%s", error.message);
+    if (ranks_is_first() && (*folder ? !provisional_folder(*folder, &error)
+                                     : !provisional_numbered_folder(folder, &error)))
+        fail("%s", error.message);
     job_broadcast_text(folder);
 }
 
 // The command line that all the runs share: with its folder, and with files in place of pipes.
-static Settings open_comparison(Comparison *comparison, const Settings *given) {
+static Settings open_comparison(Comparison *comparison, InputChecksums *inputs,
+                                const Settings *given) {
     Settings shared = settings_copy(given);
     if (job_broadcast_bool(pipes_are_named(&shared.data))) {
         create_folder(&shared.out);
-        pipes_keep(&shared.data, shared.out);
+        pipes_keep(&shared.data, shared.out, NULL);
     }
-    comparison_check(comparison, &shared);
+    *inputs = comparison_check(comparison, &shared);
+    shared.compared_inputs = inputs;
     create_folder(&shared.out);
-    new_folder_keep();
+    provisional_keep();
     return shared;
 }
 
@@ -134,11 +145,12 @@ void command_compare(const Settings *given, void (*train)(const Settings *given)
                              .row_count = given->compared.count,
                              .seed_count = (int)given->seeds,
                              .first_seed = given->seed};
-    Settings shared = open_comparison(&comparison, given);
+    InputChecksums inputs;
+    Settings shared = open_comparison(&comparison, &inputs, given);
     for (int row = 0; row < comparison.row_count; row++)
         rows[row].runs = heap_allocate(comparison.seed_count, sizeof(RunResult));
 
-    notice("if this is stopped, the same command with --out %s goes on with it", shared.out);
+    say_how_to_go_on("if this is stopped,", &shared);
     // Seed by seed, so that an early stop leaves whole sets of presets.
     for (int seed = 0; seed < comparison.seed_count; seed++)
         for (int row = 0; row < comparison.row_count; row++)

@@ -99,7 +99,8 @@ void command_eval(const Settings *given) {
 
     Engine engine;
     load_and_close_model(&engine, &start, settings, MODE_EVALUATE);
-    Evaluation result = evaluate(&engine, &split, 0);
+    Evaluation result;
+    if (!evaluate(&result, &engine, &split, 0, &error)) fail("%s", error.message);
     if (!isfinite(result.loss))
         fail("%s: the loss is not finite, as the weights overflow %s", settings->operands.items[0],
              engine.model.precision == FORMAT_FP16 ? "fp16; try --precision fp32"

@@ -31,6 +31,12 @@ static inline void rows_number_positions(Rows rows, int64_t first) {
         rows.positions[i] = (int32_t)(first + i % rows.seq_len);
 }
 
+// Gives every row token 0 throughout, which any model has.
+static inline void rows_blank(Rows rows) {
+    for (int64_t i = 0; i < rows_tokens(rows); i++) rows.inputs[i] = rows.targets[i] = 0;
+    rows_number_positions(rows, 0);
+}
+
 static inline int64_t rows_scored_tokens(Rows rows) {
     int64_t scored = 0;
     for (int64_t i = 0; i < rows_tokens(rows); i++) scored += rows.targets[i] != NOT_SCORED;

@@ -7,20 +7,23 @@
 #include "cli/flags/flags.h"
 #include "cli/flags/resolve.h"
 #include "cli/flags/settings_json.h"
+#include "cli/folder/provisional.h"
 #include "cli/machine/fit.h"
 #include "cli/run/pipes.h"
+#include "cli/run/run.h"
 #include "cli/run/run_files.h"
-#include "cli/run/run_folder.h"
 #include "cli/run/start.h"
-#include "core/heap.h"
 #include "optim/presets.h"
+
+#define SAME_SETTINGS_ADVICE "give the same settings to go on, or choose another folder with --out"
 
 // What all the runs start from.
 typedef struct {
-    const Settings *shared;
+    Settings *shared;
     Start start;
     Tokenizer tokenizer;
     TrainingText text;
+    InputChecksums inputs;
 } Common;
 
 static Settings resolved_settings(const Common *common, int preset, int64_t seed) {
@@ -35,6 +38,23 @@ static Settings resolved_settings(const Common *common, int preset, int64_t seed
     return settings;
 }
 
+// Every run then has the same length, whoever counts it.
+static void open_text(Common *common) {
+    Settings *shared = common->shared;
+    Settings settings = resolved_settings(common, shared->compared.values[0], shared->seed);
+    Error error;
+    if (!text_open(&common->text, &settings, &common->tokenizer, &error))
+        fail("%s", pipes_shorten_names(error.message));
+    if (shared->epochs > 0) {
+        run_count_steps(&settings, &common->text.batches, 0);
+        shared->schedule.steps = settings.schedule.steps;
+        shared->origins[flag_find("steps") - flags] = ORIGIN_GIVEN;
+        shared->epochs = 0;
+        flag_clear(shared, flag_find("epochs"));
+    }
+    settings_free(&settings);
+}
+
 static void check_presets(Comparison *comparison, Common *common, Machine *machine) {
     const Settings *shared = common->shared;
     for (int i = 0; i < comparison->row_count; i++) {
@@ -42,8 +62,6 @@ static void check_presets(Comparison *comparison, Common *common, Machine *machi
         int preset = shared->compared.values[i];
         Settings settings = resolved_settings(common, preset, shared->seed + shared->seeds - 1);
         Error error;
-        if (i == 0 && !text_open(&common->text, &settings, &common->tokenizer, &error))
-            fail("%s", pipes_shorten_names(error.message));
         row->name = presets[preset].name;
         if (!fit_choose_gpu(&settings, MODE_TRAIN, machine, &error))
             fail("with the preset %s: %s", row->name, error.message);
@@ -53,20 +71,8 @@ static void check_presets(Comparison *comparison, Common *common, Machine *machi
     }
 }
 
-// Settings as this release saves them, with every key and in one order.
-static Json as_saved(const Settings *settings) {
-    JsonWriter writer = {0};
-    settings_write(&writer, NULL, settings);
-    Json saved;
-    Error error;
-    if (!json_parse(&saved, writer.text, writer.bytes, "the settings", &error))
-        fail("%s", error.message);
-    json_writer_free(&writer);
-    return saved;
-}
-
 // A run's settings.json, with the defaults for the keys that it lacks.
-static Json load_saved(const char *folder, int64_t tokenizer_vocab) {
+static Json load_saved(InputChecksums *inputs, const char *folder, int64_t tokenizer_vocab) {
     char program[] = "train";
     Settings settings;
     Json file;
@@ -78,48 +84,37 @@ static Json load_saved(const char *folder, int64_t tokenizer_vocab) {
         fail("%s; remove %s to train it again", error.message, folder);
     if (!settings_resolve(&settings, NULL, tokenizer_vocab, &error))
         fail("%s has a wrong setting: %s", file.origin, error.message);
-    Json saved = as_saved(&settings);
+    Json saved = settings_as_saved(&settings);
+    *inputs = input_checksums_read(&file);
     json_free(&file);
     settings_free(&settings);
     return saved;
 }
 
-// The flag that a key stands for, or NULL if runs that differ in it may still be compared.
-static const Flag *flag_that_counts(const char *key) {
-    char *name = heap_format("%s", key);
-    for (char *c = strchr(name, '_'); c; c = strchr(c, '_')) *c = '-';
-    const Flag *flag = flag_find(name);
-    free(name);
-    if (flag == flag_find("eval-batches")) return flag; // chooses the text that is scored
-    if (!flag || flag->group == GROUP_OUTPUT || flag == flag_find("disk-dir")) return NULL;
-    return flag == flag_find("model") ? NULL : flag; // the numbers of its shape count instead
+// Whether runs that differ in the flag cannot be compared.
+static bool counts(const Flag *flag) {
+    if (flag == flag_find("eval-batches")) return true; // chooses the text that is scored
+    // The numbers of the shape, and the steps, count in place of these two.
+    return flag->group != GROUP_OUTPUT && flag != flag_find("model") && flag != flag_find("epochs");
 }
 
-// A new string.
-static char *value_text(const Json *value) {
-    if (value->type != JSON_NULL && value->text) return heap_format("%s", value->text);
-    char *text = heap_format("%s", value->count ? value->items[0].text : "none");
-    for (int64_t i = 1; i < value->count; i++) {
-        char *longer = heap_format("%s, %s", text, value->items[i].text);
-        free(text);
-        text = longer;
-    }
-    return text;
-}
-
-static void check_same_settings(const char *folder, const Json *saved, const Json *wanted) {
-    for (const Json *value = wanted->items; value < wanted->items + wanted->count; value++) {
-        const Flag *flag = flag_that_counts(value->key);
-        if (!flag) continue;
-        char *ours = value_text(value);
-        char *theirs = value_text(json_find(saved, value->key));
+// A run of the first release has no checksums, so its paths must be the same.
+static void check_same_paths(const char *folder, const Settings *settings, const Json *saved) {
+    static const char *const keys[] = {"data", "val_data", "tokenizer", "init"};
+    Json own = settings_as_saved(settings);
+    for (int i = 0; i < LENGTH(keys); i++) {
+        char *ours = settings_saved_text(json_find(&own, keys[i]));
+        char *theirs = settings_saved_text(json_find(saved, keys[i]));
         if (strcmp(ours, theirs) != 0)
-            fail("--%s is %s here, but %s in the run %s; give the same settings to go on, or "
-                 "choose another folder with --out",
-                 flag->name, ours, theirs, folder);
+            fail("--%s is %s here, but %s in the run %s; " SAME_SETTINGS_ADVICE,
+                 i == 1 ? "val-data" : keys[i], ours, theirs, folder);
         free(ours);
         free(theirs);
     }
+    json_free(&own);
+    if (settings->init)
+        warning("%s has no checksum of --init, so make sure that %s has not changed since", folder,
+                settings->init);
 }
 
 // The data's fingerprint is saved only in a checkpoint.
@@ -152,15 +147,23 @@ static void check_same_ranks(const char *folder) {
 static void check_earlier_run(const Common *common, int preset, int64_t seed) {
     Settings settings = resolved_settings(common, preset, seed);
     if (settings.resume) {
-        Json saved = load_saved(settings.resume, common->tokenizer.vocab);
-        Json wanted = as_saved(&settings);
-        check_same_settings(settings.resume, &saved, &wanted);
-        check_same_ranks(settings.resume);
-        check_same_text(settings.resume, &common->text.corpus);
+        const char *folder = settings.resume;
+        InputChecksums inputs;
+        Json saved = load_saved(&inputs, folder, common->tokenizer.vocab);
+        Error error;
+        if (!settings_agree(&settings, &saved, counts, &error))
+            fail("%s in the run %s; " SAME_SETTINGS_ADVICE, error.message, folder);
+        if (inputs.of[INPUT_INIT] == CHECKSUM_UNKNOWN) check_same_paths(folder, &settings, &saved);
+        check_same_ranks(folder);
+        check_same_text(folder, &common->text.corpus);
+        const char *changed = input_checksums_compare(&inputs, &common->inputs);
+        if (changed)
+            fail("what %s names is not what the run %s started from; put that back to go on, or "
+                 "choose another folder with --out",
+                 changed, folder);
         json_free(&saved);
-        json_free(&wanted);
     }
-    run_folder_check(&settings);
+    run_place_check(&settings);
     settings_free(&settings);
 }
 
@@ -181,8 +184,8 @@ static void check_earlier_runs(const Common *common) {
     listing_free(&listing);
 }
 
-void comparison_check(Comparison *comparison, const Settings *shared) {
-    if (shared->data.val_paths.count == 0 && shared->data.val_fraction == 0)
+InputChecksums comparison_check(Comparison *comparison, Settings *shared) {
+    if (!settings_validates(shared))
         fail_usage("--val-fraction 0 turns off the validation that compare judges by; give a "
                    "fraction above 0, or --val-data");
     if (shared->json && shared->sample_every)
@@ -190,15 +193,19 @@ void comparison_check(Comparison *comparison, const Settings *shared) {
     Common common = {.shared = shared};
     start_open(&common.start, &common.tokenizer, shared);
     Machine machine = machine_open(&shared->machine);
+    open_text(&common);
     check_presets(comparison, &common, &machine);
+    const ModelFolder *model = start_model(&common.start);
+    common.inputs = input_checksums_take(&common.text, &common.tokenizer, model);
     if (ranks_is_first() && shared->out && file_exists(shared->out)) check_earlier_runs(&common);
     Error error;
-    const ModelFolder *model = start_model(&common.start);
     if (model && !source_check_finite(&model->weights, &error)) fail("%s", error.message);
-    if (shared->disk_dir && !folder_create(shared->disk_dir, &error)) fail("%s", error.message);
+    if (shared->disk_dir && !provisional_folder(shared->disk_dir, &error))
+        fail("%s", error.message);
     machine_announce(&machine);
     machine_close(&machine);
     text_close(&common.text);
     start_close(&common.start);
     tokenizer_free(&common.tokenizer);
+    return common.inputs;
 }

@@ -1,11 +1,11 @@
 #include "cli/compare/comparison_runs.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "cli/flags/flag_value.h"
 #include "cli/flags/former_presets.h"
+#include "cli/folder/summary.h"
 #include "cli/run/run_files.h"
 #include "core/heap.h"
 #include "core/io/file.h"
@@ -89,43 +89,33 @@ Settings comparison_run_settings(const Settings *shared, int preset, int64_t see
     return settings;
 }
 
-// Loads a file that has a "step", and tells whether that is `step` or later.
-static bool load_and_check_step(Json *root, const char *folder, const char *name, int64_t step) {
-    Error error;
-    int64_t found;
-    if (!json_load_in(root, folder, name, &error) ||
-        !json_get_integer(&found, root, "step", 0, INT64_MAX, &error))
-        fail("%s; remove %s to train it again", error.message, folder);
-    return found >= step;
-}
-
-// The summary is written first, so a run may have been stopped between it and the checkpoint.
-static bool checkpoint_is_behind(const char *folder, const Json *summary, int64_t step) {
-    const char *name = LATEST_TRAINER_FILE;
-    bool saves = !json_is(json_find(json_find(summary, "settings"), "no_save"), "true");
-    if (!saves || !file_exists_in(folder, name)) return false;
-    Json trainer;
-    bool is_current = load_and_check_step(&trainer, folder, name, step);
-    json_free(&trainer);
-    return !is_current;
-}
-
-static double number_or_nan(const Json *object, const char *key) {
-    double number;
+// The summary is written first, so a run may have been stopped between it and the checkpoint, or
+// before the link to that. A run with no checkpoint at all may have had them removed on purpose.
+static bool save_was_cut_off(const char *folder, int64_t step) {
+    char *newest = step_folders_find_newest(folder);
+    Json trainer = {0};
     Error ignored;
-    return json_get_double(&number, object, key, &ignored) ? number : (double)NAN;
+    int64_t linked = 0;
+    if (json_load_in(&trainer, folder, LATEST_TRAINER_FILE, &ignored))
+        json_get_integer(&linked, &trainer, "step", 0, INT64_MAX, &ignored);
+    bool is_behind = linked < step && (newest || step_folders_has_partial(folder, step));
+    json_free(&trainer);
+    free(newest);
+    return is_behind;
 }
 
-bool comparison_run_result(RunResult *result, const char *folder, int64_t step) {
-    if (!file_exists_in(folder, SUMMARY_FILE)) return false;
-    Json summary;
-    bool is_done = load_and_check_step(&summary, folder, SUMMARY_FILE, step) &&
-                   !checkpoint_is_behind(folder, &summary, step);
-    bool has_diverged = false;
-    Error absent;
-    if (json_get_bool(&has_diverged, &summary, "diverged", &absent) && has_diverged) is_done = true;
-    *result = (RunResult){.val_loss = number_or_nan(&summary, "val_loss"),
-                          .tokens_per_second = number_or_nan(&summary, "tokens_per_second")};
-    json_free(&summary);
-    return is_done;
+bool comparison_run_is_done(const char *folder, int64_t step) {
+    Summary summary;
+    return summary_read(&summary, folder, step) &&
+           (summary.has_diverged || !summary.saves || !save_was_cut_off(folder, step));
+}
+
+RunResult comparison_run_result(const char *folder, int64_t step) {
+    Summary summary;
+    if (!summary_read(&summary, folder, step))
+        fail("%s has no " SUMMARY_FILE " of step %" PRId64
+             ", which the table needs; make sure that "
+             "it can be written, and repeat the command",
+             folder, step);
+    return (RunResult){summary.val_loss, summary.tokens_per_second};
 }

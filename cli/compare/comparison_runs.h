@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cli/compare/comparison.h"
-#include "cli/flags/settings.h"
+#include "cli/folder/input_checksums.h"
 
 // A new string.
 char *comparison_run_folder(const Settings *shared, int preset, int64_t seed);
@@ -24,9 +24,13 @@ RunHistory comparison_run_history(const Settings *shared, int preset, int64_t se
 Settings comparison_run_settings(const Settings *shared, int preset, int64_t seed,
                                  RunHistory history);
 
-// Checks every preset, the text, and the runs that --out holds already, and writes nothing. Sets
-// each ComparisonRow's name and device_bytes_per_parameter.
-void comparison_check(Comparison *comparison, const Settings *shared);
+// Checks every preset, the text, and the runs that --out holds already. Sets each ComparisonRow's
+// name and device_bytes_per_parameter, and turns --epochs into --steps. Returns what every run must
+// start from.
+InputChecksums comparison_check(Comparison *comparison, Settings *shared);
 
-// Whether the run in `folder` has got as far as `step`. If so, it gives the run's latest result.
-bool comparison_run_result(RunResult *result, const char *folder, int64_t step);
+// Whether the run in `folder` has nothing left to do or to write, up to step `step`.
+bool comparison_run_is_done(const char *folder, int64_t step);
+
+// Its latest result, once it has got that far.
+RunResult comparison_run_result(const char *folder, int64_t step);

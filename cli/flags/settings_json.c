@@ -188,8 +188,7 @@ static bool names_paths(const Flag *flag) {
     return flag->type == TYPE_PATH || flag->type == TYPE_PATHS;
 }
 
-// A setting as text, in a new string: a list is joined, and one that is not set is "none".
-static char *saved_text(const Json *value) {
+char *settings_saved_text(const Json *value) {
     if (value->type != JSON_NULL && value->text) return heap_format("%s", value->text);
     TextList items = {0};
     for (int64_t i = 0; i < value->count; i++)
@@ -218,7 +217,7 @@ bool settings_agree(const Settings *settings, const Json *saved, bool (*counts)(
         const Json *value = json_find(&own, key_of(flag).text);
         const Json *other = json_find(saved, key_of(flag).text);
         if (!value || !other || names_paths(flag) || !counts(flag)) continue;
-        char *ours = saved_text(value), *theirs = saved_text(other);
+        char *ours = settings_saved_text(value), *theirs = settings_saved_text(other);
         agree = strcmp(ours, theirs) == 0 ||
                 error_set(error, "--%s is %s here, but %s", flag->name, ours, theirs);
         free(ours);

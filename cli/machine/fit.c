@@ -89,7 +89,8 @@ int64_t fit_largest_batch(const Settings *settings, Budget budget, int64_t most)
 static Settings best_alternative(const Settings *settings, Room room) {
     Settings best = *settings;
     best.batch = largest_batch(settings, room, settings->batch);
-    for (int preset = 0; room.budget.mode == MODE_TRAIN && preset < PRESET_COUNT; preset++) {
+    bool takes_preset = flag_is_for(flag_find("optimizer"), settings->command);
+    for (int preset = 0; takes_preset && preset < PRESET_COUNT; preset++) {
         Settings other = settings_with_preset(settings, preset);
         Error illegal;
         if (!settings_check_optimizer(&other, &illegal)) continue;

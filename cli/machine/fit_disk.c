@@ -7,6 +7,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "cli/flags/resolve.h"
 #include "cli/machine/job.h"
 #include "cli/machine/limits.h"
 #include "core/heap.h"
@@ -90,23 +91,36 @@ static int64_t capped_product(int64_t count, int64_t bytes) {
     return bytes > 0 && count > NO_LIMIT / bytes ? NO_LIMIT : count * bytes;
 }
 
+// How many times something done every `every` steps comes before the last step.
+static int64_t times_before_last(int64_t every, DiskWork work) {
+    return every ? larger((work.last_step - 1) / every - work.steps_done / every, 0) : 0;
+}
+
 // A run resumed into another folder starts with a checkpoint of its own.
 static int64_t saves_to_come(const Settings *settings, DiskWork work) {
-    int64_t every = settings->save_every;
     bool branches = work.steps_done > 0 && !file_is_same(settings->resume, work.folder);
-    return branches + (every ? (work.last_step - 1) / every - work.steps_done / every : 0) + 1;
+    return branches + times_before_last(settings->save_every, work) + 1;
+}
+
+// Whether there may be a best checkpoint besides those that --keep counts.
+static bool may_have_best(const Settings *settings, DiskWork work) {
+    return settings_validates(settings) &&
+           (work.steps_done > 0 || times_before_last(settings->eval_every, work) > 0);
 }
 
 static int64_t checkpoint_bytes(const Footprint *footprint) {
     return footprint->saved_weights_bytes + footprint->saved_state_bytes;
 }
 
-// The oldest checkpoint goes only after the newest is whole, so the folder holds --keep + 1.
+// The oldest checkpoint goes only after the newest is whole, so the folder holds --keep + 1, and
+// the best.
 int64_t fit_checkpoint_bytes(const Settings *settings, const Footprint *footprint, DiskWork work) {
     if (settings->no_save) return 0;
     SavedCheckpoints held = find_saved_checkpoints(work.folder);
-    int64_t places = settings->keep ? settings->keep + 1 : NO_LIMIT;
-    int64_t added = smaller(places, saves_to_come(settings, work));
+    int64_t best = may_have_best(settings, work);
+    bool adds_best = best && (held.count == 0 || times_before_last(settings->eval_every, work) > 0);
+    int64_t places = settings->keep ? settings->keep + 1 + best : NO_LIMIT;
+    int64_t added = smaller(places, saves_to_come(settings, work) + adds_best);
     int64_t removed = held.count + added - places;
     int64_t freed = held.bytes / larger(held.count, 1) * larger(removed, 0);
     int64_t each = checkpoint_bytes(footprint);
@@ -135,12 +149,16 @@ static char *fewer_checkpoints(const Settings *settings, const Footprint *footpr
                                int64_t room) {
     if (room < 0) return heap_format("use --disk-dir for the state");
     Settings trial = *settings;
-    trial.keep = larger(room / checkpoint_bytes(footprint) - 1, 1);
+    trial.keep = larger(room / checkpoint_bytes(footprint) - 1 - may_have_best(settings, work), 1);
     if (fit_checkpoint_bytes(&trial, footprint, work) <= room)
         return heap_format("use --keep %" PRId64, trial.keep);
     trial.save_every = 0;
-    bool last_fits = fit_checkpoint_bytes(&trial, footprint, work) <= room;
-    return heap_format("use %s", last_fits ? "--save-every 0" : "--no-save");
+    trial.keep = settings->keep;
+    if (fit_checkpoint_bytes(&trial, footprint, work) <= room)
+        return heap_format("use --save-every 0");
+    trial.eval_every = 0;
+    bool last_fits = !settings->patience && fit_checkpoint_bytes(&trial, footprint, work) <= room;
+    return heap_format("use %s", last_fits ? "--save-every 0 --eval-every 0" : "--no-save");
 }
 
 bool fit_check_disk(const Settings *settings, const Footprint *footprint, DiskWork work,

@@ -13,6 +13,8 @@
 
 enum { PANEL_WIDTH = 620, PANEL_HEIGHT = 380, BORDER = 20 };
 enum { NAME_BYTES = 40 };
+// A longer legend takes more columns. A taller panel would cost every curve more pixels.
+enum { MOST_LEGEND_ROWS = 32 };
 enum { MOST_POINTS = 600, MOST_RINGS = 50 }; // for each curve, however long
 #define RING_RADIUS 3.0
 
@@ -39,6 +41,10 @@ static Curve finite_part(Curve curve) {
     return finite;
 }
 
+static Curve raw_curve(const RunCurves *run) {
+    return run->extremes.count > 0 ? run->extremes : run->training;
+}
+
 typedef struct {
     double last_step, lowest, highest;
 } DataRange;
@@ -55,7 +61,8 @@ static void extend(DataRange *extent, Curve curve, int64_t first) {
 static Panel panel_around(const RunCurves *runs, int count, int height) {
     DataRange extent = {0, HUGE_VAL, -HUGE_VAL};
     for (int run = 0; run < count; run++) {
-        extend(&extent, runs[run].training, count > 1 ? runs[run].training.count / 20 : 0);
+        Curve raw = raw_curve(&runs[run]);
+        extend(&extent, raw, count > 1 ? raw.count / 20 : 0);
         extend(&extent, runs[run].validation, 0);
     }
     if (extent.lowest > extent.highest) extent = (DataRange){1, 0, 1};
@@ -125,9 +132,15 @@ static Label label_of(const RunCurves *run) {
     return label;
 }
 
-static void draw_legend_row(Canvas *canvas, double left, int row, const char *text, Mark mark,
+typedef struct {
+    int left, column_width, rows; // rows in a column
+} Legend;
+
+static void draw_legend_row(Canvas *canvas, Legend legend, int row, const char *text, Mark mark,
                             Pen pen) {
-    double y = BORDER + LEGEND_ROW * (row + 0.5);
+    int column = row / legend.rows;
+    double left = legend.left + (double)column * legend.column_width;
+    double y = BORDER + LEGEND_ROW * (row % legend.rows + 0.5);
     if (mark == MARK_VALIDATION)
         canvas->ring(canvas, (Point){left + LEGEND_SWATCH / 2.0, y}, RING_RADIUS, pen);
     else
@@ -136,18 +149,18 @@ static void draw_legend_row(Canvas *canvas, double left, int row, const char *te
 }
 
 // The runs' colours, an empty row, and what the marks mean.
-static void draw_legend(Canvas *canvas, double left, const RunCurves *runs, int count) {
+static void draw_legend(Canvas *canvas, Legend legend, const RunCurves *runs, int count) {
     Pen grey = plot_pen(0);
     grey.color = 0x555555;
     bool has_validation = false;
     for (int run = 0; run < count; run++) {
-        draw_legend_row(canvas, left, run, label_of(&runs[run]).text, MARK_SMOOTHED,
+        draw_legend_row(canvas, legend, run, label_of(&runs[run]).text, MARK_SMOOTHED,
                         run_pen(MARK_SMOOTHED, run));
         has_validation = has_validation || runs[run].validation.count > 0;
     }
     for (int mark = 0; mark < MARK_COUNT; mark++)
         if (mark != MARK_VALIDATION || has_validation)
-            draw_legend_row(canvas, left, count + 1 + mark, mark_names[mark], (Mark)mark,
+            draw_legend_row(canvas, legend, count + 1 + mark, mark_names[mark], (Mark)mark,
                             pen_for((Mark)mark, grey));
 }
 
@@ -165,7 +178,7 @@ static void draw_losses(Canvas *canvas, const RunCurves *runs, int count, int he
     for (int run = 0; run < count; run++) {
         Pen pen = run_pen(MARK_RAW, run);
         pen.opacity /= count; // so that together they stay faint
-        draw_raw(canvas, &panel, runs[run].training, pen);
+        draw_raw(canvas, &panel, raw_curve(&runs[run]), pen);
     }
     for (int run = 0; run < count; run++)
         draw_smoothed(canvas, &panel, runs[run].training, run_pen(MARK_SMOOTHED, run));
@@ -176,15 +189,18 @@ static void draw_losses(Canvas *canvas, const RunCurves *runs, int count, int he
 bool plot_write_losses(const char *path, const RunCurves *runs, int count, Error *error) {
     RunCurves *finite = heap_allocate(count, sizeof *finite);
     for (int run = 0; run < count; run++)
-        finite[run] = (RunCurves){runs[run].name, finite_part(runs[run].training),
-                                  finite_part(runs[run].validation)};
+        finite[run] =
+            (RunCurves){runs[run].name, finite_part(runs[run].training),
+                        finite_part(runs[run].validation), finite_part(runs[run].extremes)};
 
-    int legend_left = PANEL_LEFT_BORDER + PANEL_WIDTH + LEGEND_GAP;
-    int legend_height = LEGEND_ROW * (count + 1 + MARK_COUNT);
-    int height = BORDER + (int)larger(PANEL_HEIGHT + PANEL_BOTTOM_BORDER, legend_height);
-    Canvas *canvas = plot_open_canvas(path, legend_left + legend_width(runs, count), height);
+    int rows = count + 1 + MARK_COUNT, columns = (int)divide_up(rows, MOST_LEGEND_ROWS);
+    Legend legend = {PANEL_LEFT_BORDER + PANEL_WIDTH + LEGEND_GAP, legend_width(runs, count),
+                     (int)divide_up(rows, columns)};
+    int height =
+        BORDER + (int)larger(PANEL_HEIGHT + PANEL_BOTTOM_BORDER, (int64_t)LEGEND_ROW * legend.rows);
+    Canvas *canvas = plot_open_canvas(path, legend.left + columns * legend.column_width, height);
     draw_losses(canvas, finite, count, height);
-    draw_legend(canvas, legend_left, finite, count);
+    draw_legend(canvas, legend, finite, count);
 
     for (int run = 0; run < count; run++) metrics_free_curves(&finite[run]);
     free(finite);

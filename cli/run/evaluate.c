@@ -11,11 +11,6 @@ bool evaluate_check(const Split *split, Error *error) {
                      split->corpus->name, split->purpose, split->tokens, plural(split->tokens));
 }
 
-static void read_row(const Pass *pass, int64_t row, const Split *split, int64_t offset) {
-    Error error;
-    if (!rows_read(pass_rows(pass), row, split, offset, &error)) fail("%s", error.message);
-}
-
 // Until the end, total->loss is a sum.
 static void score(Evaluation *total, const Engine *engine, const Pass *pass) {
     pass_forward(pass);
@@ -25,7 +20,8 @@ static void score(Evaluation *total, const Engine *engine, const Pass *pass) {
     total->tokens += rows_scored_tokens(pass_rows(pass));
 }
 
-Evaluation evaluate(const Engine *engine, const Split *split, int64_t most_batches) {
+bool evaluate(Evaluation *result, const Engine *engine, const Split *split, int64_t most_batches,
+              Error *error) {
     int64_t batch = engine->activations.rows;
     int64_t record = split->record_tokens;
     int64_t length = engine->activations.seq_len;
@@ -37,19 +33,31 @@ Evaluation evaluate(const Engine *engine, const Split *split, int64_t most_batch
     double spacing = reads_all ? 1 : (double)windows / (double)rows;
 
     Evaluation total = {0};
-    for (int64_t first = ranks().number * batch; first < rows; first += ranks().count * batch) {
+    bool ok = true;
+    for (int64_t first = ranks().number * batch; ok && first < rows;
+         first += ranks().count * batch) {
         Pass pass = engine_pass(engine, smaller(batch, rows - first), length);
-        for (int64_t row = 0; row < pass.rows; row++)
-            read_row(&pass, row, split, (int64_t)((double)(first + row) * spacing) * stride);
-        score(&total, engine, &pass);
+        for (int64_t row = 0; ok && row < pass.rows; row++)
+            ok = rows_read(pass_rows(&pass), row, split,
+                           (int64_t)((double)(first + row) * spacing) * stride, error);
+        if (ok) score(&total, engine, &pass);
     }
     Pass last = engine_pass(engine, 1, (split->tokens - 1) % length);
-    if (reads_all && record == 0 && last.seq_len > 0 && ranks().number == ranks().count - 1) {
-        read_row(&last, 0, split, windows * length);
-        score(&total, engine, &last);
+    if (ok && reads_all && record == 0 && last.seq_len > 0 && ranks().number == ranks().count - 1) {
+        ok = rows_read(pass_rows(&last), 0, split, windows * length, error);
+        if (ok) score(&total, engine, &last);
     }
+    if (!job_all_succeed(ok, error)) return false;
     total.tokens = (int64_t)job_sum((double)total.tokens);
     total.loss = job_sum(total.loss) / (double)total.tokens;
     if (isnan(total.loss)) total.loss = (double)NAN; // one with its sign set prints as -nan
-    return total;
+    *result = total;
+    return true;
+}
+
+bool evaluate_is_finite(const Engine *engine) {
+    Evaluation total = {0};
+    Pass pass = engine_pass(engine, engine->activations.rows, engine->activations.seq_len);
+    score(&total, engine, &pass);
+    return isfinite(job_sum(total.loss));
 }

@@ -46,32 +46,36 @@ static bool visit_lines(LineVisitor *visit, void *context, const char *path, Err
 }
 
 typedef struct {
-    int64_t last_step; // to keep
-    int64_t bytes;     // to keep
-    bool is_passed;
-} Cut;
+    int64_t steps_done;
+    MetricsCut *cut;
+} CutSearch;
 
 static void find_cut(void *context, const Json *line, int64_t step, int64_t end) {
     (void)line;
-    Cut *cut = context;
-    if (step > cut->last_step) cut->is_passed = true;
-    if (!cut->is_passed) cut->bytes = end;
+    CutSearch *search = context;
+    MetricsCut *cut = search->cut;
+    if (step > search->steps_done) cut->last_dropped_step = step;
+    if (cut->last_dropped_step == 0 && search->steps_done > 0) cut->bytes = end;
+}
+
+bool metrics_find_cut(MetricsCut *cut, const char *path, int64_t steps_done, Error *error) {
+    *cut = (MetricsCut){0};
+    return file_is_missing(path) ||
+           visit_lines(find_cut, &(CutSearch){steps_done, cut}, path, error);
 }
 
 // The lines are in the order of the steps, so what is to be dropped is a tail. One truncation
 // drops it atomically, and needs no room on the disk.
-static bool drop_tail(const Metrics *metrics, Error *error) {
-    return ftruncate(metrics->file.descriptor, metrics->bytes) == 0 ||
+static bool drop_tail(const Metrics *metrics, int64_t bytes, Error *error) {
+    return ftruncate(metrics->file.descriptor, bytes) == 0 ||
            error_set(error, "%s: cannot shorten it: %s", metrics->path, strerror(errno));
 }
 
-bool metrics_open(Metrics *metrics, const char *path, int64_t steps_done, Error *error) {
+bool metrics_open(Metrics *metrics, const char *path, int64_t bytes, Error *error) {
     *metrics = (Metrics){.path = heap_format("%s", path)};
-    Cut cut = {.last_step = steps_done};
-    bool ok = file_open(&metrics->file, metrics->path, FILE_APPEND, error) &&
-              (metrics->file.bytes == 0 || visit_lines(find_cut, &cut, path, error));
-    metrics->bytes = cut.bytes;
-    if (ok && (cut.bytes == metrics->file.bytes || drop_tail(metrics, error))) return true;
+    if (file_open(&metrics->file, metrics->path, FILE_APPEND, error) &&
+        (metrics->file.bytes <= bytes || drop_tail(metrics, bytes, error)))
+        return true;
     metrics_close(metrics);
     return false;
 }
@@ -84,13 +88,11 @@ static void begin_line(Metrics *metrics, int64_t step) {
 
 static bool end_line(Metrics *metrics, Error *error) {
     json_end_object(&metrics->line);
-    if (!file_write(&metrics->file, metrics->line.text, metrics->line.bytes, error)) {
-        Error ignored; // report the write's error; a resume drops the torn line anyway
-        drop_tail(metrics, &ignored);
-        return false;
-    }
-    metrics->bytes += metrics->line.bytes;
-    return true;
+    int64_t end = lseek(metrics->file.descriptor, 0, SEEK_END);
+    if (file_write(&metrics->file, metrics->line.text, metrics->line.bytes, error)) return true;
+    Error ignored; // report the write's error; a resume drops the torn line anyway
+    drop_tail(metrics, end, &ignored);
+    return false;
 }
 
 // Below a microsecond a wall time is noise.
@@ -127,33 +129,47 @@ void metrics_close(Metrics *metrics) {
     *metrics = (Metrics){0};
 }
 
-static void add_point(Curve *curve, const Json *line, const char *key, int64_t step) {
-    const Json *value = json_find(line, key);
-    double loss = 0;
-    Error ignored;
-    if (!value || !json_get_double(&loss, value, NULL, &ignored) || !isfinite(loss)) return;
-    curve->points = list_grow(curve->points, curve->count, sizeof *curve->points);
-    curve->points[curve->count++] = (CurvePoint){(double)step, loss};
+typedef struct {
+    LossTaker *take;
+    void *context;
+} LossSearch;
+
+static void find_losses(void *context, const Json *line, int64_t step, int64_t end) {
+    (void)end;
+    const LossSearch *search = context;
+    for (int is_validation = 0; is_validation <= 1; is_validation++) {
+        const Json *value = json_find(line, is_validation ? "val_loss" : "loss");
+        double loss = 0;
+        Error ignored;
+        if (value && json_get_double(&loss, value, NULL, &ignored) && isfinite(loss))
+            search->take(search->context, is_validation, (CurvePoint){(double)step, loss});
+    }
 }
 
-static void add_points(void *context, const Json *line, int64_t step, int64_t end) {
-    (void)end;
+bool metrics_visit(LossTaker *take, void *context, const char *path, Error *error) {
+    return visit_lines(find_losses, &(LossSearch){take, context}, path, error);
+}
+
+static void add_point(void *context, bool is_validation, CurvePoint point) {
     RunCurves *curves = context;
-    add_point(&curves->training, line, "loss", step);
-    add_point(&curves->validation, line, "val_loss", step);
+    Curve *curve = is_validation ? &curves->validation : &curves->training;
+    curve->points = list_grow(curve->points, curve->count, sizeof *curve->points);
+    curve->points[curve->count++] = point;
 }
 
 bool metrics_read(RunCurves *curves, const char *path, Error *error) {
     RunCurves read = {0};
-    bool ok = visit_lines(add_points, &read, path, error);
+    bool ok = metrics_visit(add_point, &read, path, error);
     if (!ok) metrics_free_curves(&read);
     curves->training = read.training;
     curves->validation = read.validation;
+    curves->extremes = (Curve){0};
     return ok;
 }
 
 void metrics_free_curves(RunCurves *curves) {
     free(curves->training.points);
     free(curves->validation.points);
-    curves->training = curves->validation = (Curve){0};
+    free(curves->extremes.points);
+    curves->training = curves->validation = curves->extremes = (Curve){0};
 }

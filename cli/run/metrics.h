@@ -10,7 +10,6 @@
 typedef struct {
     char *path;
     File file;
-    int64_t bytes; // of whole lines
     JsonWriter line;
 } Metrics;
 
@@ -21,9 +20,16 @@ typedef struct {
     bool skipped;
 } StepMetrics;
 
-// Opens the file to append to it, creating it if need be. Drops the lines after step `steps_done`
-// and a torn last line, so that a resumed run logs no step twice.
-bool metrics_open(Metrics *metrics, const char *path, int64_t steps_done, Error *error);
+// So that no step is logged twice, a resume drops the later lines, and a torn last one.
+typedef struct {
+    int64_t bytes;             // that stay
+    int64_t last_dropped_step; // or 0
+} MetricsCut;
+
+bool metrics_find_cut(MetricsCut *cut, const char *path, int64_t steps_done, Error *error);
+
+// Opens the file to append to at most its first `bytes`, creating it if need be.
+bool metrics_open(Metrics *metrics, const char *path, int64_t bytes, Error *error);
 
 // Each appends a whole line or nothing, from a buffer that is used again.
 bool metrics_write_step(Metrics *metrics, const StepMetrics *step, Error *error);
@@ -45,8 +51,12 @@ typedef struct {
 typedef struct {
     const char *name; // for a legend; the caller's to set and to keep
     Curve training, validation;
+    Curve extremes; // of the training loss, if `training` holds only its means; else empty
 } RunCurves;
 
-// Reads the finite losses. The run may still be writing: a line that is incomplete is skipped.
+typedef void LossTaker(void *context, bool is_validation, CurvePoint point);
+
+// Both read the finite losses. The run may still be writing: a line that is incomplete is skipped.
+bool metrics_visit(LossTaker *take, void *context, const char *path, Error *error);
 bool metrics_read(RunCurves *curves, const char *path, Error *error);
 void metrics_free_curves(RunCurves *curves);

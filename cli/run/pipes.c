@@ -7,9 +7,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/folder/provisional.h"
 #include "cli/machine/job.h"
 #include "cli/run/run_files.h"
 #include "core/heap.h"
+#include "core/io/copy.h"
 #include "core/io/file.h"
 
 #define BUFFER_BYTES MIB
@@ -49,49 +51,69 @@ static bool copy_to_end(const File *out, int in, const char *name, Error *error)
     return ok && (total > 0 || error_set(error, "%s is empty: nothing came through it", name));
 }
 
-// The copy gets its real name only once it is complete.
 static bool copy_pipe(const char *to, const char *from, Error *error) {
     const char *name = is_stdin(from) ? "stdin" : from;
     int in = is_stdin(from) ? dup(STDIN_FILENO) : open(from, O_RDONLY | O_CLOEXEC);
     if (in < 0) return error_set(error, "cannot open %s: %s", name, strerror(errno));
     if (isatty(in)) notice("reading the text from the terminal; end it with Ctrl-D");
-    char *partial = heap_format("%s" FILE_PARTIAL_SUFFIX, to);
     File out = {0};
-    bool ok = file_open(&out, partial, FILE_CREATE, error) && copy_to_end(&out, in, name, error) &&
-              file_sync(&out, error) && file_rename(partial, to, error);
+    bool ok = file_open(&out, to, FILE_CREATE, error) && copy_to_end(&out, in, name, error) &&
+              file_sync(&out, error);
     file_close(&out);
     close(in);
-    Error ignored;
-    if (!ok) file_remove(partial, &ignored);
-    free(partial);
     return ok;
 }
 
-static void keep(char **path, const char *folder, const char *name) {
-    char *copy = path_join(folder, name);
-    Error error;
-    if (!copy_pipe(copy, *path, &error)) fail("%s", error.message);
-    free(*path);
-    *path = copy;
-}
-
-static void keep_list(TextList *paths, const char *folder, const char *stem) {
-    int count = 0;
-    for (int i = 0; i < paths->count; i++) {
-        if (!is_pipe(paths->items[i])) continue;
-        char *name = count++ ? heap_format("%s-%d", stem, count) : heap_format("%s", stem);
-        keep(&paths->items[i], folder, name);
+// The first of STEM, STEM-2... that is free, or holds the same bytes already. An earlier copy is
+// never replaced, since a checkpoint may have been trained on it.
+static char *choose_name(const char *stem, const char *contents) {
+    char *name = heap_format("%s", stem);
+    for (int number = 2; file_exists(name) && !copy_is_exact(name, contents); number++) {
         free(name);
+        name = heap_format("%s-%d", stem, number);
     }
+    return name;
 }
 
-static void keep_all(DataSettings *data, const char *folder) {
-    if (!pipes_are_named(data)) return;
-    char *first = path_join(folder, PIPE_COPY_PREFIX);
-    snprintf(first_copy, sizeof first_copy, "%s", first);
-    free(first);
-    keep_list(&data->paths, folder, PIPE_COPY_PREFIX);
-    keep_list(&data->val_paths, folder, PIPE_COPY_PREFIX "-validation");
+// The copy gets its real name only once it is complete.
+static void keep(char **path, const char *stem) {
+    char *partial = heap_format("%s" FILE_PARTIAL_SUFFIX, stem);
+    Error error;
+    provisional_add(partial);
+    if (!copy_pipe(partial, *path, &error)) fail("%s", error.message);
+    free(*path);
+    *path = choose_name(stem, partial);
+    bool is_new = !file_exists(*path);
+    if (is_new) provisional_add(*path);
+    if (is_new ? !file_rename(partial, *path, &error) : !file_remove(partial, &error))
+        fail("%s", error.message);
+    free(partial);
+}
+
+static bool is_copy_in(const char *path, const char *folder) {
+    const char *slash = strrchr(path, '/');
+    if (!folder || !slash || strncmp(slash + 1, PIPE_COPY_PREFIX, strlen(PIPE_COPY_PREFIX)) != 0)
+        return false;
+    char *parent = path_parent(path);
+    bool is_inside = file_is_same(parent, folder);
+    free(parent);
+    return is_inside;
+}
+
+static void keep_list(TextList *paths, const char *folder, const char *name, const char *trunk) {
+    char *stem = path_join(folder, name);
+    for (int i = 0; i < paths->count; i++) {
+        if (!is_pipe(paths->items[i]) && !is_copy_in(paths->items[i], trunk)) continue;
+        keep(&paths->items[i], stem);
+        snprintf(first_copy, sizeof first_copy, "%.*s" PIPE_COPY_PREFIX,
+                 (int)(strlen(stem) - strlen(name)), stem);
+    }
+    free(stem);
+}
+
+static void keep_all(DataSettings *data, const char *folder, const char *trunk) {
+    keep_list(&data->paths, folder, PIPE_COPY_PREFIX, trunk);
+    keep_list(&data->val_paths, folder, PIPE_COPY_PREFIX "-validation", trunk);
 }
 
 char *pipes_shorten_names(char *message) {
@@ -116,32 +138,21 @@ static void share_paths(DataSettings *data, const char *advice) {
     for (int i = 0; i < data->val_paths.count; i++) share_path(&data->val_paths.items[i], advice);
 }
 
-void pipes_keep(DataSettings *data, const char *folder) {
-    if (ranks_is_first()) keep_all(data, folder);
+void pipes_keep(DataSettings *data, const char *folder, const char *trunk) {
+    if (ranks_is_first()) keep_all(data, folder, trunk);
     share_paths(data, "give --out a folder that all ranks share");
-}
-
-static char *temporary_folder;
-
-static void remove_temporary_folder(void) {
-    Error ignored;
-    file_remove(temporary_folder, &ignored);
-    free(temporary_folder);
-}
-
-static void make_temporary_folder(void) {
-    const char *parent = folder_for_temporaries();
-    temporary_folder = path_join(parent, "adamant-XXXXXX");
-    if (!mkdtemp(temporary_folder))
-        fail("cannot copy stdin into %s: %s; set TMPDIR to a folder with room", parent,
-             strerror(errno));
-    atexit(remove_temporary_folder);
 }
 
 void pipes_keep_temporarily(DataSettings *data) {
     if (ranks_is_first() && pipes_are_named(data)) {
-        make_temporary_folder();
-        keep_all(data, temporary_folder);
+        const char *parent = folder_for_temporaries();
+        char *folder = path_join(parent, "adamant-XXXXXX");
+        if (!mkdtemp(folder))
+            fail("cannot copy stdin into %s: %s; set TMPDIR to a folder with room", parent,
+                 strerror(errno));
+        provisional_add(folder);
+        keep_all(data, folder, NULL);
+        free(folder);
     }
     share_paths(data, "set TMPDIR to a folder that all ranks share");
 }

@@ -6,8 +6,9 @@
 
 bool pipes_are_named(const DataSettings *data);
 
-// Copies into a run's folder, so that the run can be resumed.
-void pipes_keep(DataSettings *data, const char *folder);
+// Copies into a run's folder, provisionally, so that the run can be resumed. A run that branches
+// from the folder `trunk`, which is otherwise NULL, gets its own copies of those in there.
+void pipes_keep(DataSettings *data, const char *folder, const char *trunk);
 
 // Copies into a folder that is removed when the program ends.
 void pipes_keep_temporarily(DataSettings *data);

@@ -1,11 +1,70 @@
 #include "cli/run/report.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "cli/flags/flag_text.h"
+#include "cli/flags/resolve.h"
 #include "cli/machine/job.h"
 #include "cli/run/generate.h"
+#include "core/heap.h"
+#include "optim/presets.h"
+
+// ---- The beginning ----
+
+static void report_length(const Run *run) {
+    const Settings *settings = run->settings;
+    int64_t steps = settings->schedule.steps, rows = run_rows_per_step(settings);
+    double epochs =
+        batches_epochs_before(&run->text.batches, run->rows + (steps - run->step) * rows);
+    notice("length     %" PRId64 " step%s of %" PRId64
+           " tokens: %.*f passes over the data (epochs)",
+           steps, plural(steps), rows * settings->seq_len,
+           epochs >= 10 ? 1 : 1 - (int)floor(log10(fmin(epochs, 0.1))), epochs);
+}
+
+void report_beginning(const Run *run) {
+    const Settings *settings = run->settings;
+    const Engine *engine = &run->engine;
+    ModelShape shape = settings->shape;
+    Variant variant = settings->optimizer.variant;
+    notice("model      %" PRId64 " layer%s, %" PRId64 " head%s, width %" PRId64 ", context %" PRId64
+           ", vocabulary %" PRId64 ": %.2f million parameters",
+           shape.layers, plural(shape.layers), shape.heads, plural(shape.heads), shape.width,
+           shape.context, shape.vocab, (double)model_parameter_count(&engine->model) / 1e6);
+    notice("data       %s: %" PRId64 " tokens to train on, %" PRId64 " to validate",
+           run->text.corpus.name, run->text.batches.split.tokens, run->text.validation.tokens);
+    report_length(run);
+    notice("optimizer  %s: precision %s, master %s, moments %s and %s, state %s",
+           presets[settings->preset].name, format_name(variant.precision),
+           master_names[variant.master], encoding_names[variant.moment1],
+           encoding_names[variant.moment2], placement_names[variant.state]);
+    machine_announce(&engine->machine);
+    machine_advise(&engine->machine, variant.precision);
+    if (ranks().count > 1)
+        notice("ranks      %d, with %" PRId64 " rows in a step; the memory is that of one",
+               ranks().count, run_rows_per_step(settings));
+    Footprint footprint = engine_footprint(engine);
+    notice("memory     %s", footprint_summary(&footprint).text);
+    notice("folder     %s", run->place.folder);
+    if (run->step > 0)
+        notice("resuming after step %" PRId64, run->step);
+    else if (settings->resume)
+        notice("there is no checkpoint, so starting from the first step");
+}
+
+void report_nothing_to_do(const Run *run) {
+    const Settings *settings = run->settings;
+    const char *flag = run_is_out_of_patience(run) ? "patience"
+                       : !run_is_finished(run)     ? "stop-after"
+                       : settings->epochs > 0      ? "epochs"
+                                                   : "steps";
+    notice("%s has done %" PRId64 " step%s already; to go on, give a larger --%s", settings->resume,
+           run->step, plural(run->step), flag);
+}
+
+// ---- On the way ----
 
 void report_step(Run *run, StepOutcome outcome, double lr, double step_ms) {
     StepMetrics metrics = {.step = run->step,
@@ -15,9 +74,7 @@ void report_step(Run *run, StepOutcome outcome, double lr, double step_ms) {
                            .step_ms = step_ms,
                            .optimizer_ms = outcome.milliseconds,
                            .skipped = outcome.skipped};
-    Error error;
-    if (ranks_is_first() && !metrics_write_step(&run->metrics, &metrics, &error))
-        fail("%s", error.message);
+    if (run->log) run_log_step(run->log, &metrics);
     if (outcome.rescaled)
         notice("step %" PRId64 " overflowed fp16 and was skipped; the loss scale is now %g",
                run->step, (double)optimizer_loss_scale(run->engine.optimizer).value);
@@ -25,12 +82,18 @@ void report_step(Run *run, StepOutcome outcome, double lr, double step_ms) {
         warning("step %" PRId64 " was skipped: its gradient is not finite", run->step);
 }
 
-void report_validation(Run *run) {
-    Error error;
-    if (ranks_is_first() &&
-        !metrics_write_validation(&run->metrics, run->step, run->val_loss, &error))
-        fail("%s", error.message);
-    notice("step %" PRId64 ": validation loss %.4f", run->step, run->val_loss);
+void report_validation(Run *run, double loss) {
+    const Scores *scores = &run->scores;
+    if (run->log) run_log_validation(run->log, run->step, loss);
+    notice("step %" PRId64 ": validation loss %.4f", run->step, loss);
+    if (!scores_have_turned_upward(scores) || run->warned_best == scores->best.step) return;
+    run->warned_best = scores->best.step;
+    warning("the validation loss has turned upward, from %.4f at step %" PRId64 " to %.4f: the "
+            "model is overfitting, or the rate is too high%s",
+            scores->best.loss, scores->best.step, loss,
+            run->settings->patience || run->settings->command == COMMAND_COMPARE
+                ? ""
+                : "; --patience 3 stops such a run early");
 }
 
 // A sample that cannot be shown is no reason to stop training.
@@ -38,10 +101,85 @@ void report_sample(const Run *run) {
     if (!ranks_is_first()) return;
     Error error;
     notice("step %" PRId64 ": a sample", run->step);
-    char *png_path = path_join(run->folder, "sample.png"); // for a model of images
+    char *png_path = path_join(run->place.folder, "sample.png"); // for a model of images
     if (!generate_sample(png_path, &run->engine, &run->tokenizer, run->settings, run->step, &error))
         warning("%s", error.message);
     free(png_path);
+}
+
+// ---- The end ----
+
+// Its link, or where there are no links its folder, in a new string. NULL if there is none.
+static char *best_path(const Run *run) {
+    char *folder =
+        run->settings->no_save ? NULL : step_folders_find(run->place.folder, run->scores.best.step);
+    char *link = path_join(run->place.folder, BEST_LINK);
+    bool has_link = folder && file_is_same(link, folder);
+    free(has_link ? folder : link);
+    return has_link ? link : folder;
+}
+
+static void report_best(const Run *run, const char *path, const char *rest) {
+    const Score *best = &run->scores.best;
+    if (path)
+        notice("the best checkpoint is %s, from step %" PRId64 ", with a validation loss of %.4f%s",
+               path, best->step, best->loss, rest);
+    else if (best->step > 0)
+        notice("the best validation loss was %.4f, at step %" PRId64, best->loss, best->step);
+}
+
+// Flags with which a run that has diverged can go on, in a new string. A tenth of a mistyped rate
+// may still be far too much.
+static char *calmer_flags(const Settings *settings) {
+    const Schedule *schedule = &settings->schedule;
+    double lr = fmin(schedule->lr / 10, settings_default_lr(settings));
+    bool keeps_min_lr = flag_origin(settings, flag_find("min-lr")) != ORIGIN_DEFAULT;
+    bool decay_overshoots = schedule->lr * settings->optimizer.rule.weight_decay > 1 &&
+                            settings->optimizer.rule.weight_decay > 1;
+    char *min_lr =
+        keeps_min_lr ? heap_format(" --min-lr %g", fmin(schedule->min_lr, lr / 10)) : NULL;
+    char *text = heap_format("--lr %g%s%s", lr, min_lr ? min_lr : "",
+                             decay_overshoots ? " --weight-decay 0.01" : "");
+    free(min_lr);
+    return text;
+}
+
+// The checkpoints since the best may be spoilt already. The best then branches into a new folder.
+static void fail_as_diverged(const Run *run, const char *launch, const char *best) {
+    bool goes_back = best && run->scores.best.step < run->saved_step;
+    char *from = shell_quoted(goes_back ? best : run->place.folder);
+    char *calmer = calmer_flags(run->settings);
+    Error error;
+    error_set(&error,
+              "training diverged, and its last weights were not saved. %s with a lower rate, as "
+              "in: %s --resume %s %s; a longer --warmup or --clip 1 may help too",
+              goes_back             ? "Go on from the best checkpoint"
+              : run->saved_step > 0 ? "Go on from the last checkpoint"
+                                    : "Start again",
+              launch, from, calmer);
+    free(from);
+    free(calmer);
+    fail("%s", error.message);
+}
+
+static void report_finished(const Run *run, const char *best) {
+    const Settings *settings = run->settings;
+    char *program = shell_quoted(settings->program);
+    char *model = shell_quoted(best ? best : run->place.folder);
+    char *more = heap_format("; for more: %s sample %s%s", program, model,
+                             run->tokenizer.kind == TOKENIZER_PALETTE ? " --out grid.png" : "");
+    notice("saved in %s, with its curve in loss.svg%s", run->place.folder, best ? "" : more);
+    if (best) report_best(run, best, more);
+    free(more);
+    free(model);
+    free(program);
+}
+
+static void warn_if_no_better(const Scores *scores) {
+    if (scores->initial_compares && scores->best.loss > scores->initial_loss)
+        warning("no checkpoint is better than the model from --init: the validation loss was %.4f "
+                "before the first step, and %.4f at best since",
+                scores->initial_loss, scores->best.loss);
 }
 
 // How to resume after a stop is worth a line even under --quiet.
@@ -50,22 +188,35 @@ void report_end(const Run *run) {
     if (settings->command == COMMAND_COMPARE) return;
     if (job_is_asked_to_stop()) notice_set_quiet(false);
     if (!ranks_is_first()) return;
-    char *launch = settings_launch(settings);
-    char *folder = shell_quoted(run->folder);
-    if (run->has_diverged)
-        fail("training diverged, and its last weights were not saved. Go on from the last "
-             "checkpoint with a lower rate, as in: %s --resume %s --lr %g; a longer --warmup or "
-             "--clip 1 may help too",
-             launch, folder, settings->schedule.lr / 10);
+    char *launch = settings_launch(settings), *folder = shell_quoted(run->place.folder);
+    char *best = best_path(run);
+    bool is_finished = run_is_finished(run) && run->health != RUN_DIVERGED;
+    if (is_finished) warn_if_no_better(&run->scores);
+    if (run_is_out_of_patience(run))
+        notice("stopping early: no new best in %" PRId64 " validation%s", run->scores.since_best,
+               plural(run->scores.since_best));
+    if (!is_finished || settings->no_save) report_best(run, best, "");
+    if (run->health == RUN_DIVERGED) fail_as_diverged(run, launch, best);
     if (settings->no_save)
-        notice("ended after step %" PRId64 "; its curve is in %s/loss.svg", run->step, run->folder);
-    else if (run->step < settings->schedule.steps)
+        notice("ended after step %" PRId64 "; its curve is in %s/loss.svg", run->step,
+               run->place.folder);
+    else if (!is_finished)
         notice("stopped after step %" PRId64 "; go on with: %s --resume %s", run->step, launch,
                folder);
     else
-        notice("saved in %s, with its curve in loss.svg; for more: %s sample %s%s", run->folder,
-               settings->program, folder,
-               run->tokenizer.kind == TOKENIZER_PALETTE ? " --out grid.png" : "");
+        report_finished(run, best);
+    free(best);
     free(launch);
     free(folder);
+}
+
+void report_failure(const Run *run, const Error *cause) {
+    if (run->saved_step == 0) fail("%s", cause->message);
+    char *launch = settings_launch(run->settings), *folder = shell_quoted(run->place.folder);
+    Error error;
+    error_set(&error, "%s; step %" PRId64 " is saved, so mend that and go on with: %s --resume %s",
+              cause->message, run->saved_step, launch, folder);
+    free(launch);
+    free(folder);
+    fail("%s", error.message);
 }

@@ -8,6 +8,7 @@
 
 #define SETTINGS_FILE "settings.json"
 #define METRICS_FILE "metrics.jsonl"
+#define OLD_METRICS_PREFIX "metrics-" // of a log that was set aside
 #define SUMMARY_FILE "summary.json"
 #define PLOT_FILE "loss.svg"
 #define LATEST_TRAINER_FILE LATEST_LINK "/" TRAINER_FILE

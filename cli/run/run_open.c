@@ -1,36 +1,48 @@
 #include "cli/run/run_open.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "cli/flags/resolve.h"
+#include "cli/folder/changes.h"
+#include "cli/folder/provisional.h"
+#include "cli/folder/run_checkpoint.h"
+#include "cli/folder/run_folder.h"
+#include "cli/folder/summary.h"
 #include "cli/machine/engine_open.h"
 #include "cli/machine/fit_disk.h"
 #include "cli/machine/job.h"
+#include "cli/run/best.h"
 #include "cli/run/pipes.h"
-#include "cli/run/run_checkpoint.h"
+#include "cli/run/report.h"
 #include "cli/run/run_files.h"
-#include "cli/run/run_folder.h"
 #include "cli/run/start.h"
 #include "model/init.h"
-#include "optim/presets.h"
 
 // ---- Read and resolve ----
 
 // A folder that exists is locked before it is read, and pipes need one to be copied into.
-static void take_folder_early(Run *run, const Settings *given) {
-    if (ranks_is_first()) run_folder_check(given);
-    bool is_needed = (given->resume && !given->out) || pipes_are_named(&given->data) ||
-                     (given->out && file_exists(given->out));
+static Settings *read_and_resolve(Run *run, Start *start, const Settings *given) {
+    Settings placed = settings_copy(given);
+    run->place = run_place_find(&placed);
+    bool is_needed =
+        placed.resume || pipes_are_named(&placed.data) || (placed.out && file_exists(placed.out));
+    if (job_broadcast_bool(is_needed)) run_place_take(&run->place, &placed);
+    Settings *settings = start_open_resolved(start, &run->tokenizer, &placed, &run->place);
+    settings_free(&placed);
+
+    run->settings = settings;
+    run->step = run->saved_step = start->checkpoint.step;
+    run->checkpoints.keep = settings->keep;
     Error error;
-    if (job_broadcast_bool(is_needed) && !run_folder_create(run, given, &error))
-        fail("%s", error.message);
+    if (!run_checkpoint_read_scores(run, &start->checkpoint, &error)) fail("%s", error.message);
+    return settings;
 }
 
 const Settings *run_resolve(const Settings *given) {
     Start start;
     Tokenizer tokenizer;
-    if (given->resume) run_folder_check(given);
+    if (given->resume) run_place_check(given);
     const Settings *settings = start_open_resolved(&start, &tokenizer, given, NULL);
     start_close(&start);
     tokenizer_free(&tokenizer);
@@ -39,34 +51,56 @@ const Settings *run_resolve(const Settings *given) {
 
 // ---- Check ----
 
-static bool check_disk(const Run *run, Error *error) {
-    const Settings *settings = run->settings;
-    if (!ranks_is_first()) return true;
-    const char *folder = run->folder ? run->folder : settings->out;
-    DiskWork work = {folder ? folder : RUNS_FOLDER, run->step, run_last_step(settings)};
-    Footprint footprint = engine_footprint(&run->engine);
-    return fit_check_disk(settings, &footprint, work, error);
-}
-
-static void check(Run *run) {
-    const Settings *settings = run->settings;
+static void open_text(Run *run, Settings *settings, const Checkpoint *checkpoint) {
     Error error;
     machine_start_threads(&settings->machine); // reading the text uses them
     if (!text_open(&run->text, settings, &run->tokenizer, &error))
         fail("%s", pipes_shorten_names(error.message));
+    if (checkpoint->found && !run_checkpoint_restore_place(run, checkpoint, &error))
+        fail("%s", error.message);
+    run_count_steps(settings, &run->text.batches, run->step);
+}
+
+// A checkpoint stands in for the weights from --init, which may be long gone.
+static InputChecksums check_inputs(const Run *run, const Start *start) {
+    bool reads_init = start->named.path && ranks_is_first();
+    InputChecksums inputs =
+        input_checksums_take(&run->text, &run->tokenizer, reads_init ? &start->named : NULL);
+    if (start->checkpoint.found)
+        inputs.of[INPUT_INIT] = input_checksums_read(&start->saved_settings).of[INPUT_INIT];
+    const InputChecksums *compared = run->settings->compared_inputs;
+    const char *changed = compared ? input_checksums_compare(&inputs, compared) : NULL;
+    if (changed && ranks_is_first())
+        fail("what %s names has changed since the comparison's earlier runs; put it back to go "
+             "on, or choose another folder with --out",
+             changed);
+    return inputs;
+}
+
+static void check_machine(Run *run) {
+    const Settings *settings = run->settings;
     engine_prepare(&run->engine, settings, MODE_TRAIN);
-    if (!check_disk(run, &error)) fail("%s", error.message);
+    const char *folder = run->place.folder ? run->place.folder : settings->out;
+    DiskWork work = {folder ? folder : RUNS_FOLDER, run->step, run_last_step(settings)};
+    Footprint footprint = engine_footprint(&run->engine);
+    Error error;
+    if (ranks_is_first() && !fit_check_disk(settings, &footprint, work, &error))
+        fail("%s", error.message);
 }
 
 // ---- Load ----
 
 // Only some ranks may have --disk-dir, but making the run's folder is a collective call. job_any
 // also holds every rank back until rank 0 has checked the disk.
-static bool make_state_folder(Run *run, Error *error) {
+static void allocate(Run *run) {
     const Settings *settings = run->settings;
-    if (settings->optimizer.variant.state != PLACEMENT_DISK) return true;
-    if (job_any(!settings->disk_dir) && !run_folder_create(run, settings, error)) return false;
-    return !settings->disk_dir || folder_create(settings->disk_dir, error);
+    const char *disk_dir = settings->disk_dir;
+    Error error;
+    if (settings->optimizer.variant.state == PLACEMENT_DISK) {
+        if (job_any(!disk_dir)) run_place_take(&run->place, settings);
+        if (disk_dir && !provisional_folder(disk_dir, &error)) fail("%s", error.message);
+    }
+    engine_allocate(&run->engine, settings, disk_dir ? disk_dir : run->place.folder);
 }
 
 static bool load_weights(Engine *engine, const TensorSource *weights, Error *error) {
@@ -88,84 +122,82 @@ static bool load_start(Run *run, const Start *start, Error *error) {
     return ok;
 }
 
-static void load(Run *run, const Start *start) {
-    const Settings *settings = run->settings;
-    Error error;
-    if (!make_state_folder(run, &error)) fail("%s", error.message);
-    engine_allocate(&run->engine, settings, settings->disk_dir ? settings->disk_dir : run->folder);
-    if (!load_start(run, start, &error)) fail("%s", error.message);
-}
-
 // ---- The stages in order ----
 
-static void announce(const Run *run) {
+// Whether the run ended before the validation that was due, as when its data could not be read. A
+// comparison also has it repeated for a summary that is lost.
+static bool owes_validation(const Run *run) {
     const Settings *settings = run->settings;
-    const Engine *engine = &run->engine;
-    ModelShape shape = settings->shape;
-    Variant variant = settings->optimizer.variant;
-    notice("model      %" PRId64 " layer%s, %" PRId64 " head%s, width %" PRId64 ", context %" PRId64
-           ", vocabulary %" PRId64 ": %.2f million parameters",
-           shape.layers, plural(shape.layers), shape.heads, plural(shape.heads), shape.width,
-           shape.context, shape.vocab, (double)model_parameter_count(&engine->model) / 1e6);
-    notice("data       %s: %" PRId64 " tokens to train on, %" PRId64 " to validate",
-           run->text.corpus.name, run->text.batches.split.tokens, run->text.validation.tokens);
-    notice("optimizer  %s: precision %s, master %s, moments %s and %s, state %s",
-           presets[settings->preset].name, format_name(variant.precision),
-           master_names[variant.master], encoding_names[variant.moment1],
-           encoding_names[variant.moment2], placement_names[variant.state]);
-    machine_announce(&engine->machine);
-    machine_advise(&engine->machine, variant.precision);
-    if (ranks().count > 1)
-        notice("ranks      %d, with %" PRId64 " rows in a step; the memory is that of one",
-               ranks().count, ranks().count * settings->batch * settings->accumulate);
-    Footprint footprint = engine_footprint(engine);
-    notice("memory     %s", footprint_summary(&footprint).text);
-    notice("folder     %s", run->folder);
-    if (run->step > 0) notice("resuming after step %" PRId64, run->step);
+    if (run->step == 0 || run->place.is_branch || !settings_validates(settings)) return false;
+    Summary summary;
+    if (settings->command == COMMAND_COMPARE && run->step >= run_last_step(settings) &&
+        !job_broadcast_bool(summary_read(&summary, run->place.folder, run->step)))
+        return true;
+    return run->scores.basis != BASIS_UNKNOWN && run->scores.last.step != run->step &&
+           run_is_due(run, settings->eval_every);
 }
 
-// Frees what a run holds as soon as its settings are resolved.
+static bool has_nothing_to_do(const Run *run) {
+    return (run_is_finished(run) || run->step >= run_last_step(run->settings)) &&
+           !owes_validation(run);
+}
+
+// The model from --init is validated to compare with, and a checkpoint before a change that could
+// spoil it, so that it can be kept as the best.
+static bool validates_first(const Run *run, bool is_owed, Changes changes) {
+    if (!settings_validates(run->settings)) return false;
+    if (run->step == 0) return run->settings->init != NULL;
+    return is_owed || (changes.may_spoil && run->scores.best.step != run->step &&
+                       (run->scores.last.step != run->step || run->scores.best.step == 0));
+}
+
+static void load_and_write(Run *run, Start *start) {
+    Beginning beginning = {.inputs = check_inputs(run, start)};
+    check_machine(run);
+    allocate(run);
+    bool is_owed = owes_validation(run);
+    char *best = best_restore(run, &start->checkpoint);
+    Error error;
+    if (!load_start(run, start, &error)) fail("%s", error.message);
+    Changes changes = changes_find(run, start, &beginning.inputs);
+    run->validates_first = job_broadcast_bool(validates_first(run, is_owed, changes));
+    start_close(start);
+
+    beginning.best = best;
+    beginning.repeats = changes.repeats;
+    run_folder_open(run, &beginning);
+    free(best);
+}
+
+// Frees what a run holds before it has an engine.
 static void release_beginning(Run *run) {
+    text_close(&run->text);
     tokenizer_free(&run->tokenizer);
-    file_close(&run->lock);
-    free(run->folder);
+    run_place_close(&run->place);
     start_free_settings(run->settings);
 }
 
-static void close_finished(Run *run, Start *start) {
-    const Settings *settings = run->settings;
-    if (ranks_is_first()) run_folder_tidy_finished(settings, &start->checkpoint);
-    notice("%s has done %" PRId64 " step%s already; to go on, give a larger --%s", settings->resume,
-           run->step, plural(run->step),
-           run->step >= settings->schedule.steps ? "steps" : "stop-after");
-    start_close(start);
-    release_beginning(run);
-}
-
 bool run_open(Run *run, const Settings *given) {
-    *run = (Run){.loss = (double)NAN, .val_loss = (double)NAN};
+    *run = (Run){.loss = (double)NAN, .scores = scores_none()};
     Start start;
-    take_folder_early(run, given);
-    run->settings = start_open_resolved(&start, &run->tokenizer, given, run->folder);
-    run->step = start.checkpoint.step;
-    if (run->step >= run_last_step(run->settings)) {
-        close_finished(run, &start);
+    Settings *settings = read_and_resolve(run, &start, given);
+    // A run that is done needs its data only to count new --epochs.
+    if (settings_given(settings, &settings->epochs) || !has_nothing_to_do(run))
+        open_text(run, settings, &start.checkpoint);
+    if (has_nothing_to_do(run)) {
+        run_folder_tidy_finished(run, &start.checkpoint);
+        report_nothing_to_do(run);
+        start_close(&start);
+        release_beginning(run);
         return false;
     }
-
-    check(run);
-    load(run, &start);
-    start_close(&start);
-
-    Error error;
-    if (!run_folder_open(run, &error)) fail("%s", error.message);
-    if (given->command == COMMAND_TRAIN) announce(run); // a comparison has many runs
+    load_and_write(run, &start);
+    if (given->command == COMMAND_TRAIN) report_beginning(run); // a comparison has many runs
     return true;
 }
 
 void run_close(Run *run) {
-    metrics_close(&run->metrics);
+    run_log_close(run->log);
     engine_close(&run->engine);
-    text_close(&run->text);
     release_beginning(run);
 }

@@ -6,7 +6,8 @@
 //   load      allocate, and load the weights and any saved state
 //   write     the run's folder
 //
-// Piped data and a state file need the folder sooner. cli/run/new_folder.h removes it on a failure.
+// Piped data and a state file need the folder sooner. cli/folder/provisional.h removes it on a
+// failure.
 #pragma once
 
 #include "cli/run/run.h"

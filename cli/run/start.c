@@ -4,9 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/flags/former_presets.h"
 #include "cli/flags/resolve.h"
-#include "cli/flags/settings_json.h"
+#include "cli/folder/settings_file.h"
 #include "cli/machine/job.h"
 #include "cli/run/pipes.h"
 #include "cli/run/run_files.h"
@@ -14,7 +13,6 @@
 #include "core/heap.h"
 #include "core/io/crc32.h"
 #include "core/io/file.h"
-#include "data/checkpoint/step_folders.h"
 
 const ModelFolder *start_model(const Start *start) {
     if (start->checkpoint.found) return &start->checkpoint.model;
@@ -24,13 +22,17 @@ const ModelFolder *start_model(const Start *start) {
 void start_close(Start *start) {
     checkpoint_close(&start->checkpoint);
     model_folder_close(&start->named);
+    json_free(&start->saved_settings);
 }
 
 // ---- The weights ----
 
 // The first rank chooses it and verifies its checksums, and the others open the same.
 static bool open_checkpoint(Checkpoint *checkpoint, const Settings *settings, Error *error) {
-    if (ranks_is_first() && !checkpoint_open_newest(checkpoint, settings->resume, error))
+    const char *named = settings->resume;
+    bool is_checkpoint = file_exists_in(named, TRAINER_FILE);
+    if (ranks_is_first() &&
+        !(is_checkpoint ? checkpoint_open : checkpoint_open_newest)(checkpoint, named, error))
         return false;
     char *folder = checkpoint->found ? heap_format("%s", checkpoint->model.path) : NULL;
     job_broadcast_text(&folder);
@@ -63,12 +65,10 @@ static void check_same_model(const ModelFolder *model, const Tokenizer *tokenize
     free(text);
 }
 
-void start_open(Start *start, Tokenizer *tokenizer, const Settings *settings) {
-    *start = (Start){0};
+static void open_model_and_tokenizer(Start *start, Tokenizer *tokenizer, const Settings *settings) {
     const char *name = settings->operands.count > 0 ? settings->operands.items[0] : settings->init;
     Error error;
-    if ((settings->resume && !open_checkpoint(&start->checkpoint, settings, &error)) ||
-        (name && !start->checkpoint.found && !model_folder_open(&start->named, name, &error)) ||
+    if ((name && !start->checkpoint.found && !model_folder_open(&start->named, name, &error)) ||
         !tokenizer_choose(tokenizer, start_model(start), start->checkpoint.found, settings, &error))
         fail("%s", error.message);
     check_same_model(start_model(start), tokenizer);
@@ -76,46 +76,12 @@ void start_open(Start *start, Tokenizer *tokenizer, const Settings *settings) {
         tokenizer_check_same(tokenizer, settings->data.tokenizer);
 }
 
+void start_open(Start *start, Tokenizer *tokenizer, const Settings *settings) {
+    *start = (Start){0};
+    open_model_and_tokenizer(start, tokenizer, settings);
+}
+
 // ---- The settings ----
-
-// Several ranks refuse --release-grads, and a resume has no way to turn off a saved switch.
-static void forget_release_on_ranks(Settings *settings) {
-    bool *releases = &settings->optimizer.release_grads;
-    bool has_ranks = ranks().count > 1 || settings->optimizer.ranks > 1; // or a plan for them
-    if (!has_ranks || !*releases || settings_given(settings, releases)) return;
-    *releases = false;
-    notice("going on without --release-grads, which several ranks cannot use");
-}
-
-// Every checkpoint has a copy of the settings, which serves if settings.json is gone. The first
-// rank reads them for all, so that equal command lines give equal settings.
-static void inherit_saved(Settings *settings) {
-    bool has_own = job_broadcast_bool(file_exists_in(settings->resume, SETTINGS_FILE));
-    char *path = path_join(settings->resume, has_own ? SETTINGS_FILE : LATEST_TRAINER_FILE);
-    char *text = NULL;
-    int64_t bytes = 0;
-    Error error;
-    if (ranks_is_first() && !json_read_text(&text, &bytes, path, &error)) fail("%s", error.message);
-    job_broadcast_bytes(&text, &bytes);
-    Json root;
-    const Json *saved = &root;
-    if (!json_parse(&root, text, bytes, path, &error) ||
-        (!has_own && !json_get(&saved, &root, "settings", JSON_OBJECT, &error)))
-        fail("%s", error.message);
-    bool is_usage;
-    if (!settings_inherit(settings, &is_usage, saved, &error)) {
-        if (is_usage) fail_usage("%s", error.message);
-        fail("%s", error.message);
-    }
-    if (former_preset_is_saved(settings, saved)) {
-        former_preset_take(settings);
-        if (settings->command != COMMAND_COMPARE) former_preset_announce(settings);
-    }
-    forget_release_on_ranks(settings);
-    json_free(&root);
-    free(text);
-    free(path);
-}
 
 static bool set_default(Settings *settings, const int64_t *field, int64_t value, Error *error) {
     const Flag *flag = flag_of_field(settings, field);
@@ -173,17 +139,21 @@ bool start_resolve(Settings *settings, const Start *start, const Tokenizer *toke
     return true;
 }
 
-const Settings *start_open_resolved(Start *start, Tokenizer *tokenizer, const Settings *given,
-                                    const char *run_folder) {
+Settings *start_open_resolved(Start *start, Tokenizer *tokenizer, const Settings *given,
+                              const RunPlace *place) {
     Settings *settings = heap_allocate(1, sizeof *settings);
     *settings = settings_copy(given);
-    if (run_folder)
-        pipes_keep(&settings->data, run_folder);
+    *start = (Start){0};
+    Error error;
+    if (settings->resume) {
+        if (!open_checkpoint(&start->checkpoint, settings, &error)) fail("%s", error.message);
+        settings_file_inherit(settings, &start->saved_settings, &start->checkpoint);
+    }
+    if (place && place->folder)
+        pipes_keep(&settings->data, place->folder, place->is_branch ? place->trunk : NULL);
     else if (given->command == COMMAND_EVAL)
         pipes_keep_temporarily(&settings->data);
-    if (settings->resume) inherit_saved(settings);
-    start_open(start, tokenizer, settings);
-    Error error;
+    open_model_and_tokenizer(start, tokenizer, settings);
     if (!start_resolve(settings, start, tokenizer, &error)) fail_usage("%s", error.message);
     return settings;
 }

@@ -3,18 +3,19 @@
 #pragma once
 
 #include "cli/flags/settings.h"
+#include "cli/folder/run_place.h"
 #include "data/checkpoint/checkpoint.h"
 
 typedef struct {
     Checkpoint checkpoint; // under --resume
     ModelFolder named;     // MODEL, or --init if no checkpoint was found
+    Json saved_settings;   // the resumed run's settings.json, or zeroed
 } Start;
 
-// Opens the weights and the tokenizer, and resolves a copy of the command line, which nothing
-// changes afterwards. Piped data is copied first, for a run into `run_folder`, which may otherwise
-// be NULL. A failure ends the program.
-const Settings *start_open_resolved(Start *start, Tokenizer *tokenizer, const Settings *given,
-                                    const char *run_folder);
+// Opens the weights and the tokenizer, and resolves a copy of the command line. Piped data is
+// copied first, for a run into its folder; `place` is otherwise NULL. A failure ends the program.
+Settings *start_open_resolved(Start *start, Tokenizer *tokenizer, const Settings *given,
+                              const RunPlace *place);
 void start_free_settings(const Settings *settings);
 void start_close(Start *start);
 
@@ -22,7 +23,7 @@ void start_close(Start *start);
 const ModelFolder *start_model(const Start *start);
 
 // The two halves of start_open_resolved, for a command that resolves nothing, or several settings
-// from one start.
+// from one start. They resume nothing.
 void start_open(Start *start, Tokenizer *tokenizer, const Settings *settings);
 bool start_resolve(Settings *settings, const Start *start, const Tokenizer *tokenizer,
                    Error *error);

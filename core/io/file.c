@@ -214,6 +214,12 @@ bool file_is_same(const char *path, const char *other_path) {
            status.st_dev == other.st_dev && status.st_ino == other.st_ino;
 }
 
+bool file_is_still_at_its_path(const File *file) {
+    struct stat opened, named;
+    return fstat(file->descriptor, &opened) == 0 && stat(file->path, &named) == 0 &&
+           opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
 bool file_is_link(const char *path) {
     struct stat status;
     return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);

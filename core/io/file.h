@@ -51,7 +51,8 @@ bool file_is_folder(const char *path);
 bool file_is_writable_folder(const char *path);
 bool file_is_same(const char *path, const char *other_path);
 
-bool file_is_link(const char *path); // even one that leads nowhere
+bool file_is_still_at_its_path(const File *file); // not removed, renamed or replaced
+bool file_is_link(const char *path);              // even one that leads nowhere
 
 // New strings, to free(). An absolute path need not exist, and its links are not resolved.
 char *path_join(const char *folder, const char *name);

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
+#include "core/io/copy.h"
 #include "core/io/file.h"
 #include "data/checkpoint/integrity.h"
 #include "data/checkpoint/safetensors.h"
-#include "data/checkpoint/step_folders.h"
 
 #define OPTIMIZER_FILE "optimizer.safetensors"
 
@@ -44,9 +44,16 @@ static bool write_files(const char *folder, const void *context, Error *error) {
     return ok;
 }
 
-bool checkpoint_save(const char *run, const CheckpointContents *contents, int64_t keep,
-                     Error *error) {
-    return step_folders_publish(run, contents->step, keep, write_files, contents, error);
+bool checkpoint_save(StepFolders *folders, const CheckpointContents *contents, Error *error) {
+    return step_folders_publish(folders, contents->step, write_files, contents, error);
+}
+
+static bool write_copy(const char *folder, const void *original, Error *error) {
+    return copy_folder(folder, original, error);
+}
+
+bool checkpoint_copy(StepFolders *folders, int64_t step, const char *original, Error *error) {
+    return step_folders_publish(folders, step, write_copy, original, error);
 }
 
 // After trainer.json has been loaded.
@@ -68,6 +75,11 @@ static bool open_files(void *out, const char *folder, Error *error) {
     return ok;
 }
 
+bool checkpoint_open(Checkpoint *checkpoint, const char *folder, Error *error) {
+    *checkpoint = (Checkpoint){.found = true};
+    return open_files(checkpoint, folder, error);
+}
+
 bool checkpoint_open_verified(Checkpoint *checkpoint, const char *folder, Error *error) {
     *checkpoint = (Checkpoint){.found = true};
     bool ok = json_load_in(&checkpoint->trainer, folder, TRAINER_FILE, error) &&
@@ -79,10 +91,6 @@ bool checkpoint_open_verified(Checkpoint *checkpoint, const char *folder, Error 
 bool checkpoint_open_newest(Checkpoint *checkpoint, const char *run, Error *error) {
     *checkpoint = (Checkpoint){0};
     return step_folders_open_newest(&checkpoint->found, checkpoint, run, open_files, error);
-}
-
-bool checkpoint_tidy(const char *run, const Checkpoint *newest, int64_t keep, Error *error) {
-    return !newest->found || step_folders_tidy(run, newest->model.path, newest->step, keep, error);
 }
 
 void checkpoint_close(Checkpoint *checkpoint) {

@@ -5,6 +5,7 @@
 
 #include "core/io/json.h"
 #include "data/checkpoint/model_folder.h"
+#include "data/checkpoint/step_folders.h"
 
 typedef struct {
     int64_t step;
@@ -17,10 +18,9 @@ typedef struct {
     const void *context;
 } CheckpointContents;
 
-// Publishes run/step-NNNNNN and points run/latest at it. Only then are all but the newest `keep`
-// deleted (0 keeps all), with whatever an interrupted save left behind.
-bool checkpoint_save(const char *run, const CheckpointContents *contents, int64_t keep,
-                     Error *error);
+// Each adds a checkpoint to a run, through step_folders_publish.
+bool checkpoint_save(StepFolders *folders, const CheckpointContents *contents, Error *error);
+bool checkpoint_copy(StepFolders *folders, int64_t step, const char *original, Error *error);
 
 typedef struct {
     bool found; // false if the run has no checkpoint yet; the other fields are then zero
@@ -35,9 +35,8 @@ typedef struct {
 // nothing to close.
 bool checkpoint_open_newest(Checkpoint *checkpoint, const char *run, Error *error);
 
+bool checkpoint_open(Checkpoint *checkpoint, const char *folder, Error *error);
+
 // Opens a checkpoint without verifying its checksums, which another rank has just done.
 bool checkpoint_open_verified(Checkpoint *checkpoint, const char *folder, Error *error);
 void checkpoint_close(Checkpoint *checkpoint);
-
-// Does what a save that was interrupted after publishing `newest` left undone.
-bool checkpoint_tidy(const char *run, const Checkpoint *newest, int64_t keep, Error *error);

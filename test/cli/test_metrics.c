@@ -10,7 +10,10 @@
 static Metrics open_after(int64_t steps_done) {
     Metrics metrics;
     Error error;
-    CHECK_THAT(metrics_open(&metrics, PATH, steps_done, &error), "%s", error.message);
+    MetricsCut cut;
+    CHECK_THAT(metrics_find_cut(&cut, PATH, steps_done, &error) &&
+                   metrics_open(&metrics, PATH, cut.bytes, &error),
+               "%s", error.message);
     return metrics;
 }
 

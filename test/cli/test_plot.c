@@ -43,7 +43,7 @@ QUICK_TEST(plot_ticks_are_round) {
 QUICK_TEST(plot_places_finite_points) {
     CurvePoint training[] = {{1, 5}, {2, (double)NAN}, {3, HUGE_VAL}, {4, 1}};
     CurvePoint validation[] = {{2, 2}, {4, 1e300}};
-    RunCurves run = {"a<b>&\033\xff\u00e9", {training, 4}, {validation, 2}};
+    RunCurves run = {"a<b>&\033\xff\u00e9", {training, 4}, {validation, 2}, {0}};
     const char *svg = drawn(NULL, &run, 1);
     CHECK_CONTAINS(svg, "\"231.0,20.0 696.0,400.0\" fill=\"none\" stroke=\"#0072b2\"");
     CHECK_CONTAINS(svg, "<circle cx=\"386.0\" cy=\"305.0\"");
@@ -71,7 +71,7 @@ QUICK_TEST(plot_survives_few_points_and_many_runs) {
 QUICK_TEST(plot_of_several_runs_leaves_out_the_plunge) {
     CurvePoint points[40];
     for (int i = 0; i < LENGTH(points); i++) points[i] = (CurvePoint){i + 1, i ? 2 + i % 2 : 90};
-    RunCurves runs[] = {{"a", {points, 40}, {0}}, {"b", {points, 40}, {0}}};
+    RunCurves runs[] = {{"a", {points, 40}, {0}, {0}}, {"b", {points, 40}, {0}, {0}}};
     CHECK_CONTAINS(drawn(NULL, runs, 1), ">90</text>");
     const char *svg = drawn(NULL, runs, 2);
     CHECK_CONTAINS(svg, ">2.2</text>");
@@ -84,7 +84,7 @@ TEST(plot_of_a_million_steps_is_small_and_keeps_a_spike) {
     for (int64_t step = 1; step <= STEPS; step++)
         curve.points[step - 1] = (CurvePoint){(double)step, step == SPIKE ? 9 : step % 2 ? 1 : 3};
     int64_t bytes = 0;
-    const char *svg = drawn(&bytes, &(RunCurves){"long", curve, curve}, 1);
+    const char *svg = drawn(&bytes, &(RunCurves){"long", curve, curve, {0}}, 1);
     CHECK(bytes < 40 * KIB);
     CHECK_CONTAINS(svg, " 386.0,20.0 ");                 // the spike, in the raw line
     CHECK_CONTAINS(svg, " 696.0,352.5\" fill=\"none\""); // the smoothed line ends at 2
@@ -131,7 +131,7 @@ QUICK_TEST(plot_comparison_survives_short_runs) {
 
     CurvePoint points[400];
     for (int i = 0; i < LENGTH(points); i++) points[i] = (CurvePoint){i + 1, 5 - i / 100.0};
-    runs[0] = (RunCurves){NULL, {points, 1}, {points, 1}};
+    runs[0] = (RunCurves){NULL, {points, 1}, {points, 1}, {0}};
     compared(presets, 1);
     runs[0].training.count = 400;
     runs[1].training = (Curve){points, 200};

@@ -25,7 +25,7 @@ static bool try_save(int64_t step, int salt, int64_t keep, Error *error) {
     TensorSource optimizer = patterned_source(&moment, 1, &salt);
     CheckpointContents contents = {step,     shape,      0.1,        &tokenizer,
                                    &weights, &optimizer, write_salt, &salt};
-    return checkpoint_save("run", &contents, keep, error);
+    return checkpoint_save(&(StepFolders){.run = "run", .keep = keep}, &contents, error);
 }
 
 static void save(int64_t step, int salt, int64_t keep) {

@@ -38,7 +38,7 @@ RunCurves program_curves(const char *run) {
     RunCurves curves;
     Error error;
     CHECK_THAT(metrics_read(&curves, path_in(run, "metrics.jsonl"), &error), "%s", error.message);
-    RunCurves copy = {run, kept(curves.training), kept(curves.validation)};
+    RunCurves copy = {run, kept(curves.training), kept(curves.validation), {0}};
     metrics_free_curves(&curves);
     return copy;
 }

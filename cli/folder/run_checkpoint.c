@@ -1,12 +1,17 @@
-#include "cli/run/run_checkpoint.h"
+#include "cli/folder/run_checkpoint.h"
 
 #include <math.h>
 
 #include "cli/flags/settings_json.h"
 
+#define SCORES_KEY "validation"
+
 static void write_members(JsonWriter *writer, const void *context) {
     const Run *run = context;
     json_write_integer(writer, "rows", run->rows);
+    DataPlace place = batches_place(&run->text.batches, run->rows);
+    json_write_integer(writer, "epoch", place.epoch);
+    json_write_integer(writer, "token", place.token);
     json_write_integer(writer, "updates", optimizer_updates(run->engine.optimizer));
     LossScale scale = optimizer_loss_scale(run->engine.optimizer);
     json_write_double(writer, "loss_scale", (double)scale.value);
@@ -19,10 +24,15 @@ static void write_members(JsonWriter *writer, const void *context) {
     json_end_array(writer);
     settings_write(writer, "settings", run->settings);
     corpus_write_fingerprint(writer, "data", &run->text.corpus);
+    if (run->settings->data.val_paths.count > 0)
+        corpus_write_fingerprint(writer, "val_data", &run->text.validation_corpus);
+    json_begin_object(writer, SCORES_KEY);
+    scores_write(writer, &run->scores);
+    json_write_bool(writer, "best_is_extra", run->checkpoints.best_is_extra);
+    json_end_object(writer);
 }
 
 bool run_checkpoint_save(Run *run, Error *error) {
-    if (run->settings->no_save || run->has_diverged) return true;
     CheckpointContents contents = {.step = run->step,
                                    .shape = run->settings->shape,
                                    .dropout = run->settings->dropout,
@@ -31,7 +41,7 @@ bool run_checkpoint_save(Run *run, Error *error) {
                                    .optimizer = optimizer_state(run->engine.optimizer),
                                    .write_members = write_members,
                                    .context = run};
-    return checkpoint_save(run->folder, &contents, run->settings->keep, error);
+    return checkpoint_save(&run->checkpoints, &contents, error);
 }
 
 // A run that had no fp16 saved no clean steps, and its scale of 1 is no guide for one that has.
@@ -64,17 +74,37 @@ static void check_frozen(const Model *model, const Json *frozen) {
     }
 }
 
+bool run_checkpoint_read_scores(Run *run, const Checkpoint *checkpoint, Error *error) {
+    const Json *saved = json_find(&checkpoint->trainer, SCORES_KEY);
+    if (!saved) return true;
+    if (!scores_read(&run->scores, saved, error)) return false;
+    run->checkpoints.best = run->scores.best.step;
+    return json_get_bool(&run->checkpoints.best_is_extra, saved, "best_is_extra", error);
+}
+
+// The first release saved only the rows, which were of its row length.
+bool run_checkpoint_restore_place(Run *run, const Checkpoint *checkpoint, Error *error) {
+    const Json *trainer = &checkpoint->trainer, *settings;
+    Batches *batches = &run->text.batches, former = *batches;
+    DataPlace *place = &batches->origin;
+    if (!json_get_integer(&run->rows, trainer, "rows", 0, INT64_MAX / 2, error)) return false;
+    batches->origin_row = run->rows;
+    if (json_find(trainer, "token"))
+        return json_get_integer(&place->epoch, trainer, "epoch", 0, INT64_MAX / 2, error) &&
+               json_get_integer(&place->token, trainer, "token", 0, INT64_MAX / 2, error);
+    if (!json_get(&settings, trainer, "settings", JSON_OBJECT, error) ||
+        !json_get_integer(&former.seq_len, settings, "seq_len", 1, INT32_MAX, error))
+        return false;
+    Error too_short;
+    if (batches_check(&former, &too_short)) *place = batches_place(&former, run->rows);
+    return true;
+}
+
 bool run_checkpoint_restore(Run *run, const Checkpoint *checkpoint, Error *error) {
     const Json *trainer = &checkpoint->trainer;
-    const Json *fingerprint;
     int64_t updates;
-    if (!json_get_integer(&run->rows, trainer, "rows", 0, INT64_MAX / 2, error) ||
-        !json_get_integer(&updates, trainer, "updates", 0, checkpoint->step, error) ||
-        !json_get(&fingerprint, trainer, "data", JSON_ARRAY, error))
-        return false;
+    if (!json_get_integer(&updates, trainer, "updates", 0, checkpoint->step, error)) return false;
     check_frozen(&run->engine.model, json_find(trainer, "frozen"));
-    if (!restore_loss_scale(run->engine.optimizer, trainer, error)) return false;
-    if (!corpus_matches_fingerprint(&run->text.corpus, fingerprint, error))
-        warning("%s; going on with the text as it is now", error->message);
-    return optimizer_load_state(run->engine.optimizer, &checkpoint->optimizer, updates, error);
+    return restore_loss_scale(run->engine.optimizer, trainer, error) &&
+           optimizer_load_state(run->engine.optimizer, &checkpoint->optimizer, updates, error);
 }

@@ -1,0 +1,122 @@
+#include "cli/folder/moved_paths.h"
+
+#include <stdlib.h>
+
+#include "cli/flags/flags.h"
+#include "cli/machine/job.h"
+#include "core/heap.h"
+#include "core/io/crc32.h"
+
+typedef struct {
+    char *run; // with no links in it
+    const Json *trainer;
+    bool run_has_moved;
+    bool has_told;
+} Search;
+
+// What the fingerprints say of the files under a candidate. The stronger evidence comes later.
+typedef enum { EVIDENCE_NONE, EVIDENCE_NAMES, EVIDENCE_CONTENTS, EVIDENCE_AGAINST } Evidence;
+
+static Evidence judge_file(const char *path, const Json *item) {
+    // An item that covers several files names only the first.
+    if (json_find(item, "files")) return file_exists(path) ? EVIDENCE_NAMES : EVIDENCE_AGAINST;
+    File file = {0};
+    Error ignored;
+    int64_t bytes, saved_crc;
+    uint32_t crc;
+    bool matches = json_get_integer(&bytes, item, "bytes", 0, INT64_MAX, &ignored) &&
+                   json_get_integer(&saved_crc, item, "crc32", 0, UINT32_MAX, &ignored) &&
+                   file_open(&file, path, FILE_READ, &ignored) && file.bytes == bytes &&
+                   crc32_of_file(&crc, &file, &ignored) && crc == saved_crc;
+    file_close(&file);
+    return matches ? EVIDENCE_CONTENTS : EVIDENCE_AGAINST;
+}
+
+static Evidence judge(const char *candidate, const char *old, const Json *fingerprint) {
+    Evidence evidence = EVIDENCE_NONE;
+    size_t length = strlen(old);
+    for (int64_t i = 0; fingerprint && i < fingerprint->count && evidence < EVIDENCE_AGAINST; i++) {
+        const Json *saved = json_find(&fingerprint->items[i], "path");
+        if (!saved || !saved->text || strncmp(saved->text, old, length) != 0 ||
+            (saved->text[length] != '\0' && saved->text[length] != '/'))
+            continue;
+        char *path = heap_format("%s%s", candidate, saved->text + length);
+        evidence = (Evidence)larger(evidence, judge_file(path, &fingerprint->items[i]));
+        free(path);
+    }
+    return evidence;
+}
+
+// The nearest folder, from the run's own upwards, that has `ending` with enough evidence for it.
+static char *find_ending(const Search *search, const char *old, const char *ending,
+                         const Json *fingerprint, Evidence least) {
+    for (const char *end = strchr(search->run, '\0'); end > search->run;
+         end = memrchr(search->run, '/', (size_t)(end - search->run))) {
+        char *candidate = heap_format("%.*s%s", (int)(end - search->run), search->run, ending);
+        if (file_exists(candidate) && !file_is_same(candidate, old)) {
+            Evidence evidence = judge(candidate, old, fingerprint);
+            if (evidence >= least && evidence != EVIDENCE_AGAINST) return candidate;
+        }
+        free(candidate);
+    }
+    return NULL;
+}
+
+// The longest ending first. The empty one stands for a folder of data that holds the run.
+static char *find_moved(const Search *search, const char *old, const Json *fingerprint) {
+    bool exists = file_exists(old);
+    if (exists && !(search->run_has_moved && fingerprint)) return NULL;
+    for (const char *ending = old;; ending = strchrnul(ending + 1, '/')) {
+        Evidence least = exists ? EVIDENCE_CONTENTS : *ending ? EVIDENCE_NONE : EVIDENCE_NAMES;
+        char *found = find_ending(search, old, ending, fingerprint, least);
+        if (found || !*ending) return found;
+    }
+}
+
+// The part of a path that names one file or folder: not a glob's pattern, nor a closing "/.".
+static size_t literal_length(const char *path) {
+    size_t length = file_exists(path) ? strlen(path) : strcspn(path, "*?[");
+    while (path[length] && length > 0 && path[length] != '/') length--;
+    while (length > 1 && (path[length - 1] == '/' || strncmp(path + length - 2, "/.", 2) == 0))
+        length--;
+    return length;
+}
+
+static void follow(Search *search, char **path, const Json *fingerprint) {
+    char *old = heap_format("%.*s", (int)literal_length(*path), *path);
+    char *found = old[0] == '/' ? find_moved(search, old, fingerprint) : NULL;
+    if (found) {
+        if (!search->has_told) notice("the run has moved: reading %s in place of %s", found, old);
+        search->has_told = true;
+        char *whole = heap_format("%s%s", found, *path + strlen(old));
+        free(*path);
+        *path = whole;
+    }
+    free(found);
+    free(old);
+}
+
+// The first rank looks, for all.
+static void follow_flag(Search *search, Settings *settings, void *field, const char *key) {
+    const Flag *flag = flag_of_field(settings, field);
+    if (flag_origin(settings, flag) != ORIGIN_SAVED) return;
+    TextList paths = flag_is_repeatable(flag) ? *(TextList *)field : (TextList){field, 1};
+    const Json *fingerprint = key ? json_find(search->trainer, key) : NULL;
+    for (int i = 0; i < paths.count; i++) {
+        if (search->run) follow(search, &paths.items[i], fingerprint);
+        job_broadcast_text(&paths.items[i]);
+    }
+}
+
+void moved_paths_follow(Settings *settings, const Json *trainer, bool run_has_moved) {
+    Search search = {ranks_is_first() ? realpath(settings->resume, NULL) : NULL, trainer,
+                     run_has_moved, false};
+    follow_flag(&search, settings, &settings->data.paths, "data");
+    follow_flag(&search, settings, &settings->data.val_paths, "val_data");
+    follow_flag(&search, settings, (void *)&settings->disk_dir, NULL);
+    if (trainer->type != JSON_OBJECT) { // a checkpoint has its own weights and tokenizer
+        follow_flag(&search, settings, (void *)&settings->init, NULL);
+        follow_flag(&search, settings, (void *)&settings->data.tokenizer, NULL);
+    }
+    free(search.run);
+}

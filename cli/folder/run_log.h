@@ -1,0 +1,25 @@
+// A run's log: metrics.jsonl, and the plot of it. Training matters more than either, so trouble
+// with them is a warning. The first rank alone has one.
+#pragma once
+
+#include "cli/run/metrics.h"
+
+typedef struct RunLog RunLog;
+
+// What a run takes over of an earlier log.
+typedef struct {
+    const char *trunk;   // the folder that it is in, if that is not the run's own; or NULL
+    int64_t steps_done;  // the lines up to this step
+    int64_t repeated_to; // the later ones will be logged again, just the same, up to this step
+} LogStart;
+
+// Before lines are dropped that will not come again, the log is set aside as metrics-N.jsonl.
+RunLog *run_log_open(const char *folder, LogStart start);
+void run_log_close(RunLog *log); // also of NULL
+
+// Neither allocates. A step's second validation is not logged.
+void run_log_step(RunLog *log, const StepMetrics *step);
+void run_log_validation(RunLog *log, int64_t step, double loss);
+
+// Syncs the lines, which a checkpoint must not be ahead of, and draws the plot.
+void run_log_save(RunLog *log);
