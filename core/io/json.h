@@ -28,6 +28,11 @@ struct Json {
 
 // After a failure there is nothing to free. A byte order mark is skipped.
 bool json_parse(Json *root, const char *text, int64_t bytes, const char *origin, Error *error);
+// For a record of someone's data, as Python writes it: NaN, Infinity and -Infinity are numbers,
+// half of a surrogate pair is U+FFFD, and bytes that are not UTF-8 are kept. Messages count from
+// the `line` and `column` at which the text stands in its file.
+bool json_parse_lenient(Json *root, const char *text, int64_t bytes, const char *origin,
+                        int64_t line, int64_t column, Error *error);
 bool json_load(Json *root, const char *path, Error *error);
 bool json_load_in(Json *root, const char *folder, const char *name, Error *error);
 // The text that json_load would parse, to free().

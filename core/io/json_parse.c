@@ -14,6 +14,8 @@
 typedef struct {
     const char *start, *next, *end;
     char *origin;
+    int64_t line, column; // of `start`
+    bool is_lenient;
     int64_t values;
     Error *error;
 } Parser;
@@ -25,8 +27,8 @@ static int peek(const Parser *parser) {
 }
 
 static bool refuse(const Parser *parser, const char *reason) {
-    int64_t line = 1;
-    int64_t column = 1;
+    int64_t line = parser->line;
+    int64_t column = parser->column;
     for (const char *c = parser->start; c < parser->next; c++) {
         line += *c == '\n';
         bool continues_character = ((unsigned char)*c & 0xc0U) == 0x80;
@@ -90,19 +92,28 @@ static bool parse_hex(uint32_t *unit, Parser *parser) {
     return true;
 }
 
+// Steps over the escape of a pair's second half if it comes next, and returns its ten bits, or -1.
+static int take_low_surrogate(Parser *parser) {
+    const char *first = parser->next;
+    uint32_t unit = 0;
+    bool is_low = parser->end - first >= 6 && take(parser, "\\u") && parse_hex(&unit, parser) &&
+                  unit >= 0xdc00 && unit <= 0xdfff;
+    if (!is_low) parser->next = first;
+    return is_low ? (int)unit - 0xdc00 : -1;
+}
+
 // What follows "\u": a UTF-16 unit, or two for a code point above U+FFFF.
 static bool parse_unicode_escape(char **out, Parser *parser) {
     uint32_t code_point = 0;
     if (!parse_hex(&code_point, parser)) return false;
-    if (code_point >= 0xdc80 && code_point <= 0xdcff) {
+    if (!parser->is_lenient && code_point >= 0xdc80 && code_point <= 0xdcff) {
         *(*out)++ = (char)(code_point & 0xffU);
         return true;
     }
     if (code_point >= 0xd800 && code_point <= 0xdfff) {
-        uint32_t low = 0;
-        if (code_point < 0xdc00 && take(parser, "\\u") && !parse_hex(&low, parser)) return false;
-        if (low < 0xdc00 || low > 0xdfff) return refuse(parser, "half of a surrogate pair");
-        code_point = 0x10000 + ((code_point - 0xd800) << 10) + (low - 0xdc00);
+        int low = code_point < 0xdc00 ? take_low_surrogate(parser) : -1;
+        if (low < 0 && !parser->is_lenient) return refuse(parser, "half of a surrogate pair");
+        code_point = low < 0 ? UTF8_REPLACEMENT : 0x10000 + ((code_point - 0xd800) << 10) + low;
     }
     *out += utf8_encode(*out, code_point);
     return true;
@@ -121,8 +132,8 @@ static bool parse_character(char **out, Parser *parser) {
     }
     if (peek(parser) < ' ') return expected(parser, "a closing quote");
     int length = utf8_length(parser->next, parser->end - parser->next);
-    if (length == 0) return expected(parser, "UTF-8");
-    for (int i = 0; i < length; i++) *(*out)++ = *parser->next++;
+    if (length == 0 && !parser->is_lenient) return expected(parser, "UTF-8");
+    for (int i = 0; i < larger(length, 1); i++) *(*out)++ = *parser->next++;
     return true;
 }
 
@@ -185,6 +196,9 @@ static bool parse_value(Json *value, Parser *parser, int depth) {
     }
     if (take(parser, "true") || take(parser, "false")) {
         value->type = JSON_BOOL;
+    } else if (parser->is_lenient &&
+               (take(parser, "NaN") || take(parser, "Infinity") || take(parser, "-Infinity"))) {
+        value->type = JSON_NUMBER;
     } else if (peek(parser) == '-' || isdigit(peek(parser))) {
         value->type = JSON_NUMBER;
         if (!parse_number(parser)) return false;
@@ -196,9 +210,9 @@ static bool parse_value(Json *value, Parser *parser, int depth) {
     return true;
 }
 
-bool json_parse(Json *root, const char *text, int64_t bytes, const char *origin, Error *error) {
+static bool parse_root(Json *root, Parser parser, const char *origin) {
     *root = (Json){.origin = heap_format("%s", origin)};
-    Parser parser = {.next = text, .end = text + bytes, .origin = root->origin, .error = error};
+    parser.origin = root->origin;
     take(&parser, "\xef\xbb\xbf");
     parser.start = parser.next;
     if (parse_value(root, &parser, 0)) {
@@ -208,6 +222,22 @@ bool json_parse(Json *root, const char *text, int64_t bytes, const char *origin,
     }
     json_free(root);
     return false;
+}
+
+bool json_parse(Json *root, const char *text, int64_t bytes, const char *origin, Error *error) {
+    Parser parser = {.next = text, .end = text + bytes, .line = 1, .column = 1, .error = error};
+    return parse_root(root, parser, origin);
+}
+
+bool json_parse_lenient(Json *root, const char *text, int64_t bytes, const char *origin,
+                        int64_t line, int64_t column, Error *error) {
+    Parser parser = {.next = text,
+                     .end = text + bytes,
+                     .line = line,
+                     .column = column,
+                     .is_lenient = true,
+                     .error = error};
+    return parse_root(root, parser, origin);
 }
 
 bool json_read_text(char **text, int64_t *bytes, const char *path, Error *error) {

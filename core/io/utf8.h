@@ -4,6 +4,7 @@
 #include "core/shared.h"
 
 enum { UTF8_MAX_BYTES = 4 };
+enum { UTF8_REPLACEMENT = 0xfffd }; // the code point that stands for a broken character
 
 // The length of the character that starts `text`, of which `bytes` (at least 1) may be read. It is
 // 0 for one that is cut short, overlong, a surrogate or beyond U+10FFFF.

@@ -66,6 +66,7 @@ QUICK_TEST(json_refuses_what_is_not_json) {
         {"-", "a digit"},
         {"1e+-2", "a digit"},
         {"NaN", "a value"},
+        {"-Infinity", "a digit"},
         {"\"a\nb\"", "the byte 0x0a"},
         {"\"\\x\"", "an escape"},
         {"\"\\u12g4\"", "hexadecimal"},
