@@ -94,10 +94,9 @@ static void tokenize(const Settings *settings) {
     Tokenizer tokenizer;
     start_open(&start, &tokenizer, settings);
     start_close(&start);
-    Inputs inputs;
+    Inputs inputs, no_validation;
     Error error;
-    if (!inputs_find(&inputs, (const char *const *)settings->data.paths.items,
-                     settings->data.paths.count, settings->data.format, &error))
+    if (!text_find_inputs(&inputs, &no_validation, settings, &tokenizer, &error))
         fail("%s", pipes_shorten_names(error.message));
 
     bool prints = strcmp(settings->out, "-") == 0;

@@ -15,6 +15,7 @@ enum { READ_TOKENS = 2048 };
 typedef struct {
     char *path; // as it was given, for messages
     bool is_built_in;
+    DataFormat format; // of several files, the first's, unless a later one is JSON or a table
     int64_t followers; // how many later files the checksum also covers
     Checksum checksum;
 } CorpusFile;
@@ -38,6 +39,7 @@ typedef struct {
 struct CorpusStore {
     CorpusFile *files;
     int64_t file_count;
+    bool is_read_as_before; // see Inputs
     Segment *segments;
     int64_t segment_count;
     Scratch scratch;
@@ -100,25 +102,32 @@ static bool add_ids(void *context, const int32_t *ids, int64_t count, Error *err
     return scratch_append(scratch, ids, count, error);
 }
 
+static bool was_plain_text(DataFormat format) {
+    return format == DATA_JSON || format == DATA_CSV;
+}
+
 // Several files may share one fingerprint item, so that a checkpoint stays small however many there
 // are.
 static void record_files(CorpusStore *store, const Inputs *inputs, const Checksum *checksums) {
     bool is_built_in = inputs->count == 0;
     int64_t count = larger(inputs->count, 1);
     int64_t group = divide_up(count, CORPUS_FINGERPRINT_ITEMS);
+    store->is_read_as_before = inputs->is_read_as_before;
     store->file_count = divide_up(count, group);
     store->files = heap_allocate(store->file_count, sizeof(CorpusFile));
     for (int64_t i = 0; i < count; i++) {
         CorpusFile *file = &store->files[i / group];
+        DataFormat format = is_built_in ? DATA_TEXT : inputs->files[i].format;
         if (i % group == 0) {
             const char *path = is_built_in ? BUILTIN_TEXT_NAME : inputs->files[i].path;
-            *file = (CorpusFile){heap_format("%s", path), is_built_in, 0, checksums[i]};
+            *file = (CorpusFile){heap_format("%s", path), is_built_in, format, 0, checksums[i]};
             continue;
         }
         uint32_t pair[] = {file->checksum.crc, checksums[i].crc};
         file->checksum.crc = crc32_extend(0, pair, sizeof pair);
         file->checksum.bytes += checksums[i].bytes;
         file->followers++;
+        if (was_plain_text(format)) file->format = format;
     }
 }
 
@@ -133,16 +142,16 @@ bool corpus_open(Corpus *corpus, const Inputs *inputs, const CorpusOptions *opti
     *corpus = (Corpus){
         .name = heap_format("%s", inputs->count > 0 ? inputs->name : BUILTIN_TEXT_NAME),
         .record_tokens = inputs_are_images(inputs) ? 1 + palette_pixels(&tokenizer->palette) : 0,
+        .checksums = heap_allocate(inputs->count + 1, sizeof(Checksum)),
         .store = store};
-    Checksum *checksums = heap_allocate(inputs->count + 1, sizeof *checksums);
     TokenSink sink = {add_ids, add_segment, corpus};
-    bool ok = token_stream_run(checksums, &corpus->largest_id, inputs, options, &sink, error) &&
-              scratch_finish(&store->scratch, error);
+    bool ok =
+        token_stream_run(corpus->checksums, &corpus->largest_id, inputs, options, &sink, error) &&
+        scratch_finish(&store->scratch, error);
     if (ok)
-        record_files(store, inputs, checksums);
+        record_files(store, inputs, corpus->checksums);
     else
         corpus_close(corpus);
-    free(checksums);
     return ok;
 }
 
@@ -158,6 +167,7 @@ void corpus_close(Corpus *corpus) {
     free(store->scratch.name);
     free(store->scratch.memory);
     free(store);
+    free(corpus->checksums);
     free(corpus->name);
     *corpus = (Corpus){0};
 }
@@ -198,11 +208,11 @@ bool corpus_read(int32_t *out, Corpus *corpus, int64_t first, int64_t count, Err
         ShardLayout layout = segment->layout;
         int64_t within = first + done - segment->first;
         int64_t piece = smaller(READ_TOKENS, smaller(count - done, layout.tokens - within));
-        uint16_t packed[2 * READ_TOKENS];
+        uint16_t packed[4 * READ_TOKENS];
         if (!read_packed(packed, corpus->store, segment, layout.offset + within * layout.width,
                          piece * layout.width, error))
             return false;
-        shard_unpack(out + done, packed, piece, layout.width);
+        shard_unpack(out + done, packed, piece, layout);
         // An id indexes the embedding, so one that was never checked must not get through.
         if (segment->path && shard_largest_id(out + done, piece) > corpus->largest_id)
             return error_set(error, "%s: has changed since it was opened", segment->path);
@@ -230,6 +240,8 @@ void corpus_write_fingerprint(JsonWriter *writer, const char *key, const Corpus 
         char *path = fingerprint_path(file);
         json_begin_object(writer, NULL);
         json_write_string(writer, "path", path);
+        if (!corpus->store->is_read_as_before)
+            json_write_string(writer, "format", data_format_names[file->format]);
         if (file->followers > 0) json_write_integer(writer, "files", 1 + file->followers);
         json_write_integer(writer, "bytes", file->checksum.bytes);
         json_write_integer(writer, "crc32", file->checksum.crc);
@@ -237,6 +249,22 @@ void corpus_write_fingerprint(JsonWriter *writer, const char *key, const Corpus 
         free(path);
     }
     json_end_array(writer);
+}
+
+bool corpus_fingerprint_is_former(const Json *fingerprint) {
+    return fingerprint->count > 0 && !json_find(&fingerprint->items[0], "format");
+}
+
+// The same bytes give other tokens in another format.
+static bool format_matches(const CorpusFile *file, const Json *saved, Error *error) {
+    const Json *format = json_find(saved, "format");
+    const char *name = data_format_names[file->format];
+    if (format ? json_is(format, name)
+               : !was_plain_text(file->format) && file->format != DATA_UINT32)
+        return true;
+    const char *former = file->format == DATA_UINT32 ? "uint16" : "text";
+    return error_set(error, "%s: is read as %s, but was read as %.20s", file->path, name,
+                     format && format->text ? format->text : former);
 }
 
 // `file` is NULL if the corpus has ended. A file that has only moved still matches.
@@ -249,7 +277,8 @@ static bool file_matches(const CorpusFile *file, const Json *saved, Error *error
         !json_get_integer(&crc, saved, "crc32", 0, UINT32_MAX, error))
         return false;
     if (!file) return error_set(error, "%s: is no longer part of the data", path);
-    if (file->checksum.bytes == bytes && file->checksum.crc == crc) return true;
+    if (file->checksum.bytes == bytes && file->checksum.crc == crc)
+        return format_matches(file, saved, error);
     if (file->followers > 0 || json_find(saved, "files"))
         return error_set(
             error,

@@ -16,6 +16,7 @@ typedef struct {
     int64_t tokens;
     int64_t record_tokens; // of one image, with its start token; 0 for text, which is cut anywhere
     int64_t largest_id;
+    Checksum *checksums; // of each input file
     CorpusStore *store;
 } Corpus;
 
@@ -30,9 +31,12 @@ bool corpus_read(int32_t *out, Corpus *corpus, int64_t first, int64_t count, Err
 // A CRC-32 of all the files' CRC-32s.
 uint32_t corpus_checksum(const Corpus *corpus);
 
-// The fingerprint is an array with each file's absolute path, size and CRC-32. Beyond
-// CORPUS_FINGERPRINT_ITEMS files, an item covers several and names the first.
+// The fingerprint is an array with each file's absolute path, format, size and CRC-32.
+// Beyond CORPUS_FINGERPRINT_ITEMS files, an item covers several and names the first.
 void corpus_write_fingerprint(JsonWriter *writer, const char *key, const Corpus *corpus);
 
 // False, naming the first file that differs, unless the corpus has the contents that it had.
 bool corpus_matches_fingerprint(const Corpus *corpus, const Json *fingerprint, Error *error);
+
+// Whether its files were read by the rules of release 0.1.0, whose fingerprints name no format.
+bool corpus_fingerprint_is_former(const Json *fingerprint);

@@ -1,17 +1,14 @@
-// The documents in a file of text, raw bytes or JSON Lines, a piece at a time, so that a file of
+// The documents in a file of text, raw bytes, JSON or a table, a piece at a time, so that a file of
 // any size takes little memory. Text comes out as UTF-8 with plain newlines, however it was saved.
 #pragma once
 
-#include "data/inputs.h"
+#include "data/data_format.h"
+#include "data/document_sink.h"
 
-typedef struct {
-    bool (*text)(void *context, const char *text, int64_t bytes, Error *error); // may cut anywhere
-    bool (*end_document)(void *context, Error *error); // never for an empty document
-    void (*progress)(void *context, int64_t bytes);    // this many more of the file have been read
-    void *context;
-} DocumentSink;
-
-// `text_key` names the member of a JSON line that holds its document. `crc` gets the CRC-32 of the
-// file as it is stored.
-bool documents_read(uint32_t *crc, const Input *input, const char *text_key,
+// `text_key` names the member of a record, or the column of a table, that holds a document. `crc`
+// gets the CRC-32 of the file as it is stored.
+bool documents_read(uint32_t *crc, const char *path, DataFormat format, const char *text_key,
                     const DocumentSink *sink, Error *error);
+
+// Whether the file reads without an error as far as its first document. It prints nothing.
+bool documents_begin_well(const char *path, DataFormat format, const char *text_key, Error *error);

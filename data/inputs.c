@@ -2,157 +2,95 @@
 // folder are left out: a README among images, or a logo among text.
 #include "data/inputs.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
+#include <sys/stat.h>
 
 #include "core/list.h"
+#include "data/documents.h"
 #include "data/inputs_detect.h"
 
 const char *const data_format_names[DATA_FORMAT_COUNT] = {
-    [DATA_AUTO] = "auto",     [DATA_TEXT] = "text",   [DATA_RAW] = "raw",
-    [DATA_JSONL] = "jsonl",   [DATA_SHARD] = "shard", [DATA_UINT16] = "uint16",
-    [DATA_IMAGES] = "images",
+    [DATA_AUTO] = "auto",     [DATA_TEXT] = "text",     [DATA_RAW] = "raw",
+    [DATA_JSONL] = "jsonl",   [DATA_JSON] = "json",     [DATA_CSV] = "csv",
+    [DATA_SHARD] = "shard",   [DATA_NPY] = "npy",       [DATA_UINT16] = "uint16",
+    [DATA_UINT32] = "uint32", [DATA_IMAGES] = "images",
 };
 
+typedef enum { KEPT, SKIP_EMPTY, SKIP_OWN, SKIP_TABLE, SKIP_STRAY, VERDICT_COUNT } Verdict;
+
 typedef struct {
-    Input input; // not yet filtered: it may be empty, or foreign, with DATA_AUTO
-    const ForeignKind *foreign;
-} FoundFile;
+    Input input; // its path is the search's; a foreign file has DATA_AUTO
+    Detection detection;
+    Verdict verdict;
+} Candidate;
 
-// The files that one path expands to.
+// What one path stands for.
 typedef struct {
-    const char *path;
-    bool is_group; // a folder or a glob
-    FoundFile *files;
-    int64_t count;
-} Search;
+    const InputsQuery *query;
+    Search search;
+    Candidate *files; // [search.count]
+} Group;
 
-static bool refuse_too_many(const char *path, Error *error) {
-    return error_set(error, "%s: brings the files above the limit of %d; join some of them", path,
-                     INPUTS_MAX_FILES);
+// ---- Each file ----
+
+static bool is_read_as_text(DataFormat format) {
+    return format == DATA_TEXT || format == DATA_JSONL || format == DATA_JSON || format == DATA_CSV;
 }
 
-static bool add_file(Search *search, const char *path, Error *error) {
-    if (search->count == INPUTS_MAX_FILES) return refuse_too_many(search->path, error);
-    search->files = list_grow(search->files, search->count, sizeof(FoundFile));
-    search->files[search->count++] = (FoundFile){.input.path = heap_format("%s", path)};
-    return true;
+// --data-format is trusted, except that text must not be binary, that no pointer stands for its
+// file, and that a folder's images are told apart from its other files.
+static void apply_asked_format(Candidate *file, DataFormat asked) {
+    Detection *found = &file->detection;
+    bool is_image = found->format == DATA_IMAGES;
+    bool is_sorted_out =
+        !file->input.is_named && (asked == DATA_IMAGES || (is_image && is_read_as_text(asked)));
+    bool stays_foreign = is_read_as_text(asked) || (found->is_pointer && asked != DATA_RAW);
+    if (asked != DATA_AUTO && !is_sorted_out)
+        *found = (Detection){.format = asked, .foreign = stays_foreign ? found->foreign : NULL};
+    file->input.format = found->format;
 }
 
-// Windows and macOS hide the last three without a dot.
-static bool is_hidden(const char *name) {
-    return name[0] == '.' || strcasecmp(name, "Thumbs.db") == 0 ||
-           strcasecmp(name, "desktop.ini") == 0 || strcmp(name, "__MACOSX") == 0;
+static Verdict first_verdict(const Candidate *candidate, const File *file, const FileHead *head,
+                             const char *out) {
+    const Input *input = &candidate->input;
+    if (input->bytes == 0) return SKIP_EMPTY;
+    if (input->is_named) return KEPT;
+    const char *slash = strrchr(input->path, '/');
+    if (strcmp(slash ? slash + 1 : input->path, INPUTS_NANOGPT_TABLE) == 0) return SKIP_TABLE;
+    bool is_own_shard =
+        candidate->detection.format == DATA_SHARD && out && file_is_same(input->path, out);
+    return is_own_shard || own_output_is_file(file, head->start, head->bytes) ? SKIP_OWN : KEPT;
 }
 
-static bool add_matches(Search *search, const char *path, const char *pattern, int depth,
-                        Error *error);
-
-// Goes on with `rest` in each entry of the folder that the glob `part` matches.
-static bool add_entries(Search *search, const char *folder, const char *part, const char *rest,
-                        int depth, Error *error) {
-    if (depth == INPUTS_MAX_FOLDER_DEPTH)
-        return error_set(error,
-                         "%s: folders go deeper than the limit of %d; remove any link that loops "
-                         "back to a folder above it in %s",
-                         search->path, INPUTS_MAX_FOLDER_DEPTH, folder);
-    Listing listing;
-    bool ok = folder_list(&listing, *folder ? folder : ".", error);
-    for (int64_t i = 0; ok && i < listing.count; i++) {
-        const char *name = listing.names[i];
-        if ((is_hidden(name) && part[0] != '.') || fnmatch(part, name, 0) != 0) continue;
-        char *child = path_join(folder, name);
-        ok = add_matches(search, child, rest, depth + 1, error);
-        free(child);
-    }
-    listing_free(&listing);
-    return ok;
-}
-
-// Adds what `pattern` matches under `path`, a name at a time. With no pattern left, adds `path`.
-static bool add_matches(Search *search, const char *path, const char *pattern, int depth,
-                        Error *error) {
-    bool is_folder = !*path || file_is_folder(path);
-    if (!is_folder) return *pattern || add_file(search, path, error);
-    pattern += strspn(pattern, "/");
-    if (!*pattern) return add_entries(search, path, "*", "", depth, error);
-
-    char *part = heap_format("%.*s", (int)strcspn(pattern, "/"), pattern);
-    const char *rest = pattern + strlen(part);
-    char *literal = path_join(path, part);
-    bool ok = true;
-    if (file_exists(literal))
-        ok = add_matches(search, literal, rest, depth, error);
-    else if (strcmp(part, "**") == 0 && *rest) // no folder, or one folder and ** again
-        ok = add_matches(search, path, rest, depth, error) &&
-             add_entries(search, path, "*", pattern, depth, error);
-    else
-        ok = add_entries(search, path, part, rest, depth, error);
-    free(literal);
-    free(part);
-    return ok;
-}
-
-static int compare_paths(const void *a, const void *b) {
-    return strcmp(((const FoundFile *)a)->input.path, ((const FoundFile *)b)->input.path);
-}
-
-// A glob with ** may reach a file both by its name and through its folder.
-static void sort_without_repeats(Search *search) {
-    qsort(search->files, (size_t)search->count, sizeof(FoundFile), compare_paths);
-    int64_t kept = 1;
-    for (int64_t i = 1; i < search->count; i++) {
-        if (compare_paths(&search->files[i], &search->files[kept - 1]) == 0)
-            free(search->files[i].input.path);
-        else
-            search->files[kept++] = search->files[i];
-    }
-    search->count = kept;
-}
-
-static bool expand(Search *search, Error *error) {
-    const char *path = search->path;
-    bool is_glob = !file_exists(path) && strpbrk(path, "*?[");
-    search->is_group = is_glob || file_is_folder(path);
-    if (!search->is_group) return add_file(search, path, error);
-    const char *root = path[0] == '/' ? "/" : "";
-    if (!add_matches(search, is_glob ? root : path, is_glob ? path : "", 0, error)) return false;
-    if (search->count == 0)
-        return error_set(error, "%s: %s", path,
-                         is_glob ? "no file matches this pattern"
-                                 : "the folder has no files, hidden ones aside");
-    sort_without_repeats(search);
-    return true;
-}
-
-// --data-format is trusted, except that text must not be binary, and a folder's images are told
-// apart from its other files.
-static bool examine(FoundFile *candidate, DataFormat asked, bool is_group, Error *error) {
+static bool examine(Candidate *candidate, const InputsQuery *query, Error *error) {
     Input *input = &candidate->input;
-    bool asked_text = asked == DATA_TEXT || asked == DATA_JSONL;
-    bool must_look = asked == DATA_AUTO || asked_text || (asked == DATA_IMAGES && is_group);
     File file;
     if (!file_open(&file, input->path, FILE_READ, error)) return false;
+    struct stat status = {0};
+    fstat(file.descriptor, &status); // it has just succeeded in file_open
+    input->identity = (FileIdentity){status.st_dev, status.st_ino};
     input->bytes = file.bytes;
-    input->format = asked;
-    bool ok = !must_look || inputs_detect(&input->format, &candidate->foreign, &file, error);
+    FileHead head;
+    bool ok = inputs_detect(&candidate->detection, &head, &file, query->text_key, error);
+    if (ok) candidate->verdict = first_verdict(candidate, &file, &head, query->out);
+    if (ok) apply_asked_format(candidate, query->format);
     file_close(&file);
-    if (asked_text && !(is_group && input->format == DATA_IMAGES)) input->format = asked;
     return ok;
 }
+
+// ---- The files of one path ----
 
 // Images win if they are all that there is, or if there are several, as many as the other files,
 // and they are not dwarfed by them.
-static bool is_mostly_images(const Search *search) {
+static bool is_mostly_images(const Group *group) {
     enum { OTHERS, IMAGES, DWARFED = 10 };
     int64_t count[2] = {0};
     int64_t bytes[2] = {0};
-    for (int64_t i = 0; i < search->count; i++) {
-        const Input *input = &search->files[i].input;
-        if (input->bytes == 0) continue;
+    for (int64_t i = 0; i < group->search.count; i++) {
+        const Input *input = &group->files[i].input;
+        if (group->files[i].verdict != KEPT) continue;
         int kind = input->format == DATA_IMAGES ? IMAGES : OTHERS;
         count[kind]++;
         bytes[kind] += input->bytes;
@@ -161,30 +99,86 @@ static bool is_mostly_images(const Search *search) {
     return count[IMAGES] >= larger(count[OTHERS], 2) && bytes[IMAGES] > bytes[OTHERS] / DWARFED;
 }
 
-// "a.txt" or "a.txt and 2 more", to free().
-static char *name_files(const char *first, int64_t count) {
-    return count == 1 ? heap_format("%s", first)
-                      : heap_format("%s and %" PRId64 " more", first, count - 1);
+// Fails if nothing is left.
+static bool leave_out_strays(Group *group, Error *error) {
+    DataFormat asked = group->query->format;
+    bool images = asked == DATA_AUTO ? is_mostly_images(group) : asked == DATA_IMAGES;
+    const char *reasons[VERDICT_COUNT] = {
+        [SKIP_EMPTY] = "empty",
+        [SKIP_OWN] = "this program's own output",
+        [SKIP_TABLE] = "nanoGPT's table of characters",
+        [SKIP_STRAY] = images ? "not PNG, JPEG or BMP, among images"
+                              : "images among text (--data-format images takes just them)"};
+    LeftOut lists[VERDICT_COUNT] = {[SKIP_OWN] = group->search.own};
+    group->search.own = (LeftOut){0};
+    for (Candidate *file = group->files; file < group->files + group->search.count; file++) {
+        if (file->verdict == KEPT && images != (file->input.format == DATA_IMAGES))
+            file->verdict = SKIP_STRAY;
+        left_out_add(&lists[file->verdict], file->input.path);
+    }
+    const char *path = group->search.path;
+    bool ok = lists[KEPT].count > 0;
+    Verdict cause = lists[SKIP_OWN].count > 0 ? SKIP_OWN : SKIP_TABLE;
+    if (!ok && lists[SKIP_STRAY].count > 0)
+        error_set(error, "%s: has %s images (PNG, JPEG or BMP), but --data-format is %s", path,
+                  images ? "no" : "only", data_format_names[asked]);
+    else if (!ok && lists[cause].count > 0)
+        error_set(error, "%s: holds nothing but %s, such as %s; name a file to read it even so",
+                  path, reasons[cause], lists[cause].first);
+    else if (!ok)
+        error_set(error, "%s: %s", path,
+                  group->search.is_group ? "all of its files are empty" : "the file is empty");
+    for (int i = 0; i < VERDICT_COUNT; i++) left_out_report(&lists[i], ok ? reasons[i] : NULL);
+    return ok;
 }
 
-typedef struct {
-    const char *first;
-    int64_t count;
-} LeftOut;
-
-static void leave_out(LeftOut *left_out, const char *path) {
-    if (left_out->count++ == 0) left_out->first = path;
+// Returns whether that changes how any file is read.
+static bool keep_former_reading(Group *group) {
+    bool has_changed = false;
+    for (Candidate *file = group->files; file < group->files + group->search.count; file++) {
+        DataFormat former = file->detection.former_format;
+        if (file->verdict != KEPT || former == DATA_AUTO) continue;
+        if (!has_changed && !group->query->is_quiet)
+            warning("%s: is read as %s, as the release that began this run did", file->input.path,
+                    data_format_names[former]);
+        has_changed = true;
+        file->detection = (Detection){.format = former};
+        file->input.format = former;
+    }
+    return has_changed;
 }
 
-static void report_left_out(LeftOut left_out, const char *reason) {
-    if (left_out.count == 0) return;
-    char *name = name_files(left_out.first, left_out.count);
-    notice("leaving out %s: %s", name, reason);
-    free(name);
+// JSON or a table with no documents in it, such as a package.json among source code, is plain text.
+// But if it is all that the path stands for, a wrong --text-key is likelier, and it is refused.
+static bool settle_documents(Group *group, Error *error) {
+    int64_t kept = 0, plain = 0;
+    bool is_sure = false;
+    Error later;
+    for (Candidate *file = group->files; file < group->files + group->search.count; file++) {
+        Input *input = &file->input;
+        if (file->verdict != KEPT) continue;
+        kept++;
+        if (!file->detection.may_be_plain ||
+            documents_begin_well(input->path, input->format, group->query->text_key,
+                                 plain == 0 ? error : &later))
+            continue;
+        input->format = DATA_TEXT;
+        is_sure |= !file->detection.is_guess;
+        plain++;
+    }
+    if (plain == 0) return true;
+    if (plain == kept && is_sure)
+        return error_set(error, "%s; or read it as it is with --data-format text", error->message);
+    if (group->query->is_quiet) return true;
+    if (plain == 1)
+        warning("%s. It is read as plain text", error->message);
+    else
+        warning("%s. It and %" PRId64 " more are read as plain text", error->message, plain - 1);
+    return true;
 }
 
 static bool append(Inputs *inputs, Input input, Error *error) {
-    if (inputs->count == INPUTS_MAX_FILES) return refuse_too_many(input.path, error);
+    if (inputs->count == INPUTS_MAX_FILES) return inputs_refuse_too_many(input.path, error);
     bool is_image = input.format == DATA_IMAGES;
     if (inputs->count > 0 && is_image != inputs_are_images(inputs))
         return error_set(error, "%s: is %san image, unlike %s; a run takes images or text",
@@ -195,55 +189,120 @@ static bool append(Inputs *inputs, Input input, Error *error) {
     return true;
 }
 
-static bool choose(Inputs *inputs, const Search *search, DataFormat asked, Error *error) {
-    bool images = asked == DATA_AUTO ? is_mostly_images(search) : asked == DATA_IMAGES;
-    LeftOut empty = {0};
-    LeftOut strays = {0};
-    for (int64_t i = 0; i < search->count; i++) {
-        const FoundFile *file = &search->files[i];
-        if (file->input.bytes == 0)
-            leave_out(&empty, file->input.path);
-        else if (images != (file->input.format == DATA_IMAGES))
-            leave_out(&strays, file->input.path);
-        else if (file->foreign)
-            return inputs_refuse_foreign(file->input.path, file->foreign, error);
-        else if (!append(inputs, file->input, error))
-            return false;
+static bool append_kept(Inputs *inputs, const Group *group, Error *error) {
+    for (const Candidate *file = group->files; file < group->files + group->search.count; file++) {
+        if (file->verdict != KEPT) continue;
+        if (file->detection.foreign)
+            return inputs_refuse_foreign(file->input.path, file->detection.foreign, error);
+        if (!append(inputs, file->input, error)) return false;
     }
-    if (empty.count == search->count)
-        return error_set(error, "%s: %s", search->path,
-                         search->is_group ? "all of its files are empty" : "the file is empty");
-    if (empty.count + strays.count == search->count)
-        return error_set(error, "%s: has %s images (PNG, JPEG or BMP), but --data-format is %s",
-                         search->path, images ? "no" : "only", data_format_names[asked]);
-    report_left_out(empty, "empty");
-    report_left_out(strays, images ? "not PNG, JPEG or BMP, among images"
-                                   : "images among text (--data-format images takes just them)");
     return true;
 }
 
-static bool add_path(Inputs *inputs, const char *path, DataFormat asked, Error *error) {
-    Search search = {.path = path};
-    bool ok = expand(&search, error);
-    for (int64_t i = 0; ok && i < search.count; i++)
-        ok = examine(&search.files[i], asked, search.is_group, error);
-    ok = ok && choose(inputs, &search, asked, error);
-    for (int64_t i = 0; i < search.count; i++) free(search.files[i].input.path);
-    free(search.files);
+static bool add_path(Inputs *inputs, const InputsQuery *query, int source, Error *error) {
+    Group group = {.query = query};
+    Search *search = &group.search;
+    bool ok = inputs_search(search, query->paths[source], query->out, error);
+    group.files = heap_allocate(search->count + 1, sizeof(Candidate));
+    for (int64_t i = 0; ok && i < search->count; i++) {
+        group.files[i].input =
+            (Input){.path = search->found[i], .source = source, .is_named = !search->is_group};
+        ok = examine(&group.files[i], query, error);
+    }
+    ok = ok && leave_out_strays(&group, error);
+    if (ok && query->keeps_former_reading) inputs->is_read_as_before |= keep_former_reading(&group);
+    ok = ok && settle_documents(&group, error) && append_kept(inputs, &group, error);
+    free(group.files);
+    inputs_search_free(search);
     return ok;
 }
 
-bool inputs_find(Inputs *inputs, const char *const *paths, int path_count, DataFormat format,
-                 Error *error) {
+// ---- The whole list ----
+
+static int compare_identities(FileIdentity a, FileIdentity b) {
+    if (a.device != b.device) return a.device < b.device ? -1 : 1;
+    return (a.inode > b.inode) - (a.inode < b.inode);
+}
+
+static int compare_files(const void *a, const void *b) {
+    const Input *first = *(const Input *const *)a, *second = *(const Input *const *)b;
+    int order = compare_identities(first->identity, second->identity);
+    return order ? order : (first > second) - (first < second);
+}
+
+const Input **inputs_by_identity(const Inputs *inputs) {
+    const Input **sorted = heap_allocate(inputs->count + 1, sizeof(Input *));
+    for (int64_t i = 0; i < inputs->count; i++) sorted[i] = &inputs->files[i];
+    qsort(sorted, (size_t)inputs->count, sizeof(Input *), compare_files);
+    return sorted;
+}
+
+static int compare_with_file(const void *identity, const void *file) {
+    return compare_identities(*(const FileIdentity *)identity,
+                              (*(const Input *const *)file)->identity);
+}
+
+const Input *inputs_look_up(const Input *const *sorted, int64_t count, FileIdentity identity) {
+    const Input *const *found =
+        bsearch(&identity, sorted, (size_t)count, sizeof(Input *), compare_with_file);
+    return found ? *found : NULL;
+}
+
+void inputs_leave_out(Inputs *inputs, const bool *is_gone, const char *reason) {
+    LeftOut gone = {0};
+    int64_t kept = 0;
+    for (int64_t i = 0; i < inputs->count; i++) {
+        if (!is_gone[i]) {
+            inputs->files[kept++] = inputs->files[i];
+            continue;
+        }
+        left_out_add(&gone, inputs->files[i].path);
+        free(inputs->files[i].path);
+    }
+    left_out_report(&gone, reason);
+    inputs->count = kept;
+    free(inputs->name);
+    inputs->name = inputs_name_several(inputs->files[0].path, kept);
+}
+
+static void leave_out_repeats(Inputs *inputs) {
+    const Input **sorted = inputs_by_identity(inputs);
+    bool *is_repeat = heap_allocate(inputs->count, sizeof(bool));
+    for (int64_t i = 1; i < inputs->count; i++)
+        is_repeat[sorted[i] - inputs->files] =
+            compare_identities(sorted[i]->identity, sorted[i - 1]->identity) == 0;
+    inputs_leave_out(inputs, is_repeat, "reached twice, and read once");
+    free(is_repeat);
+    free(sorted);
+}
+
+static void warn_of_wide_ids(const Inputs *inputs) {
+    for (const Input *file = inputs->files; file < inputs->files + inputs->count; file++) {
+        if (file->format != DATA_UINT32) continue;
+        warning("%s: its ids look 32 bits wide, and are read so; say which it is with "
+                "--data-format uint32 or uint16",
+                file->path);
+        return;
+    }
+}
+
+bool inputs_select(Inputs *inputs, const InputsQuery *query, Error *error) {
     *inputs = (Inputs){0};
-    for (int i = 0; i < path_count; i++) {
-        if (add_path(inputs, paths[i], format, error)) continue;
+    for (int i = 0; i < query->path_count; i++) {
+        if (add_path(inputs, query, i, error)) continue;
         inputs_free(inputs);
         return false;
     }
     if (inputs->count == 0) return error_set(error, "no data was named; give --data PATH");
-    inputs->name = name_files(inputs->files[0].path, inputs->count);
+    leave_out_repeats(inputs);
+    if (query->format == DATA_AUTO && !query->is_quiet) warn_of_wide_ids(inputs);
     return true;
+}
+
+bool inputs_find(Inputs *inputs, const char *const *paths, int path_count, DataFormat format,
+                 Error *error) {
+    InputsQuery query = {paths, path_count, format, .text_key = "text", .is_quiet = true};
+    return inputs_select(inputs, &query, error);
 }
 
 void inputs_free(Inputs *inputs) {

@@ -11,8 +11,6 @@
 #include "core/io/crc32.h"
 #include "core/io/utf8.h"
 
-enum { REPLACEMENT_CHARACTER = 0xfffd };
-
 TextEncoding text_encoding_of(int *mark_bytes, const char *head, int64_t bytes) {
     static const char *const marks[] = {[TEXT_UTF8] = "\xef\xbb\xbf",
                                         [TEXT_UTF16_LITTLE] = "\xff\xfe",
@@ -29,10 +27,11 @@ TextEncoding text_encoding_of(int *mark_bytes, const char *head, int64_t bytes) 
 static void advance(TextReader *reader, int64_t bytes) {
     reader->crc = crc32_extend(reader->crc, reader->stored, bytes);
     reader->offset += bytes;
+    if (reader->progress) reader->progress(reader->progress_context, bytes);
 }
 
 bool text_reader_open(TextReader *reader, const char *path, bool untouched, Error *error) {
-    *reader = (TextReader){.encoding = TEXT_UNTOUCHED, .first_invalid = -1};
+    *reader = (TextReader){.encoding = TEXT_UNTOUCHED, .first_invalid = -1, .place = {1, 1}};
     if (!file_open(&reader->file, path, FILE_READ, error)) return false;
     int64_t room = smaller(reader->file.bytes, TEXT_PIECE_BYTES) + 1;
     reader->stored = heap_allocate(room, 1);
@@ -58,7 +57,7 @@ void text_reader_close(TextReader *reader) {
     free(reader->stored);
     if (reader->decoded) iconv_close(reader->converter);
     free(reader->decoded);
-    free(reader->line.start);
+    free(reader->item.start);
     *reader = (TextReader){0};
 }
 
@@ -105,7 +104,7 @@ static bool decode_utf16(TextReader *reader, int64_t bytes, bool is_last, Error 
     while (iconv(reader->converter, &in, &left, &out, &room) == (size_t)-1) {
         if (errno == EINVAL && !is_last) break; // the piece ends inside a character
         note_invalid(reader, in - reader->stored);
-        int written = utf8_encode(out, REPLACEMENT_CHARACTER);
+        int written = utf8_encode(out, UTF8_REPLACEMENT);
         size_t skipped = left < 2 ? left : 2;
         in += skipped, left -= skipped;
         out += written, room -= written;
@@ -147,21 +146,36 @@ bool text_reader_next_piece(TextReader *reader, Error *error) {
     return ok;
 }
 
-// Moves the start of the piece to the end of the line, which is kept with a NUL after it.
-static bool extend_line(TextReader *reader, int64_t bytes, Error *error) {
-    TextSpan *line = &reader->line;
-    if (line->bytes + bytes > TEXT_MAX_LINE_BYTES)
-        return error_set(error,
-                         "%s: line %" PRId64 " is longer than the limit of %" PRId64
-                         " MiB; split its document, or save it as a text file",
-                         reader->file.path, reader->line_number, TEXT_MAX_LINE_BYTES / MIB);
-    if (line->bytes + bytes >= reader->line_capacity) {
-        reader->line_capacity = smaller(2 * (line->bytes + bytes), TEXT_MAX_LINE_BYTES) + 1;
-        line->start = heap_resize(line->start, reader->line_capacity, 1);
+static void consume(TextReader *reader, int64_t bytes) {
+    const char *next = reader->piece.start, *end = next + bytes;
+    for (const char *newline; (newline = memchr(next, '\n', (size_t)(end - next)));) {
+        reader->place = (TextPlace){reader->place.line + 1, 1};
+        next = newline + 1;
     }
-    memcpy(line->start + line->bytes, reader->piece.start, (size_t)bytes);
-    line->bytes += bytes;
-    line->start[line->bytes] = '\0';
+    int64_t characters = 0;
+    for (; next < end; next++) characters += ((unsigned char)*next & 0xc0U) != 0x80;
+    reader->place.column += characters;
+    reader->piece = (TextSpan){reader->piece.start + bytes, reader->piece.bytes - bytes};
+}
+
+static void reserve_item(TextReader *reader, int64_t bytes) {
+    if (bytes < reader->item_capacity) return;
+    reader->item_capacity = smaller(2 * bytes, TEXT_MAX_ITEM_BYTES) + 1;
+    reader->item.start = heap_resize(reader->item.start, reader->item_capacity, 1);
+}
+
+// Moves the start of the piece to the end of the item.
+static bool extend_item(TextReader *reader, const TextItemKind *kind, int64_t bytes, Error *error) {
+    TextSpan *item = &reader->item;
+    if (item->bytes + bytes > TEXT_MAX_ITEM_BYTES)
+        return error_set(error,
+                         "%s: %s %" PRId64 " is longer than the limit of %" PRId64 " MiB; %s",
+                         reader->file.path, kind->name, reader->item_place.line,
+                         TEXT_MAX_ITEM_BYTES / MIB, kind->advice);
+    reserve_item(reader, item->bytes + bytes);
+    memcpy(item->start + item->bytes, reader->piece.start, (size_t)bytes);
+    item->bytes += bytes;
+    consume(reader, bytes);
     return true;
 }
 
@@ -169,25 +183,48 @@ static bool is_at_end(const TextReader *reader) {
     return reader->piece.bytes == 0 && reader->offset == reader->file.bytes;
 }
 
-static bool read_line(TextReader *reader, Error *error) {
-    TextSpan *piece = &reader->piece;
-    reader->line_number++;
-    for (const char *newline = NULL; !newline && !is_at_end(reader);) {
-        if (piece->bytes == 0 && !text_reader_next_piece(reader, error)) return false;
-        newline = memchr(piece->start, '\n', (size_t)piece->bytes);
-        int64_t bytes = newline ? newline - piece->start : piece->bytes;
-        if (!extend_line(reader, bytes, error)) return false;
-        if (newline) bytes++;
-        *piece = (TextSpan){piece->start + bytes, piece->bytes - bytes};
+bool text_reader_next_item(TextReader *reader, const TextItemKind *kind, void *state,
+                           Error *error) {
+    reserve_item(reader, 0);
+    reader->item.bytes = 0;
+    reader->item_place = reader->place;
+    for (bool has_ended = false; !has_ended && !is_at_end(reader);) {
+        if (reader->piece.bytes == 0 && !text_reader_next_piece(reader, error)) return false;
+        int64_t bytes = kind->scan(state, reader->piece.start, reader->piece.bytes);
+        has_ended = bytes < reader->piece.bytes;
+        if (!extend_item(reader, kind, bytes, error)) return false;
+    }
+    reader->item.start[reader->item.bytes] = '\0';
+    return true;
+}
+
+int text_reader_peek(const TextReader *reader) {
+    return reader->piece.bytes > 0 ? (unsigned char)reader->piece.start[0] : TEXT_END;
+}
+
+void text_reader_skip(TextReader *reader) {
+    if (reader->piece.bytes > 0) consume(reader, 1);
+}
+
+static int64_t scan_line(void *state, const char *text, int64_t bytes) {
+    (void)state;
+    const char *newline = memchr(text, '\n', (size_t)bytes);
+    return newline ? newline - text : bytes;
+}
+
+bool text_reader_next_line(TextReader *reader, Error *error) {
+    static const TextItemKind line = {scan_line, "line",
+                                      "split its document, or save it as a text file"};
+    TextSpan *item = &reader->item;
+    for (item->bytes = 0; !is_at_end(reader); item->bytes = 0) {
+        if (!text_reader_next_item(reader, &line, NULL, error)) return false;
+        text_reader_skip(reader);
+        if ((int64_t)strspn(item->start, " \t") < item->bytes) break;
     }
     return true;
 }
 
-bool text_reader_next_line(TextReader *reader, Error *error) {
-    TextSpan *line = &reader->line;
-    for (line->bytes = 0; !is_at_end(reader); line->bytes = 0) {
-        if (!read_line(reader, error)) return false;
-        if ((int64_t)strspn(line->start, " \t") < line->bytes) break;
-    }
-    return true;
+TextReader text_reader_preview(const TextReader *reader) {
+    return (TextReader){
+        .file.path = reader->file.path, .piece = reader->piece, .place = reader->place};
 }

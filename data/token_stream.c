@@ -8,7 +8,9 @@
 
 #include "core/heap.h"
 #include "core/io/crc32.h"
+#include "core/io/file.h"
 #include "data/documents.h"
+#include "data/npy.h"
 
 // The Makefile builds these from the manual and the source.
 extern const unsigned char builtin_text[];
@@ -25,6 +27,7 @@ typedef struct {
     int32_t *ids;     // [capacity]
     int64_t capacity, waiting;
     bool end_of_text_pending;
+    bool has_warned_of_characters;
     int64_t largest_id;
     int64_t bytes_done, bytes_in_all;
 } TokenStream;
@@ -99,29 +102,63 @@ static bool end_document(void *context, Error *error) {
 
 // Files of tokens
 
-static bool read_layout(ShardLayout *layout, uint32_t *crc, const File *file, DataFormat format,
-                        Error *error) {
-    if (format == DATA_UINT16) return shard_without_header(layout, file->bytes, file->path, error);
-    char header[SHARD_HEADER_BYTES];
-    int64_t bytes = smaller(file->bytes, SHARD_HEADER_BYTES);
-    if (!file_read_at(header, file, 0, bytes, error)) return false;
-    *crc = crc32_extend(*crc, header, bytes);
-    return shard_parse_header(layout, header, file->bytes, file->path, error);
+// The header is read into the stream's text, which is empty.
+static bool read_layout(ShardLayout *layout, uint32_t *crc, TokenStream *stream, const File *file,
+                        DataFormat format, Error *error) {
+    if (format == DATA_UINT16 || format == DATA_UINT32)
+        return shard_without_header(layout, format == DATA_UINT16 ? 2 : 4, file->bytes, file->path,
+                                    error);
+    char *header = stream->text;
+    int64_t room = format == DATA_NPY ? NPY_MAX_HEADER_BYTES : SHARD_HEADER_BYTES;
+    if (!file_read_at(header, file, 0, smaller(file->bytes, room), error) ||
+        !(format == DATA_NPY ? npy_parse_header : shard_parse_header)(layout, header, file->bytes,
+                                                                      file->path, error))
+        return false;
+    *crc = crc32_extend(*crc, header, layout->offset);
+    return true;
 }
 
-// `first` is the position in the file of the stream's `count` ids.
-static bool check_ids(TokenStream *stream, int64_t first, int64_t count, Error *error) {
+static bool refuse_id(const TokenStream *stream, uint64_t id, int64_t position, ShardLayout layout,
+                      Error *error) {
+    if (layout.is_signed && (int64_t)id < 0)
+        return error_set(error,
+                         "%s: has the negative id %" PRId64 " at position %" PRId64
+                         "; save the tokens without padding or masked labels",
+                         stream->path, (int64_t)id, position);
+    return error_set(error,
+                     "%s: has the id %" PRIu64 " at position %" PRId64 ", but the "
+                     "vocabulary has %" PRId64 " ids; name the file's tokenizer with "
+                     "--tokenizer DIR, or train a new model with --model gpt2 or a larger --vocab",
+                     stream->path, id, position, stream->options->vocab);
+}
+
+// `first` is the position in the file of the stream's `count` ids, which its text holds as stored.
+static bool check_ids(TokenStream *stream, int64_t first, int64_t count, ShardLayout layout,
+                      Error *error) {
     int64_t vocab = stream->options->vocab;
     stream->largest_id = larger(stream->largest_id, shard_largest_id(stream->ids, count));
     for (int64_t i = 0; stream->largest_id >= vocab && i < count; i++)
         if ((uint32_t)stream->ids[i] >= vocab)
-            return error_set(error,
-                             "%s: has the id %" PRIu32 " at position %" PRId64 ", but the "
-                             "vocabulary has %" PRId64 " ids; name the file's tokenizer with "
-                             "--tokenizer DIR, or train a new model with --model gpt2 or a larger "
-                             "--vocab",
-                             stream->path, (uint32_t)stream->ids[i], first + i, vocab);
+            return refuse_id(stream, shard_stored_id(stream->text, i, layout), first + i, layout,
+                             error);
     return true;
+}
+
+// nanoGPT numbers the characters that a text has, and keeps their table in a pickle. Such ids are
+// small, so any tokenizer would take them for its own.
+static void warn_of_character_ids(TokenStream *stream) {
+    bool may_be_characters =
+        stream->options->tokenizer->kind == TOKENIZER_BYTES || stream->largest_id <= UINT8_MAX;
+    if (stream->has_warned_of_characters || !may_be_characters) return;
+    const char *slash = strrchr(stream->path, '/');
+    int folder_bytes = slash ? (int)(slash + 1 - stream->path) : 0;
+    char *table = heap_format("%.*s" INPUTS_NANOGPT_TABLE, folder_bytes, stream->path);
+    stream->has_warned_of_characters = file_exists(table);
+    if (stream->has_warned_of_characters)
+        warning("%s: its ids seem to be nanoGPT's characters, as %s lies beside it. That table is "
+                "not read, so prompts and samples will be garbled; give --data the text itself",
+                stream->path, table);
+    free(table);
 }
 
 static bool read_ids(TokenStream *stream, uint32_t *crc, const File *file, ShardLayout layout,
@@ -135,8 +172,8 @@ static bool read_ids(TokenStream *stream, uint32_t *crc, const File *file, Shard
         if (!file_read_at(stream->text, file, layout.offset + first * layout.width, bytes, error))
             return false;
         *crc = crc32_extend(*crc, stream->text, bytes);
-        shard_unpack(stream->ids, stream->text, count, layout.width);
-        if (!check_ids(stream, first, count, error)) return false;
+        shard_unpack(stream->ids, stream->text, count, layout);
+        if (!check_ids(stream, first, count, layout, error)) return false;
         if (!sink->take_file && !sink->take(sink->context, stream->ids, count, error)) return false;
         advance(stream, bytes);
     }
@@ -149,9 +186,10 @@ static bool read_token_file(TokenStream *stream, uint32_t *crc, const Input *inp
     ShardLayout layout;
     bool ok = encode_prefix(stream, stream->waiting, error) &&
               file_open(&file, input->path, FILE_READ, error) &&
-              read_layout(&layout, crc, &file, input->format, error) &&
+              read_layout(&layout, crc, stream, &file, input->format, error) &&
               read_ids(stream, crc, &file, layout, error) && end_document(stream, error);
     file_close(&file);
+    if (ok && input->format != DATA_SHARD) warn_of_character_ids(stream);
     return ok;
 }
 
@@ -162,9 +200,10 @@ static bool read_text_and_tokens(TokenStream *stream, Checksum *checksums, const
         const Input *input = &inputs->files[i];
         uint32_t *crc = &checksums[i].crc;
         stream->path = input->path;
-        if (input->format == DATA_SHARD || input->format == DATA_UINT16
+        if (data_format_is_tokens(input->format)
                 ? !read_token_file(stream, crc, input, error)
-                : !documents_read(crc, input, stream->options->text_key, &documents, error))
+                : !documents_read(crc, input->path, input->format, stream->options->text_key,
+                                  &documents, error))
             return false;
     }
     return true;

@@ -11,7 +11,7 @@
 typedef struct {
     const Tokenizer *tokenizer;
     int64_t vocab;              // an id in a file of tokens must be below this
-    const char *text_key;       // for JSON Lines
+    const char *text_key;       // the member or column that holds a document
     const char *scratch_folder; // where a large corpus keeps its tokens; it exists
     // Called now and then with the bytes read so far, and the total. May be NULL.
     void (*progress)(int64_t done, int64_t total);

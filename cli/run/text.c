@@ -17,6 +17,7 @@
 #include "core/clock.h"
 #include "core/heap.h"
 #include "core/io/file.h"
+#include "data/overlap.h"
 
 static ReadingProgress reading;
 
@@ -55,44 +56,118 @@ static void check_same_on_all_ranks(const Corpus *corpus) {
     free(contents);
 }
 
-bool text_open_corpus(Corpus *corpus, const TextList *paths, const Settings *settings,
-                      const Tokenizer *tokenizer, Error *error) {
-    Inputs inputs = {0};
-    if (paths->count > 0 && !inputs_find(&inputs, (const char *const *)paths->items, paths->count,
-                                         settings->data.format, error))
+// A run goes on reading its files as it began to. A comparison does not, since the runs that it
+// has yet to start would read them otherwise.
+static bool keeps_former_reading(const Settings *settings) {
+    if (!settings->resume || settings->command == COMMAND_COMPARE) return false;
+    Json trainer;
+    Error ignored;
+    if (!json_load_in(&trainer, settings->resume, LATEST_TRAINER_FILE, &ignored) &&
+        !json_load_in(&trainer, settings->resume, TRAINER_FILE, &ignored))
         return false;
+    const Json *fingerprint = json_find(&trainer, "data");
+    bool is_former = fingerprint && corpus_fingerprint_is_former(fingerprint);
+    json_free(&trainer);
+    return is_former;
+}
+
+static InputsQuery query_of(const Settings *settings) {
+    return (InputsQuery){.format = settings->data.format,
+                         .text_key = settings->data.text_key,
+                         .out = settings->out ? settings->out : settings->resume,
+                         .keeps_former_reading = keeps_former_reading(settings)};
+}
+
+// No paths give no inputs.
+static bool select_paths(Inputs *inputs, const TextList *paths, InputsQuery query, Error *error) {
+    *inputs = (Inputs){0};
+    query.paths = (const char *const *)paths->items;
+    query.path_count = paths->count;
+    return paths->count == 0 || inputs_select(inputs, &query, error);
+}
+
+static void leave_out_tokenized(Inputs *inputs, const Inputs *validation, const Settings *settings,
+                                const Tokenizer *tokenizer) {
+    if (!tokenizer || inputs->count == 0) return;
+    CorpusOptions options = text_begin_reading(settings, tokenizer);
+    options.vocab = tokenizer->vocab;
+    overlap_leave_out_tokenized(inputs, validation, &options);
+}
+
+bool text_find_inputs(Inputs *training, Inputs *validation, const Settings *settings,
+                      const Tokenizer *tokenizer, Error *error) {
+    InputsQuery query = query_of(settings);
+    query.is_quiet = !tokenizer;
+    *validation = (Inputs){0};
+    bool ok = select_paths(training, &settings->data.paths, query, error) &&
+              select_paths(validation, &settings->data.val_paths, query, error);
+    if (ok) {
+        training->is_read_as_before |= validation->is_read_as_before;
+        leave_out_tokenized(training, validation, settings, tokenizer);
+        leave_out_tokenized(validation, &(Inputs){0}, settings, tokenizer);
+    }
+    if (ok && training->count > 0 && validation->count > 0)
+        ok = overlap_hold_out(training, validation, &query, error);
+    if (!ok) {
+        inputs_free(training);
+        inputs_free(validation);
+    }
+    return ok;
+}
+
+static bool open_inputs(Corpus *corpus, const Inputs *inputs, const Settings *settings,
+                        const Tokenizer *tokenizer, Error *error) {
     if (settings->data.image_size && tokenizer->kind != TOKENIZER_PALETTE &&
-        !inputs_are_images(&inputs))
+        !inputs_are_images(inputs))
         fail_usage("--image-size is for images, and the data is text; leave it out");
     CorpusOptions options = text_begin_reading(settings, tokenizer);
     char *scratch_folder = choose_scratch_folder(settings);
     options.scratch_folder = scratch_folder;
-    bool ok = corpus_open(corpus, &inputs, &options, error);
+    bool ok = corpus_open(corpus, inputs, &options, error);
     status_line_show("");
     free(scratch_folder);
-    inputs_free(&inputs);
     if (ok) check_same_on_all_ranks(corpus);
+    return ok;
+}
+
+bool text_open_corpus(Corpus *corpus, const TextList *paths, const Settings *settings,
+                      const Tokenizer *tokenizer, Error *error) {
+    Inputs inputs;
+    if (!select_paths(&inputs, paths, query_of(settings), error)) return false;
+    leave_out_tokenized(&inputs, &(Inputs){0}, settings, tokenizer);
+    bool ok = open_inputs(corpus, &inputs, settings, tokenizer, error);
+    inputs_free(&inputs);
+    return ok;
+}
+
+static bool open_corpora(TrainingText *text, const Settings *settings, const Tokenizer *tokenizer,
+                         Error *error) {
+    Inputs training, validation;
+    if (!text_find_inputs(&training, &validation, settings, tokenizer, error)) return false;
+    bool ok = open_inputs(&text->corpus, &training, settings, tokenizer, error);
+    if (ok && validation.count > 0) {
+        ok = open_inputs(&text->validation_corpus, &validation, settings, tokenizer, error);
+        if (ok)
+            overlap_warn_of_copies(&training, &text->corpus, &validation, &text->validation_corpus);
+    }
+    inputs_free(&training);
+    inputs_free(&validation);
     return ok;
 }
 
 bool text_open(TrainingText *text, const Settings *settings, const Tokenizer *tokenizer,
                Error *error) {
     *text = (TrainingText){0};
-    if (!text_open_corpus(&text->corpus, &settings->data.paths, settings, tokenizer, error))
-        return false;
+    if (!open_corpora(text, settings, tokenizer, error)) return false;
     text->batches = (Batches){.split = split_whole(&text->corpus, "training"),
                               .seq_len = settings->seq_len,
                               .shuffled = settings->data.order == ROWS_SHUFFLED,
                               .seed = (uint64_t)settings->seed};
-    if (settings->data.val_paths.count > 0) {
-        if (!text_open_corpus(&text->validation_corpus, &settings->data.val_paths, settings,
-                              tokenizer, error))
-            return false;
+    if (settings->data.val_paths.count > 0)
         text->validation = split_whole(&text->validation_corpus, "validation");
-    } else if (settings->data.val_fraction > 0) {
+    else if (settings->data.val_fraction > 0)
         split_by_fraction(&text->batches.split, &text->validation, &text->corpus,
                           settings->data.val_fraction);
-    }
     return batches_check(&text->batches, error) &&
            (!text->validation.corpus || evaluate_check(&text->validation, error));
 }

@@ -15,6 +15,12 @@ typedef struct {
 // folder.
 CorpusOptions text_begin_reading(const Settings *settings, const Tokenizer *tokenizer);
 
+// The files of --data less those of --val-data, and the latter. Either may be empty. With no
+// `tokenizer` it prints no warnings, and keeps any shard that repeats the text beside it. After a
+// failure there is nothing to free.
+bool text_find_inputs(Inputs *training, Inputs *validation, const Settings *settings,
+                      const Tokenizer *tokenizer, Error *error);
+
 // The settings are resolved, and the tokenizer outlives what is opened.
 bool text_open_corpus(Corpus *corpus, const TextList *paths, const Settings *settings,
                       const Tokenizer *tokenizer, Error *error);

@@ -6,6 +6,12 @@
 
 #include "core/error.h"
 
+// For data, which may start with any word. `bytes` is all of the file, or at least 1 KiB of it.
+static inline bool git_lfs_is_pointer(const void *start, int64_t bytes) {
+    static const char line[] = "version https://git-lfs.github.com/spec/";
+    return bytes < KIB && bytes > (int64_t)strlen(line) && memcmp(start, line, strlen(line)) == 0;
+}
+
 // Fails if the file that starts with these bytes is such a pointer. Eight of them are enough.
 static inline bool git_lfs_check(const void *start, int64_t bytes, const char *path, Error *error) {
     static const char word[] = "version ";

@@ -4,6 +4,7 @@
 #include "data/batches.h"
 #include "data/image/image.h"
 #include "test/support/data_support.h"
+#include "test/support/image_files.h"
 #include "test/support/program.h"
 
 static bool open_path(Corpus *corpus, const char *path, Error *error) {
@@ -144,7 +145,6 @@ enum { SIDE = 3, PIXELS = SIDE * SIDE, RECORD = 1 + PIXELS };
 // Pixel p of image n has the grey of palette colour (n + p) % 200.
 static Tokenizer write_images(int count) {
     if (!image_is_built_in()) test_skip("this build has no stb");
-    Error error;
     Palette palette = {.side = SIDE, .count = 200};
     for (int i = 0; i < palette.count; i++) memset(palette.colors[i], i, IMAGE_CHANNELS);
     test_shell("mkdir images");
@@ -153,7 +153,7 @@ static Tokenizer write_images(int count) {
         for (int p = 0; p < PIXELS; p++) memset(pixels[p], (n + p) % 200, IMAGE_CHANNELS);
         char path[32];
         snprintf(path, sizeof path, "images/%03d.png", n);
-        CHECK_SUCCEEDS(image_write_png(path, &(Image){pixels[0], SIDE, SIDE}, &error));
+        write_png(path, SIDE, SIDE, PNG_RGB, 8, pixels[0]);
     }
     return tokenizer_of_palette(&palette);
 }

@@ -4,6 +4,7 @@
 #include "test/support/data_support.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1
+#define POINTER "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 200001024\n"
 
 static Error error;
 
@@ -84,8 +85,32 @@ QUICK_TEST(inputs_are_detected_by_content_and_name) {
         {"a.ndjson", BYTES("{}"), ":jsonl "},
         {"a.json", BYTES("{\"a\":1}\r\n{"), ":jsonl "},
         {"stdin", BYTES("\xff\xfe\n\0{\0}\0\n\0{\0}\0"), ":jsonl "},
-        {"a.json", BYTES("{\n\"a\":1}\n"), ":text "},
-        {"stdin", BYTES("{\"a\":1}\n\n"), ":text "},
+        {"a.json", BYTES("{\n\"a\":1}\n"),
+         "one of \"a\"; or read it as it is with --data-format text"},
+        {"a.JSON", BYTES("{\n\"text\":\"a\"}\n"), ":json "},
+        {"a.jsonl", BYTES(" [{\"text\":\"a\"}]"), ":json "},
+        {"a.jsonl", BYTES("{\n\"text\":\"a\"}\n"), ":json "},
+        {"stdin", BYTES("[\n {\"text\":\"a\"}]"), ":json "},
+        {"stdin", BYTES("[\"a\"]"), ":json "},
+        {"stdin", BYTES("{\"text\":\"a\",\"x\":NaN}\n"), ":json "},
+        {"stdin", BYTES("[{\"body\":\"a\"}]"), "one of \"body\""},
+        {"stdin", BYTES("[Chorus]\nLa la"), ":text "},
+        {"a.CSV", BYTES("id,text\n1,a"), ":csv "},
+        {"a.Tsv", BYTES("id\ttext\n1\ta"), ":csv "},
+        {"a.csv", BYTES("id,body\n1,a"), "one of \"id\", \"body\"; or read it as it is"},
+        {"stdin", BYTES("Posts\nid;TEXT\n1;a\n"), ":csv "},
+        {"stdin", BYTES("text\na\nb\n"), ":csv "},
+        {"stdin", BYTES("Sound, text, and film.\nAll of it.\n"), ":text "},
+        {"a.txt", BYTES("id,text\n1,a"), ":text "},
+        {"stdin", BYTES("\x93NUMPY\1\0"), ":npy "},
+        {"a.NPY", BYTES("\1\0\2\0"), ":npy "},
+        {"a.npz", BYTES("PK\3\4\0\0"), "is a NumPy .npz archive"},
+        {"a.txt", BYTES(POINTER), "a.txt: is a Git LFS pointer"},
+        {"a.bin", BYTES(POINTER), "a.bin: is a Git LFS pointer"},
+        {"a.png", BYTES(POINTER), "a.png: is a Git LFS pointer"},
+        {"a.txt", BYTES("version 2 of the story"), ":text "},
+        {"stdin", BYTES("{\"a\":1}\n\n"), "one of \"a\""},
+        {"stdin", BYTES("{\n\"a\":1}\nand then prose"), ":text "},
         {"a.txt", BYTES("{}\n{}\n"), ":text "},
         {"a.JPG", BYTES("x"), ":images "},
         {"stdin", BYTES("\x89PNG\r\n"), ":images "},
@@ -141,4 +166,50 @@ QUICK_TEST(inputs_leave_out_strays) {
     Inputs inputs;
     CHECK_REFUSES(inputs_find(&inputs, (const char *[]){"t/a", "p/1.png"}, 2, DATA_AUTO, &error),
                   "p/1.png: is an image, unlike t/a");
+}
+
+QUICK_TEST(inputs_name_a_pointer_whatever_format_is_asked) {
+    shell("mkdir d && echo x > d/a");
+    write_text("d/logo.png", POINTER);
+    check_finds("d", DATA_AUTO, "d/a:text ");
+    for (DataFormat format = DATA_AUTO; format < DATA_FORMAT_COUNT; format++)
+        CHECK_CONTAINS(find("d/logo.png", format), format == DATA_RAW ? ":raw " : "Git LFS");
+}
+
+QUICK_TEST(inputs_without_documents_are_text_only_among_others) {
+    shell("mkdir d && cd d && echo x > a.js && echo '{\"name\":\"a\"}' > package.json && "
+          "echo '// no' > ts.json && printf 'x,y\\n1,2' > u.csv && printf 'text\\na' > v.csv");
+    check_finds("d", DATA_AUTO,
+                "d/a.js:text d/package.json:text d/ts.json:text d/u.csv:text d/v.csv:csv ");
+    CHECK_CONTAINS(find("d/*.json", DATA_AUTO), "d/package.json: line 1: \"text\" is missing");
+    check_finds("d/*.csv", DATA_TEXT, "d/u.csv:text d/v.csv:text ");
+}
+
+QUICK_TEST(inputs_read_a_file_once_however_it_is_reached) {
+    shell("mkdir -p d/e && echo x > d/a && echo x > d/e/b && ln d/a d/hard && ln -s e d/soft");
+    Inputs inputs;
+    const char *paths[] = {"./d/e/b", "d", "d/*", "d/e/../a"};
+    CHECK_SUCCEEDS(inputs_find(&inputs, paths, LENGTH(paths), DATA_AUTO, &error));
+    CHECK(strcmp(inputs.name, "./d/e/b and 1 more") == 0 &&
+          strcmp(inputs.files[1].path, "d/a") == 0);
+    inputs_free(&inputs);
+}
+
+QUICK_TEST(inputs_leave_out_own_output_and_keep_its_namesakes) {
+    shell(
+        "mkdir -p d/new d/run/step-000001 d/model d/table/adamw-seed1 d/mine d/x.partial && cd d "
+        "&& "
+        "echo '{\"val_fraction\":0}' | tee run/settings.json > table/adamw-seed1/settings.json && "
+        "ln -s nowhere run/best && for f in new/stdin new/stdin-2.partial a.partial x.partial/a "
+        "run/metrics.jsonl run/metrics-1.jsonl run/stdin-validation run/step-000001/a run/notes "
+        "model/model.safetensors model/trainer.json model/merges.txt table/inputs.json table/stdin "
+        "mine/settings.json mine/stdin mine/best mine/loss.svg meta.pkl; do echo x > $f; done");
+    check_finds("d", DATA_TEXT,
+                "d/mine/best:text d/mine/loss.svg:text d/mine/settings.json:text "
+                "d/mine/stdin:text d/run/notes:text ");
+    check_finds("d/run", DATA_AUTO, "d/run/notes:text ");
+    check_finds("d/*/stdin", DATA_AUTO, "d/mine/stdin:text ");
+    check_finds("d/new/stdin", DATA_AUTO, "d/new/stdin:text ");
+    check_finds("d/model/*.txt", DATA_AUTO, "d/model/merges.txt:text ");
+    CHECK_CONTAINS(find("d/**/*.jsonl", DATA_AUTO), "holds nothing but this program's own output");
 }

@@ -1,5 +1,6 @@
 // Files of tokens: reading them in place, and writing them with `train tokenize`.
 #include "core/io/file.h"
+#include "data/npy.h"
 #include "test/support/data_support.h"
 #include "test/support/program.h"
 
@@ -190,4 +191,146 @@ TEST(shards_replace_nothing_until_they_are_whole) {
     CHECK_CONTAINS(test_shell("$TRAIN tokenize --data old --out ./old").err, "is part of the data");
     CHECK_CONTAINS(test_shell("$TRAIN tokenize --data text --out folder").err, "is a folder");
     CHECK(strcmp(test_read_file(NULL, "old"), "old") == 0 && strcmp(names_in("."), names) == 0);
+}
+
+// `type` is as in a .npy header, such as <u2.
+static void append_ids(FILE *file, const char *type, const int64_t *ids, int count) {
+    int width = type[2] - '0';
+    for (int i = 0; i < count; i++)
+        for (int byte = 0; byte < width; byte++)
+            fputc((uint8_t)((uint64_t)ids[i] >> 8 * (type[0] == '>' ? width - 1 - byte : byte)),
+                  file);
+    CHECK(fclose(file) == 0);
+}
+
+static void write_npy(int version, const char *type, const char *order, const char *shape,
+                      const int64_t *ids, int count) {
+    FILE *file = fopen("a.npy", "wb");
+    CHECK(file != NULL);
+    char dictionary[128];
+    snprintf(dictionary, sizeof dictionary, "{'descr': '%s', 'fortran_order': %s, 'shape': %s, }",
+             type, order, shape);
+    int32_t length = version == 1 ? 118 : 116;
+    fprintf(file, "%s%c%c", NPY_MAGIC, version, 0);
+    fwrite(&length, version == 1 ? 2 : 4, 1, file);
+    fprintf(file, "%-*s\n", length - 1, dictionary);
+    append_ids(file, type, ids, count);
+}
+
+static void check_ids(const char *path, DataFormat format, const int64_t *ids, int count) {
+    Error error;
+    Corpus corpus;
+    CHECK_SUCCEEDS(open_tokens(&corpus, path, format, 1 << 20, &error));
+    CHECK_EQUAL(corpus.tokens, count);
+    int32_t *found = test_allocate(count, sizeof *found);
+    CHECK_SUCCEEDS(corpus_read(found, &corpus, 0, count, &error));
+    for (int i = 0; i < count; i++) CHECK_EQUAL(found[i], ids[i]);
+    corpus_close(&corpus);
+}
+
+QUICK_TEST(shards_from_numpy_have_any_integer_type) {
+    static const char *const types[] = {"|u1", "|i1", "<u2", ">u2", "<i2", ">i2", "<u4",
+                                        ">u4", "<i4", ">i4", "<u8", ">u8", "<i8", ">i8"};
+    static const int64_t largest[] = {255, 127, 65535, 65534, 32767, 32766};
+    static const char *const shapes[] = {"(3000,)", "(2, 1500)", "(3000L, 1L)"};
+    int64_t ids[3000];
+    for (int i = 0; i < LENGTH(types); i++) {
+        test_note("%s", types[i]);
+        int64_t top = i < LENGTH(largest) ? largest[i] : 200000;
+        for (int at = 0; at < LENGTH(ids); at++) ids[at] = top - at % 100;
+        write_npy(1 + i % 3, types[i], i % 3 == 1 ? "False" : "True", shapes[i % 3], ids,
+                  LENGTH(ids));
+        check_ids("a.npy", DATA_AUTO, ids, LENGTH(ids));
+    }
+}
+
+QUICK_TEST(shards_from_numpy_that_are_no_ids_are_refused) {
+    static const int64_t ids[] = {1, 2, -100, 3, INT64_C(1) << 32};
+    static const struct {
+        int version, first, count;
+        const char *type, *order, *shape, *message;
+    } cases[] = {
+        {1, 0, 2, "<f4", "False", "(2,)", "a.npy: holds floats (dtype <f4)"},
+        {1, 0, 0, "|O", "False", "(2,)", "holds Python objects"},
+        {1, 0, 4, "<u2", "True", "(2, 2)", "is in Fortran order"},
+        {1, 0, 4, "<i8", "False", "(4,)", "has the negative id -100 at position 2"},
+        {1, 0, 4, "<i4", "False", "(4,)", "has the negative id -100 at position 2"},
+        {1, 0, 4, "|i1", "False", "(4,)", "has the negative id -100 at position 2"},
+        {1, 3, 2, "<i8", "False", "(2,)", "has the id 4294967296 at position 1"},
+        {2, 0, 2, "<u2", "False", "(3,)",
+         "has 132 bytes, but its header counts 3 ids, which make 134; it has been cut"},
+        {1, 0, 2, "<u2", "False", "(1,)", "save each array in a file of its own"},
+        {1, 0, 0, "<u2", "False", "(0, 4)", "the array is empty"},
+        {1, 0, 2, "<u2", "False", "(4294967296, 4294967296)", "header is damaged"},
+        {4, 0, 2, "<u2", "False", "(2,)", "of version 4"},
+    };
+    Error error;
+    Corpus corpus;
+    for (int i = 0; i < LENGTH(cases); i++) {
+        write_npy(cases[i].version, cases[i].type, cases[i].order, cases[i].shape,
+                  ids + cases[i].first, cases[i].count);
+        CHECK_REFUSES(open_tokens(&corpus, "a.npy", DATA_AUTO, 256, &error), cases[i].message);
+    }
+    test_write_file("a.npy", NPY_MAGIC "\2\0\0\0\0\1", 12);
+    CHECK_REFUSES(open_tokens(&corpus, "a.npy", DATA_AUTO, 256, &error), "the limit is 65536");
+    test_write_file("a.npy", NPY_MAGIC "\1\0v\0{'", 12);
+    CHECK_REFUSES(open_tokens(&corpus, "a.npy", DATA_AUTO, 256, &error), "ends within its header");
+}
+
+QUICK_TEST(shards_with_no_header_show_their_width) {
+    enum { COUNT = 9000, PADDING = 2500 };
+    static const int64_t ranges[][2] = {{0, 2},     {0, 4},      {0, 65},        {0, 256},
+                                        {0, 50257}, {0, 262144}, {65536, 66000}, {128000, 128256}};
+    int64_t *ids = test_allocate(COUNT, sizeof *ids);
+    Error error;
+    Corpus corpus;
+    for (int i = 0; i < 2 * LENGTH(ranges); i++) {
+        const int64_t *range = ranges[i / 2];
+        test_note("ids below %d, %s", (int)range[1], i % 2 ? "padded" : "plain");
+        for (int at = 0; at < COUNT; at++)
+            ids[at] = i % 2 && at < PADDING ? 0 : range[0] + test_random() % (range[1] - range[0]);
+        for (const char *const *type = (const char *[]){"<u2", "<u4", NULL}; *type; type++) {
+            if (range[1] > 65536 && (*type)[2] == '2') continue;
+            append_ids(fopen("a.bin", "wb"), *type, ids, COUNT);
+            check_ids("a.bin", DATA_AUTO, ids, COUNT);
+        }
+        append_ids(fopen("a.bin", "wb"), "<u8", ids, COUNT);
+        CHECK_REFUSES(open_tokens(&corpus, "a.bin", DATA_AUTO, 1 << 20, &error),
+                      "a.bin: is 64-bit ids");
+    }
+    static const int64_t lines[] = {'a', '\n', 'b', '\n', 'c', '\n'}, gaps[] = {7, 0, 8, 0};
+    append_ids(fopen("a.bin", "wb"), "<u2", lines, LENGTH(lines));
+    check_ids("a.bin", DATA_AUTO, lines, LENGTH(lines));
+    append_ids(fopen("a.bin", "wb"), "<u2", gaps, LENGTH(gaps));
+    check_ids("a.bin", DATA_UINT16, gaps, LENGTH(gaps));
+    CHECK_CONTAINS(test_train("tokenize --data a.bin --out - --quiet").err, "look 32 bits wide");
+    CHECK(!test_train("tokenize --data a.bin --data-format uint32 --out - --quiet").err[0]);
+}
+
+TEST(shards_of_nanogpts_characters_get_a_warning) {
+    test_shell("mkdir d; printf '\\200\\4\\0' > d/meta.pkl");
+    write_tokens("d/train.bin", 0, 0, (uint32_t[]){18, 47, 56}, 3);
+    Outcome outcome = test_train("tokenize --data d --out - --quiet");
+    CHECK(strcmp(outcome.out, "18\n47\n56\n") == 0);
+    CHECK_CONTAINS(outcome.err,
+                   "warning: d/train.bin: its ids seem to be nanoGPT's characters, as d/meta.pkl");
+    test_shell("rm d/meta.pkl");
+    CHECK(!test_train("tokenize --data d --out - --quiet").err[0]);
+}
+
+TEST(shards_beside_their_text_are_not_read_too) {
+    test_shell("mkdir d; printf ab > d/a.txt; printf c > d/c.txt");
+    for (int i = 0; i < 2; i++)
+        CHECK_CONTAINS(test_train("tokenize --data d --out d/all.bin").err, "d/all.bin: 3 tokens");
+    test_train("tokenize --data d/c.txt --out d/c.bin");
+    Outcome outcome = test_train("tokenize --data d --out -");
+    CHECK(strcmp(outcome.out, "97\n98\n99\n") == 0 && !strstr(outcome.err, "warning"));
+    CHECK_CONTAINS(outcome.err,
+                   "leaving out d/all.bin and 1 more: the tokens of the text beside it");
+    test_shell("printf xy > d/a.txt");
+    outcome = test_train("tokenize --data d --out -");
+    CHECK(strcmp(outcome.out, "120\n121\n97\n98\n99\n99\n") == 0);
+    CHECK_CONTAINS(outcome.err, "warning: d/all.bin: holds tokens");
+    CHECK_CONTAINS(test_train("tokenize --data d --out d/all.bin").err, "d/all.bin: 3 tokens");
+    CHECK_CONTAINS(test_shell("$TRAIN tokenize --data d --out d/a.txt").err, "is part of the data");
 }

@@ -4,7 +4,7 @@
 FUZZ := $(BUILD)/fuzz
 FUZZ_CC ?= clang
 SECONDS ?= 300
-FUZZ_TARGETS := json safetensors tokenizer shards llmc flags
+FUZZ_TARGETS := json safetensors tokenizer shards documents llmc flags
 
 FUZZ_SOURCES := test/fuzz/fuzz.c cpu/backend.c optim/presets.c optim/schedule.c \
 	$(filter-out core/ranks%,$(filter core/% model/% data/% cli/flags/%,$(SOURCES)))

@@ -64,15 +64,38 @@ def tokenizer_seeds():
     return [b"\0".join(files + [b""] * (6 - len(files)) + [TEXT.encode()]) for files in folders]
 
 
+def npy_file(version, descr, shape, data):
+    header = repr({"descr": descr, "fortran_order": False, "shape": shape}).encode() + b"\n"
+    length = struct.pack("<H" if version == 1 else "<I", len(header))
+    return b"\x93NUMPY" + bytes([version, 0]) + length + header + data
+
+
 def shards_seeds():
-    lines = json.dumps({"id": 1, "text": TEXT}) + '\r\n\n{"text": ""}\n'
-    encodings = ["utf-8", "utf-16-le", "utf-16-be"]
     return [
         llmc_header(20240520, 1, 3) + struct.pack("<3H", 1, 2, 50256),
         llmc_header(20240801, 7, 2) + struct.pack("<2I", 1, 128000),
-        lines.encode(),
-        *(("\ufeff" + text).encode(name) for text in (TEXT, lines) for name in encodings),
+        npy_file(1, "<u2", (3,), struct.pack("<3H", 1, 2, 50256)),
+        npy_file(3, ">i8", (2, 1), struct.pack(">2q", 128000, -100)),
+        struct.pack("<4Q", 1, 2, 50256, 128000),
     ]
+
+
+def documents_seeds():
+    records = [{"id": float("nan"), "text": TEXT}, {"id": 2, "text": None}]
+    texts = [
+        TEXT,
+        "\r\n\n".join(map(json.dumps, records)),
+        json.dumps([*records, TEXT], indent=1),
+        json.dumps({"data": records}),
+        json.dumps({"text": {"0": TEXT}}),
+        json.dumps({"0": records[0]}),
+        json.dumps({"columns": ["text"], "data": [[TEXT]]}),
+        f'Title\r\n,,\r\nid, Text,\r\n1,"{TEXT}""",\r\n',
+        "sep=;\nid;text\n1;a\n",
+        'text\tid\n"No," he said\t1\n',
+    ]
+    wide = [("\ufeff" + text).encode(f"utf-16-{end}") for text in texts[:2] for end in ("le", "be")]
+    return [text.encode() for text in texts] + wide
 
 
 def llmc_seeds():
@@ -112,7 +135,8 @@ TARGETS = {
     "json": (json_seeds, []),
     "safetensors": (safetensors_seeds, ["data/checkpoint/safetensors.c"]),
     "tokenizer": (tokenizer_seeds, ["data/tokenizer/tokenizer_load.c", "data/image/palette.c"]),
-    "shards": (shards_seeds, []),
+    "shards": (shards_seeds, ["data/npy.c"]),
+    "documents": (documents_seeds, ["data/json_records.c"]),
     "llmc": (llmc_seeds, ["data/checkpoint/model_config.c"]),
     "flags": (flags_seeds, ["cli/flags/flag*.c", "optim/presets.c"]),
 }
