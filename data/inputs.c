@@ -251,18 +251,21 @@ const Input *inputs_look_up(const Input *const *sorted, int64_t count, FileIdent
 void inputs_leave_out(Inputs *inputs, const bool *is_gone, const char *reason) {
     LeftOut gone = {0};
     int64_t kept = 0;
+    const char *first = "";
     for (int64_t i = 0; i < inputs->count; i++) {
-        if (!is_gone[i]) {
-            inputs->files[kept++] = inputs->files[i];
+        Input file = inputs->files[i];
+        if (is_gone[i]) {
+            left_out_add(&gone, file.path);
+            free(file.path);
             continue;
         }
-        left_out_add(&gone, inputs->files[i].path);
-        free(inputs->files[i].path);
+        if (kept == 0) first = file.path;
+        inputs->files[kept++] = file;
     }
     left_out_report(&gone, reason);
     inputs->count = kept;
     free(inputs->name);
-    inputs->name = inputs_name_several(inputs->files[0].path, kept);
+    inputs->name = inputs_name_several(first, kept);
 }
 
 static void leave_out_repeats(Inputs *inputs) {

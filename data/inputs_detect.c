@@ -109,12 +109,11 @@ static const ForeignKind *explain_nuls(const FileHead *head) {
     return by_places[places].name ? &by_places[places] : &binary;
 }
 
-// The first few bytes that are no byte order mark, white space or NUL of UTF-16, as a string.
+// The first few bytes that are no byte order mark, white space or NUL of UTF-16.
 static void first_signs(char *signs, int count, const FileHead *head) {
     for (int64_t at = 0; at < head->bytes && count > 0; at++)
         if (!strchr("\xef\xbb\xbf\xfe\xff \t\r\n", head->start[at]))
             *signs++ = head->start[at], count--;
-    *signs = '\0';
 }
 
 typedef struct {
@@ -167,7 +166,7 @@ static Detection detect_in_text(const FileHead *head, const char *path, const ch
     if (!is_nameless && !has_lines_name && !has_extension(path, " json "))
         return (Detection){.format = DATA_TEXT};
 
-    char signs[4];
+    char signs[4] = "";
     first_signs(signs, 3, head);
     FirstLine line = signs[0] == '{' ? read_first_line(path) : (FirstLine){0};
     if (has_lines_name) { // an array or a pretty-printed object may be saved under that name too

@@ -44,7 +44,6 @@ static const char *value_of(const char *dictionary, const char *key) {
 }
 
 static const char *describe_type(const char *type) {
-    if (type[0] == '[') return "records with named fields";
     switch (type[0] ? type[1] : '\0') {
     case 'f': return "floats";
     case 'b': return "booleans";
@@ -57,6 +56,9 @@ static const char *describe_type(const char *type) {
 
 // A type is a byte order, a kind and a width, as in <u2.
 static bool parse_type(ShardLayout *layout, const char *type, const char *path, Error *error) {
+    if (type[0] == '[')
+        return error_set(error, "%s: holds records with named fields; save the ids' field alone",
+                         path);
     int length = (int)strcspn(type, "'\"");
     if (length != 3 || !strchr("<>|=", type[0]) || !strchr("iu", type[1]) ||
         !strchr("1248", type[2]))

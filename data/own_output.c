@@ -11,23 +11,18 @@
 #include "data/checkpoint/integrity.h"
 #include "data/checkpoint/step_folders.h"
 
-#define COMPARED_RUN "*-seed[0-9]*" // a glob
+// Globs.
+#define COMPARED_RUN "*-seed[0-9]*"
+#define STEP_FOLDER "step-[0-9][0-9][0-9][0-9][0-9][0-9]*"
+#define PARTIAL ("*" FILE_PARTIAL_SUFFIX)
 
-// Lists of globs. The first are written before anything marks a folder as a run or a comparison.
-static const char *const early_names[] = {
-    "stdin", "stdin-[0-9]*", "stdin-validation*", "inputs.json", "*" FILE_PARTIAL_SUFFIX, NULL};
-static const char *const later_names[] = {"settings.json",
-                                          "metrics.jsonl",
-                                          "metrics-*.jsonl",
-                                          "summary.json",
-                                          "loss.svg",
-                                          "loss.png",
-                                          "sample.png",
-                                          "compare.json",
-                                          "best",
-                                          LATEST_LINK,
-                                          "step-[0-9][0-9][0-9][0-9][0-9][0-9]*",
-                                          NULL};
+// The early names are written before anything marks a folder as a run or a comparison.
+static const char *const early_names[] = {"stdin",       "stdin-[0-9]*", "stdin-validation*",
+                                          "inputs.json", PARTIAL,        NULL};
+static const char *const later_names[] = {"settings.json", "metrics.jsonl", "metrics-*.jsonl",
+                                          "summary.json",  "loss.svg",      "loss.png",
+                                          "sample.png",    "compare.json",  "best",
+                                          LATEST_LINK,     STEP_FOLDER,     NULL};
 
 static bool is_among(const char *name, const char *const *globs) {
     while (*globs && fnmatch(*globs, name, 0) != 0) globs++;
@@ -96,7 +91,7 @@ static bool holds_results(OwnOutput *own, const char *folder) {
 }
 
 bool own_output_is_entry(OwnOutput *own, const char *folder, const char *name) {
-    if (fnmatch("*" FILE_PARTIAL_SUFFIX, name, 0) == 0) return true;
+    if (fnmatch(PARTIAL, name, 0) == 0) return true;
     if ((is_among(name, early_names) || is_among(name, later_names)) &&
         holds_results(own, *folder ? folder : "."))
         return true;

@@ -21,6 +21,7 @@ typedef struct {
     char separator;
     int rows_above;
     int rows_alike; // how many directly below it have as many cells
+    bool heads_all; // it is the first row, and all the others are like it
     Match match;
     int64_t column;    // the best match, counted from 1
     bool is_ambiguous; // another cell matches as well
@@ -121,15 +122,19 @@ static Header likeliest_row(const FirstRows *first) {
     Header header = first->rows[chosen];
     header.match = MATCH_NONE; // a value, not a name
     header.is_ambiguous = false;
+    header.heads_all =
+        header.row.cells > 1 && first->count > 1 && header.rows_alike == first->count - 1;
     return header;
 }
 
 // Among the separators' headers: one with the key, then the higher, then the wider. A lone cell
-// counts as a row lower than it is, since it may be the title of the row below.
+// counts as a row lower than it is, since it may be the title of the row below. A regular table
+// comes before any key below the first row, which is then likelier a word cut out of a text.
 static int64_t rank_of(const Header *header) {
-    enum { ROW = 1 << 20, HAS_KEY = ROW * (TABLE_FIRST_ROWS + 2) };
+    enum { ROW = 1 << 20, FIRST_ROW = 2 * ROW * (TABLE_FIRST_ROWS + 2) };
     int64_t cells = smaller(header->row.cells, ROW - 1);
-    if (header->match) return 2 * HAS_KEY - ROW * (header->rows_above + (cells == 1)) + cells;
+    if (header->match) return FIRST_ROW - ROW * (header->rows_above + (cells == 1)) + cells;
+    if (header->heads_all) return FIRST_ROW;
     return cells > 1 ? ROW * header->rows_alike + cells : cells;
 }
 

@@ -266,6 +266,7 @@ QUICK_TEST(documents_in_tables_as_people_save_them) {
          "line 3: the header has no column \"text\"; give --text-key one of \"id\", \"body\""},
         {"kind,body\ntext,a\ntext,b\n", "one of \"kind\", \"body\""},
         {",kind\n0,text\n1,film\n", "one of \"kind\""},
+        {"id;body\n1;\"a\nText\nb, text, c\"\n", "one of \"id\", \"body\""},
         {"text,text\na,b\n", "line 1: two columns are named \"text\""},
         {"id,text\n1,\"a\nb\"\n2,c, d\n", "file: line 4: has 3 cells, but the header has 2"},
         {"id,text\n1,a\nb\n", "file: line 3: has 1 cell, but the header has 2"},
