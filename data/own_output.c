@@ -17,12 +17,11 @@
 #define PARTIAL ("*" FILE_PARTIAL_SUFFIX)
 
 // The early names are written before anything marks a folder as a run or a comparison.
-static const char *const early_names[] = {"stdin",       "stdin-[0-9]*", "stdin-validation*",
-                                          "inputs.json", PARTIAL,        NULL};
-static const char *const later_names[] = {"settings.json", "metrics.jsonl", "metrics-*.jsonl",
-                                          "summary.json",  "loss.svg",      "loss.png",
-                                          "sample.png",    "compare.json",  "best",
-                                          LATEST_LINK,     STEP_FOLDER,     NULL};
+static const char *const early_names[] = {"stdin", "stdin-[0-9]*", "stdin-validation*", PARTIAL,
+                                          NULL};
+static const char *const later_names[] = {
+    "settings.json", "metrics.jsonl", "metrics-*.jsonl", "summary.json", "loss.svg",  "loss.png",
+    "sample.png",    "compare.json",  BEST_LINK,         LATEST_LINK,    STEP_FOLDER, NULL};
 
 static bool is_among(const char *name, const char *const *globs) {
     while (*globs && fnmatch(*globs, name, 0) != 0) globs++;

@@ -12,7 +12,7 @@ typedef struct {
     const Json *trainer;
     bool run_has_moved;
     bool has_told;
-} Search;
+} Lookup;
 
 // What the fingerprints say of the files under a candidate. The stronger evidence comes later.
 typedef enum { EVIDENCE_NONE, EVIDENCE_NAMES, EVIDENCE_CONTENTS, EVIDENCE_AGAINST } Evidence;
@@ -48,11 +48,11 @@ static Evidence judge(const char *candidate, const char *old, const Json *finger
 }
 
 // The nearest folder, from the run's own upwards, that has `ending` with enough evidence for it.
-static char *find_ending(const Search *search, const char *old, const char *ending,
+static char *find_ending(const Lookup *lookup, const char *old, const char *ending,
                          const Json *fingerprint, Evidence least) {
-    for (const char *end = strchr(search->run, '\0'); end > search->run;
-         end = memrchr(search->run, '/', (size_t)(end - search->run))) {
-        char *candidate = heap_format("%.*s%s", (int)(end - search->run), search->run, ending);
+    for (const char *end = strchr(lookup->run, '\0'); end > lookup->run;
+         end = memrchr(lookup->run, '/', (size_t)(end - lookup->run))) {
+        char *candidate = heap_format("%.*s%s", (int)(end - lookup->run), lookup->run, ending);
         if (file_exists(candidate) && !file_is_same(candidate, old)) {
             Evidence evidence = judge(candidate, old, fingerprint);
             if (evidence >= least && evidence != EVIDENCE_AGAINST) return candidate;
@@ -63,12 +63,12 @@ static char *find_ending(const Search *search, const char *old, const char *endi
 }
 
 // The longest ending first. The empty one stands for a folder of data that holds the run.
-static char *find_moved(const Search *search, const char *old, const Json *fingerprint) {
+static char *find_moved(const Lookup *lookup, const char *old, const Json *fingerprint) {
     bool exists = file_exists(old);
-    if (exists && !(search->run_has_moved && fingerprint)) return NULL;
+    if (exists && !(lookup->run_has_moved && fingerprint)) return NULL;
     for (const char *ending = old;; ending = strchrnul(ending + 1, '/')) {
         Evidence least = exists ? EVIDENCE_CONTENTS : *ending ? EVIDENCE_NONE : EVIDENCE_NAMES;
-        char *found = find_ending(search, old, ending, fingerprint, least);
+        char *found = find_ending(lookup, old, ending, fingerprint, least);
         if (found || !*ending) return found;
     }
 }
@@ -82,12 +82,12 @@ static size_t literal_length(const char *path) {
     return length;
 }
 
-static void follow(Search *search, char **path, const Json *fingerprint) {
+static void follow(Lookup *lookup, char **path, const Json *fingerprint) {
     char *old = heap_format("%.*s", (int)literal_length(*path), *path);
-    char *found = old[0] == '/' ? find_moved(search, old, fingerprint) : NULL;
+    char *found = old[0] == '/' ? find_moved(lookup, old, fingerprint) : NULL;
     if (found) {
-        if (!search->has_told) notice("the run has moved: reading %s in place of %s", found, old);
-        search->has_told = true;
+        if (!lookup->has_told) notice("the run has moved: reading %s in place of %s", found, old);
+        lookup->has_told = true;
         char *whole = heap_format("%s%s", found, *path + strlen(old));
         free(*path);
         *path = whole;
@@ -97,26 +97,26 @@ static void follow(Search *search, char **path, const Json *fingerprint) {
 }
 
 // The first rank looks, for all.
-static void follow_flag(Search *search, Settings *settings, void *field, const char *key) {
+static void follow_flag(Lookup *lookup, Settings *settings, void *field, const char *key) {
     const Flag *flag = flag_of_field(settings, field);
     if (flag_origin(settings, flag) != ORIGIN_SAVED) return;
     TextList paths = flag_is_repeatable(flag) ? *(TextList *)field : (TextList){field, 1};
-    const Json *fingerprint = key ? json_find(search->trainer, key) : NULL;
+    const Json *fingerprint = key ? json_find(lookup->trainer, key) : NULL;
     for (int i = 0; i < paths.count; i++) {
-        if (search->run) follow(search, &paths.items[i], fingerprint);
+        if (lookup->run) follow(lookup, &paths.items[i], fingerprint);
         job_broadcast_text(&paths.items[i]);
     }
 }
 
 void moved_paths_follow(Settings *settings, const Json *trainer, bool run_has_moved) {
-    Search search = {ranks_is_first() ? realpath(settings->resume, NULL) : NULL, trainer,
+    Lookup lookup = {ranks_is_first() ? realpath(settings->resume, NULL) : NULL, trainer,
                      run_has_moved, false};
-    follow_flag(&search, settings, &settings->data.paths, "data");
-    follow_flag(&search, settings, &settings->data.val_paths, "val_data");
-    follow_flag(&search, settings, (void *)&settings->disk_dir, NULL);
+    follow_flag(&lookup, settings, &settings->data.paths, "data");
+    follow_flag(&lookup, settings, &settings->data.val_paths, "val_data");
+    follow_flag(&lookup, settings, (void *)&settings->disk_dir, NULL);
     if (trainer->type != JSON_OBJECT) { // a checkpoint has its own weights and tokenizer
-        follow_flag(&search, settings, (void *)&settings->init, NULL);
-        follow_flag(&search, settings, (void *)&settings->data.tokenizer, NULL);
+        follow_flag(&lookup, settings, (void *)&settings->init, NULL);
+        follow_flag(&lookup, settings, (void *)&settings->data.tokenizer, NULL);
     }
-    free(search.run);
+    free(lookup.run);
 }

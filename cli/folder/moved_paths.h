@@ -1,6 +1,6 @@
 // A run's saved paths are absolute, so they go wrong when it is moved with its data. A path such as
-// /old/project/data/a.txt is then looked for by its ending (project/data/a.txt, data/a.txt, a.txt)
-// in the run's folder and in each above it. What is found must match the checkpoint's fingerprints.
+// /old/books/a.txt is then looked for by its endings, from the whole down to a.txt, in the run's
+// folder and in each above it. What is found must match the checkpoint's fingerprints.
 #pragma once
 
 #include "cli/flags/settings.h"

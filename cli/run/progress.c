@@ -63,8 +63,8 @@ static void format_line(char *out, const Progress *progress, int64_t step, doubl
              progress->steps, loss, (double)progress->tokens_per_step * 1000 / step_ms, duration,
              steps_left > 0 ? "left" : "in all");
     if (progress->step_count == 1 || progress->loss_count == 0) return;
-    snprintf(out + strlen(out), LINE_BYTES - strlen(out), "  (mean loss of %" PRId64 " %ssteps)",
-             progress->loss_count, progress->loss_count < progress->step_count ? "finite " : "");
+    snprintf(out + strlen(out), LINE_BYTES - strlen(out), "  (loss: mean of %" PRId64 "%s)",
+             progress->loss_count, progress->loss_count < progress->step_count ? " finite" : "");
 }
 
 void progress_update(Progress *progress, int64_t step, double loss, double now_ms) {

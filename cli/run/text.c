@@ -62,9 +62,11 @@ static bool keeps_former_reading(const Settings *settings) {
     if (!settings->resume || settings->command == COMMAND_COMPARE) return false;
     Json trainer;
     Error ignored;
-    if (!json_load_in(&trainer, settings->resume, LATEST_TRAINER_FILE, &ignored) &&
-        !json_load_in(&trainer, settings->resume, TRAINER_FILE, &ignored))
-        return false;
+    char *newest = step_folders_find_newest(settings->resume);
+    bool is_saved =
+        json_load_in(&trainer, newest ? newest : settings->resume, TRAINER_FILE, &ignored);
+    free(newest);
+    if (!is_saved) return false;
     const Json *fingerprint = json_find(&trainer, "data");
     bool is_former = fingerprint && corpus_fingerprint_is_former(fingerprint);
     json_free(&trainer);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "cli/run/text.h"
 #include "core/io/file.h"
 #include "data/checkpoint/step_folders.h"
 
@@ -25,18 +26,17 @@ static bool load_named_tokenizer(Tokenizer *tokenizer, const char *name, Error *
 // Learns a palette if the data is images. It is quiet: problems are reported when the data is read.
 static bool learn_from_data(Tokenizer *tokenizer, const Settings *settings, Error *error) {
     *tokenizer = tokenizer_of_bytes();
-    Inputs inputs = {0};
+    Inputs inputs, validation;
     notice_set_quiet(true);
-    bool has_images = settings->data.paths.count > 0 &&
-                      inputs_find(&inputs, (const char *const *)settings->data.paths.items,
-                                  settings->data.paths.count, settings->data.format, error) &&
-                      inputs_are_images(&inputs);
+    bool has_images =
+        text_find_inputs(&inputs, &validation, settings, NULL, error) && inputs_are_images(&inputs);
     notice_set_quiet(settings->quiet);
     Palette palette;
     int side = settings->data.image_size ? (int)settings->data.image_size : PALETTE_DEFAULT_SIDE;
     bool ok = !has_images || palette_learn(&palette, &inputs, side, error);
     if (ok && has_images) *tokenizer = tokenizer_of_palette(&palette);
     inputs_free(&inputs);
+    inputs_free(&validation);
     return ok;
 }
 

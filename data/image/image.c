@@ -4,8 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/heap.h"
+#include "core/io/crc32.h"
 #include "core/io/file.h"
 #include "data/image/exif.h"
+#include "data/own_output.h"
 
 #ifdef HAVE_STB
 #include <stb/stb_image.h>
@@ -142,10 +145,25 @@ typedef struct {
     bool is_written;
 } Destination;
 
-// stb hands over a PNG whole, in one call.
+static void put_big_endian(char *out, uint32_t value) {
+    for (int i = 0; i < 4; i++) out[i] = (char)(value >> (24 - 8 * i));
+}
+
+// stb hands over a PNG whole, in one call. A chunk that names this program goes before the last, so
+// that a plot or a grid is never taken for data: a length, a type and contents, and their CRC.
 static void write_encoded(void *context, void *encoded, int bytes) {
+    static const char mark[] = OWN_OUTPUT_PNG_CHUNK;
+    enum { MARK = sizeof mark - 1, CHUNK = 4 + MARK + 4, LAST_CHUNK = 12 };
     Destination *destination = context;
-    destination->is_written = file_replace(destination->path, encoded, bytes, destination->error);
+    char *file = memcpy(heap_allocate(bytes + CHUNK, 1), encoded, bytes);
+    char *chunk = file + bytes - LAST_CHUNK;
+    memcpy(chunk + CHUNK, chunk, LAST_CHUNK);
+    put_big_endian(chunk, MARK - 4);
+    memcpy(chunk + 4, mark, MARK);
+    put_big_endian(chunk + 4 + MARK, crc32_extend(0, mark, MARK));
+    destination->is_written =
+        file_replace(destination->path, file, bytes + CHUNK, destination->error);
+    free(file);
 }
 
 bool image_write_png(const char *path, const Image *image, Error *error) {

@@ -185,7 +185,7 @@ TEST(compare_refuses_in_one_line_before_it_starts) {
         {"--out out --lr 0.002", 1, "--lr is 0.002 here, but 0.001"},
         {"--out out --eval-batches 3", 1, "--eval-batches"},
         {"--out out --moment1 fp32", 1, "--moment1"},
-        {"--out out --data text.txt", 1, "--data"},
+        {"--out out --data text.txt --quiet", 1, "--data"},
         {"--out out", 1, "other text"},
     };
     program_write_text("text.txt", 20000, 1);

@@ -89,6 +89,16 @@ TEST(images_palette_stays_with_the_model) {
     CHECK(test_files_equal("run/latest/palette.json", "tuned/latest/palette.json"));
 }
 
+TEST(images_that_validate_or_were_drawn_stay_out_of_the_palette) {
+    write_flags();
+    test_train(ON_FLAGS "--steps 1 --sample-every 1 --out flags/run");
+    test_train("sample flags/run --device cpu --out flags/grid.png");
+    test_train("plot flags/run --out flags/plot.png");
+    write_bmp("flags/green.bmp", 1, 1, (uint8_t[]){0, 255, 0});
+    test_train(ON_FLAGS "--val-data flags/green.bmp --steps 1 --out again");
+    CHECK(test_files_equal("flags/run/latest/palette.json", "again/latest/palette.json"));
+}
+
 TEST(images_mistakes_are_refused) {
     write_flags();
     program_write_text("a.txt", 2000, 1);

@@ -42,10 +42,12 @@ static Progress resumed_run(ProgressStyle style, int64_t last_step) {
 
 QUICK_TEST(progress_logs_plain_lines_now_and_then) {
     const char *found = shown(resumed_run(PROGRESS_LOG, 108), 2000);
-    CHECK_THAT(strcmp(found, "step 101/5000  loss 101.0000  384 tokens/s  14s left\n"
-                             "step 106/5000  loss 104.2500  384 tokens/s  4s left\n"
-                             "step 108/5000  loss 107.5000  384 tokens/s  16s in all\n") == 0,
-               "%s", found);
+    CHECK_THAT(
+        strcmp(found,
+               "step 101/5000  loss 101.0000  384 tokens/s  14s left\n"
+               "step 106/5000  loss 104.2500  384 tokens/s  4s left  (loss: mean of 4 finite)\n"
+               "step 108/5000  loss 107.5000  384 tokens/s  16s in all  (loss: mean of 2)\n") == 0,
+        "%s", found);
     found = shown(resumed_run(PROGRESS_LOG, 104), 1234000);
     CHECK_CONTAINS(found, "1h 01m left");
     CHECK_CONTAINS(found, "41m 08s left");
@@ -53,10 +55,11 @@ QUICK_TEST(progress_logs_plain_lines_now_and_then) {
 
 QUICK_TEST(progress_rewrites_one_line_on_a_terminal) {
     const char *found = shown(resumed_run(PROGRESS_TERMINAL, 108), 50);
-    CHECK_THAT(strcmp(found,
-                      "\rstep 101/5000  loss 101.0000  15360 tokens/s  0s left\033[K"
-                      "\rstep 106/5000  loss 104.2500  15360 tokens/s  0s left\033[K"
-                      "\r\033[Kstep 108/5000  loss 107.5000  15360 tokens/s  0s in all\n") == 0,
+    CHECK_THAT(strcmp(found, "\rstep 101/5000  loss 101.0000  15360 tokens/s  0s left\033[K"
+                             "\rstep 106/5000  loss 104.2500  15360 tokens/s  0s left  (loss: mean "
+                             "of 4 finite)\033[K"
+                             "\r\033[Kstep 108/5000  loss 107.5000  15360 tokens/s  0s in all  "
+                             "(loss: mean of 2)\n") == 0,
                "%s", found);
 
     Progress wide = resumed_run(PROGRESS_TERMINAL, 102);

@@ -32,7 +32,7 @@ TEST(train_that_never_begins_leaves_no_folder) {
     for (int i = 0; i < LENGTH(refusals); i++) {
         test_note("%s", refusals[i][0]);
         CHECK_CONTAINS(test_shell("%s", refusals[i][0]).err, refusals[i][1]);
-        CHECK_EQUAL(test_shell("rmdir runs").status, 0);
+        CHECK(!file_exists("runs"));
     }
     CHECK_CONTAINS(test_shell("$TRAIN --optimizer disk --freeze nothing").err, "matches no tensor");
     CHECK_CONTAINS(test_shell("$TRAIN --optimizer disk --disk-dir state --freeze nothing").err,

@@ -281,7 +281,10 @@ TEST(batches_shuffled_are_uniform_over_epochs_and_seeds) {
     for (int vary_seed = 0; vary_seed < 2; vary_seed++) {
         int counts[STARTS][ROWS] = {0};
         for (int64_t draw = 0; draw < DRAWS; draw++) {
-            Batches batches = {{.tokens = STARTS + SEQ_LEN}, SEQ_LEN, true, vary_seed ? draw : 1};
+            Batches batches = {{.tokens = STARTS + SEQ_LEN},
+                               .seq_len = SEQ_LEN,
+                               .shuffled = true,
+                               .seed = vary_seed ? draw : 1};
             int64_t row = vary_seed ? 0 : draw * ROWS;
             counts[batches_offset(&batches, row)][batches_offset(&batches, row + 1) / SEQ_LEN]++;
         }
