@@ -6,10 +6,9 @@
 
 #include "core/io/json.h"
 #include "core/io/utf8.h"
-#include "data/tokenizer/special.h"
+#include "data/tokenizer/added.h"
 
 enum {
-    BYTE_VALUES = 256,
     BPE_MAX_VOCAB = 1 << 19,
     BPE_MAX_MERGES = 1 << 20,
     BPE_MAX_TOKEN_BYTES = 1024,
@@ -29,13 +28,15 @@ typedef struct {
 } HashTable;
 
 typedef struct Bpe {
-    int32_t vocab, end_of_text;
+    int32_t vocab;   // with the added tokens
+    int32_t listed;  // the ids below this are in the vocabulary's file, and the rest only added
     char *bytes;     // of every token, in the order of the ids
     int64_t *starts; // [vocab + 1], in `bytes`
     int32_t byte_ids[BYTE_VALUES];
     Merge *merges; // a merge's index is its rank
     int32_t merge_count;
     HashTable ids, ranks; // by a token's bytes, and by a merge's pair
+    AddedTokens added;
 } Bpe;
 
 static inline const char *bpe_token(int64_t *bytes, const Bpe *bpe, int32_t id) {
@@ -45,8 +46,9 @@ static inline const char *bpe_token(int64_t *bytes, const Bpe *bpe, int32_t id) 
 
 // bpe_vocabulary.c. Each reader adds to a zeroed Bpe, which is to be freed whatever the outcome.
 
-// `vocab` maps spellings to ids. `added_id` is END_OF_TEXT's id as an added token, or TOKEN_NONE.
-bool bpe_read_vocab(Bpe *bpe, const Json *vocab, int64_t added_id, Error *error);
+// `vocab` maps spellings to ids. It numbers the tokens already in `added` too: one that it spells
+// has that id, and the others follow it.
+bool bpe_read_vocab(Bpe *bpe, const Json *vocab, Error *error);
 // After the vocabulary: an array of "left right" or of ["left", "right"], or merges.txt's lines.
 bool bpe_read_merges(Bpe *bpe, const Json *merges, Error *error);
 bool bpe_read_merge_lines(Bpe *bpe, const char *text, int64_t bytes, const char *origin,
@@ -54,6 +56,7 @@ bool bpe_read_merge_lines(Bpe *bpe, const char *text, int64_t bytes, const char 
 void bpe_free(Bpe *bpe); // and the Bpe itself, which may be NULL
 
 bool bpe_equal(const Bpe *a, const Bpe *b);
+int32_t bpe_find(const Bpe *bpe, const char *token); // in the vocabulary's file, or TOKEN_NONE
 int32_t bpe_rank(const Bpe *bpe, int32_t left, int32_t right); // or RANK_NONE
 uint64_t bpe_hash(const char *text, int64_t bytes);
 

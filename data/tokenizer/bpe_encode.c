@@ -31,23 +31,24 @@ static int64_t encode_word(int32_t *ids, Encoder *encoder, const char *word, int
     return seen->count;
 }
 
-static void encode_piece(TextPiece *piece, Encoder *encoder) {
-    int32_t end_of_text = encoder->merger.bpe->end_of_text, *ids = piece->ids;
-    const char *text = piece->text, *end = text + piece->bytes;
-    while (text < end) {
-        const char *marker = end_of_text == TOKEN_NONE
-                                 ? NULL
-                                 : memmem(text, end - text, END_OF_TEXT, END_OF_TEXT_BYTES);
-        for (const char *stop = marker ? marker : end; text < stop;) {
-            int64_t bytes = bpe_word_bytes(text, stop - text);
-            ids += encode_word(ids, encoder, text, bytes);
-            text += bytes;
+// Each stage takes its added tokens out of the text, and hands what lies between to the next.
+static int64_t encode_text(int32_t *ids, Encoder *encoder, AddedStage stage, const char *text,
+                           int64_t bytes) {
+    int64_t count = 0;
+    if (stage == ADDED_STAGE_COUNT) {
+        for (int64_t at = 0, word = 0; at < bytes; at += word) {
+            word = bpe_word_bytes(text + at, bytes - at);
+            count += encode_word(ids + count, encoder, text + at, word);
         }
-        if (!marker) break;
-        *ids++ = end_of_text;
-        text += END_OF_TEXT_BYTES;
+        return count;
     }
-    piece->count = ids - piece->ids;
+    AddedSearch search = {.stage = stage, .text = text, .bytes = bytes};
+    for (;;) {
+        AddedMatch match = added_next(&search, &encoder->merger.bpe->added);
+        count += encode_text(ids + count, encoder, stage + 1, match.before, match.before_bytes);
+        if (match.id == TOKEN_NONE) return count;
+        ids[count++] = match.id;
+    }
 }
 
 int64_t bpe_encode(int32_t *ids, const Bpe *bpe, const char *text, int64_t bytes) {
@@ -67,7 +68,9 @@ int64_t bpe_encode(int32_t *ids, const Bpe *bpe, const char *text, int64_t bytes
         Encoder encoder = {
             {.bpe = bpe}, heap_allocate(cached_words, sizeof(TextPiece)), cached_words};
 #pragma omp for schedule(dynamic)
-        for (int64_t i = 0; i < piece_count; i++) encode_piece(&pieces[i], &encoder);
+        for (int64_t i = 0; i < piece_count; i++)
+            pieces[i].count =
+                encode_text(pieces[i].ids, &encoder, ADDED_BREAK, pieces[i].text, pieces[i].bytes);
         bpe_merger_free(&encoder.merger);
         free(encoder.cache);
     }

@@ -32,17 +32,15 @@ int64_t bpe_word_bytes(const char *text, int64_t bytes) {
     return bytes;
 }
 
-// A word ends where the class changes, except after white space, whose words depend on what
-// follows, and within a contraction and within END_OF_TEXT.
+// A word ends where the class changes, except within a contraction, and after white space, whose
+// words depend on what follows.
 bool bpe_can_cut(const Bpe *bpe, const char *text, int64_t bytes, int64_t at) {
     const char *rest = text + at;
-    if (rest[-1] == '>' && bpe->end_of_text != TOKEN_NONE && at >= END_OF_TEXT_BYTES &&
-        memcmp(rest - END_OF_TEXT_BYTES, END_OF_TEXT, END_OF_TEXT_BYTES) == 0)
-        return true;
-    if (utf8_length(rest, bytes - at) == 0) return false; // within a character, or cut short
+    bool is_whole = utf8_length(rest, bytes - at) > 0;
+    if (!is_whole && bytes - at < UTF8_MAX_BYTES) return false; // it may be cut short
     UnicodeClass before = unicode_last(text, at).kind;
     UnicodeClass after = unicode_first(rest, bytes - at).kind;
-    if (before == after || before == UNICODE_SPACE) return false;
-    if (rest[-1] == '\'' && after == UNICODE_LETTER) return false;
-    return memcmp(rest - 1, "|e", 2) != 0 && memcmp(rest - 1, "t|", 2) != 0;
+    if (before == UNICODE_SPACE) return false;
+    bool ends_word = is_whole && before != after && (rest[-1] != '\'' || after != UNICODE_LETTER);
+    return added_can_cut(&bpe->added, text, bytes, at, ends_word);
 }

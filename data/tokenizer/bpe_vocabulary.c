@@ -86,13 +86,15 @@ int32_t bpe_rank(const Bpe *bpe, int32_t left, int32_t right) {
     return *rank_slot(bpe, left, right);
 }
 
-// Gives the next id to the bytes that lie after the last token, unless they have an id.
-static bool add_token(Bpe *bpe, int64_t bytes) {
-    int32_t *slot = id_slot(bpe, bpe->bytes + bpe->starts[bpe->vocab], bytes);
-    if (*slot != TOKEN_NONE) return false;
-    *slot = bpe->vocab++;
-    bpe->starts[bpe->vocab] = bpe->starts[*slot] + bytes;
-    return true;
+int32_t bpe_find(const Bpe *bpe, const char *token) {
+    return *id_slot(bpe, token, (int64_t)strlen(token));
+}
+
+// Gives the next id to these bytes.
+static int32_t append_token(Bpe *bpe, const char *token, int64_t bytes) {
+    memcpy(bpe->bytes + bpe->starts[bpe->vocab], token, bytes);
+    bpe->starts[bpe->vocab + 1] = bpe->starts[bpe->vocab] + bytes;
+    return bpe->vocab++;
 }
 
 // order[id] is 1 + the index of the member that has this id.
@@ -109,14 +111,26 @@ static bool order_by_id(int64_t *order, const Json *vocab, Error *error) {
     return true;
 }
 
+// An added token stands in the vocabulary as its plain text, which need not spell any bytes.
 static bool read_token(Bpe *bpe, const Json *member, Error *error) {
-    int64_t bytes = unspell(bpe->bytes + bpe->starts[bpe->vocab], member->key, member->key_bytes);
-    if (bytes == 0)
+    AddedToken *added = added_find(&bpe->added, member->key, member->key_bytes);
+    bool is_repeated = added && added->id != TOKEN_NONE;
+    if (added) added->id = bpe->vocab;
+    char token[BPE_MAX_TOKEN_BYTES];
+    int64_t bytes = unspell(token, member->key, member->key_bytes);
+    if (bytes > 0) {
+        int32_t *slot = id_slot(bpe, token, bytes);
+        is_repeated = *slot != TOKEN_NONE;
+        *slot = append_token(bpe, token, bytes);
+    } else if (added) {
+        append_token(bpe, added->text, added->bytes);
+    } else {
         return error_set(error,
                          "%s: the token \"%.100s\" is not 1 to %d bytes in the spelling of GPT-2's "
                          "byte-level BPE",
                          member->origin, member->key, BPE_MAX_TOKEN_BYTES);
-    return add_token(bpe, bytes) ||
+    }
+    return !is_repeated ||
            error_set(error, "%s: the token \"%.100s\" is there twice", member->origin, member->key);
 }
 
@@ -132,26 +146,33 @@ static bool find_byte_ids(Bpe *bpe, const char *origin, Error *error) {
     return true;
 }
 
-static bool find_end_of_text(Bpe *bpe, int64_t added_id, const char *origin, Error *error) {
-    if (added_id != TOKEN_NONE) {
-        memcpy(bpe->bytes + bpe->starts[bpe->vocab], END_OF_TEXT, END_OF_TEXT_BYTES);
-        add_token(bpe, END_OF_TEXT_BYTES);
+// transformers numbers them in order, whatever ids the files state. Where the two differ, there is
+// no telling which the model was trained with.
+static bool number_added(Bpe *bpe, Error *error) {
+    bpe->listed = bpe->vocab;
+    for (int32_t i = 0; i < bpe->added.count; i++) {
+        AddedToken *token = &bpe->added.tokens[i];
+        if (token->id == TOKEN_NONE) token->id = append_token(bpe, token->text, token->bytes);
+        if (token->stated_id != TOKEN_NONE && token->stated_id != token->id)
+            return error_set(error,
+                             "%s: \"%.100s\" is added as id %d, but the vocabulary and the tokens "
+                             "added before it make it %d",
+                             token->origin, token->text, token->stated_id, token->id);
     }
-    bpe->end_of_text = *id_slot(bpe, END_OF_TEXT, END_OF_TEXT_BYTES);
-    if (added_id == TOKEN_NONE || added_id == bpe->end_of_text) return true;
-    return error_set(error, "%s: %s is added as id %" PRId64 ", but the vocabulary makes it %d",
-                     origin, END_OF_TEXT, added_id, bpe->end_of_text);
+    return true;
 }
 
-bool bpe_read_vocab(Bpe *bpe, const Json *vocab, int64_t added_id, Error *error) {
+bool bpe_read_vocab(Bpe *bpe, const Json *vocab, Error *error) {
     if (!json_get(&vocab, vocab, NULL, JSON_OBJECT, error)) return false;
-    if (vocab->count >= BPE_MAX_VOCAB)
-        return error_set(error, "%s: has %" PRId64 " tokens, but must have fewer than %d",
-                         vocab->origin, vocab->count, BPE_MAX_VOCAB);
-    int64_t room = END_OF_TEXT_BYTES; // no token is longer than its spelling
+    int64_t most = vocab->count + bpe->added.count;
+    if (most > BPE_MAX_VOCAB)
+        return error_set(error, "%s: has %" PRId64 " tokens with those added, but may have %d",
+                         vocab->origin, most, BPE_MAX_VOCAB);
+    int64_t room = 0; // no token is longer than its spelling
     for (int64_t i = 0; i < vocab->count; i++) room += vocab->items[i].key_bytes;
+    for (int32_t i = 0; i < bpe->added.count; i++) room += bpe->added.tokens[i].bytes;
     bpe->bytes = heap_allocate(room, 1);
-    bpe->starts = heap_allocate(vocab->count + 2, sizeof *bpe->starts);
+    bpe->starts = heap_allocate(most + 1, sizeof *bpe->starts);
     bpe->ids = table_for(vocab->count + 1);
 
     int64_t *order = heap_allocate(vocab->count + 1, sizeof *order);
@@ -159,8 +180,7 @@ bool bpe_read_vocab(Bpe *bpe, const Json *vocab, int64_t added_id, Error *error)
     for (int64_t id = 0; ok && id < vocab->count; id++)
         ok = read_token(bpe, &vocab->items[order[id] - 1], error);
     free(order);
-    return ok && find_byte_ids(bpe, vocab->origin, error) &&
-           find_end_of_text(bpe, added_id, vocab->origin, error);
+    return ok && find_byte_ids(bpe, vocab->origin, error) && number_added(bpe, error);
 }
 
 // The errors of the add_merge functions lack the file and the line, which their callers add.
@@ -247,11 +267,13 @@ void bpe_free(Bpe *bpe) {
     free(bpe->merges);
     free(bpe->ids.slots);
     free(bpe->ranks.slots);
+    added_free(&bpe->added);
     free(bpe);
 }
 
 bool bpe_equal(const Bpe *a, const Bpe *b) {
     return a->vocab == b->vocab && a->merge_count == b->merge_count &&
+           added_equal(&a->added, &b->added) &&
            memcmp(a->starts, b->starts, (a->vocab + 1) * sizeof *a->starts) == 0 &&
            memcmp(a->bytes, b->bytes, a->starts[a->vocab]) == 0 &&
            (!a->merges || memcmp(a->merges, b->merges, a->merge_count * sizeof(Merge)) == 0);

@@ -17,7 +17,17 @@ Tokenizer tokenizer_of_palette(const Palette *palette) {
 
 void tokenizer_free(Tokenizer *tokenizer) {
     bpe_free(tokenizer->bpe);
+    file_copies_free(&tokenizer->files);
     *tokenizer = (Tokenizer){0};
+}
+
+bool tokenizer_shrink(Tokenizer *tokenizer, int64_t vocab) {
+    Bpe *bpe = tokenizer->bpe;
+    if (!bpe || vocab >= bpe->vocab || vocab < bpe->listed) return false;
+    tokenizer->vocab = bpe->vocab = (int32_t)vocab;
+    added_keep_below(&bpe->added, bpe->vocab);
+    if (tokenizer->end_of_text >= vocab) tokenizer->end_of_text = TOKEN_NONE;
+    return true;
 }
 
 bool tokenizer_equal(const Tokenizer *a, const Tokenizer *b) {
@@ -42,6 +52,12 @@ int64_t tokenizer_safe_cut(const Tokenizer *tokenizer, const char *text, int64_t
     for (int64_t at = bytes - 1; at > 0; at--)
         if (bpe_can_cut(tokenizer->bpe, text, bytes, at)) return at;
     return 0;
+}
+
+bool tokenizer_is_stop(const Tokenizer *tokenizer, int32_t id) {
+    for (int i = 0; i < tokenizer->stop_count; i++)
+        if (tokenizer->stops[i] == id) return true;
+    return id == tokenizer->end_of_text;
 }
 
 const char *tokenizer_decode(int64_t *bytes, const Tokenizer *tokenizer, int32_t id) {

@@ -1,15 +1,20 @@
-// Reads Hugging Face's tokenizer files. They can describe many tokenizers, so most of this file
+// Reads Hugging Face's tokenizer files. They can describe many tokenizers, so much of this file
 // refuses, by name, each setting under which transformers would give other ids than we do.
+#include <fnmatch.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/heap.h"
 #include "core/io/file.h"
+#include "data/tokenizer/added_load.h"
 #include "data/tokenizer/bpe.h"
 #include "data/tokenizer/tokenizer.h"
 
 #define VOCAB_FILE "vocab.json"
 #define MERGES_FILE "merges.txt"
 #define ADDED_FILE "added_tokens.json"
+#define SPECIALS_FILE "special_tokens_map.json"
+#define TEMPLATES_FOLDER "additional_chat_templates"
 #define SENTENCEPIECE_FILE "tokenizer.model"
 
 static bool refuse(const Json *value, const char *wanted, Error *error) {
@@ -74,137 +79,129 @@ static bool check_stages(const Json *root, Error *error) {
            check_off(model, "ignore_merges", error);
 }
 
-// A special token is its text, or an object with its text and the rules for finding it.
-static bool check_special(const Json *token, Error *error) {
-    const Json *content = json_find(token, "content");
-    if (!content) content = token;
-    if (!json_is(content, END_OF_TEXT))
-        return refuse(content, END_OF_TEXT ", the only token that may be added", error);
-    return check_off(token, "single_word", error) && check_off(token, "lstrip", error) &&
-           check_off(token, "rstrip", error);
+static bool is_named(const Json *name, const char *one, const char *other) {
+    return json_is(name, one) || json_is(name, other);
 }
 
-static bool check_specials(const Json *tokens, Error *error) {
-    for (int64_t i = 0; tokens && i < tokens->count; i++)
-        if (!check_special(&tokens->items[i], error)) return false;
-    return true;
+// This class takes tokenizer.json as it is, where GPT-2's has special tokens of its own.
+static bool is_plain_class(const Json *name) {
+    return is_named(name, "PreTrainedTokenizerFast", "TokenizersBackend");
+}
+
+static bool check_settings(const Json *root, Error *error) {
+    static const char *const switches[] = {"add_prefix_space", "add_bos_token", "add_eos_token",
+                                           "split_special_tokens"};
+    for (int i = 0; i < LENGTH(switches); i++)
+        if (!check_off(root, switches[i], error)) return false;
+    const Json *name = json_find(root, "tokenizer_class");
+    return is_off(name) || is_plain_class(name) ||
+           is_named(name, "GPT2Tokenizer", "GPT2TokenizerFast") ||
+           refuse(name, "\"GPT2Tokenizer\" or \"PreTrainedTokenizerFast\"", error);
+}
+
+static bool load_object(Json *root, const char *folder, const char *name, Error *error) {
+    const Json *object = NULL;
+    return !file_exists_in(folder, name) || (json_load_in(root, folder, name, error) &&
+                                             json_get(&object, root, NULL, JSON_OBJECT, error));
+}
+
+static bool read_description(Bpe *bpe, const Json *root, Error *error) {
+    const Json *model = NULL, *vocab = NULL, *merges = NULL;
+    return json_get(&model, root, "model", JSON_OBJECT, error) && check_stages(root, error) &&
+           json_get(&vocab, model, "vocab", JSON_OBJECT, error) &&
+           json_get(&merges, model, "merges", JSON_ARRAY, error) &&
+           bpe_read_vocab(bpe, vocab, error) && bpe_read_merges(bpe, merges, error);
+}
+
+static bool read_pair(Bpe *bpe, const char *folder, Error *error) {
+    if (!file_exists_in(folder, VOCAB_FILE) && !file_exists_in(folder, MERGES_FILE))
+        return error_set(error,
+                         "%s: %s is SentencePiece, but only GPT-2's byte-level BPE is supported",
+                         folder, SENTENCEPIECE_FILE);
+    Json vocab = {0};
+    char *merges = NULL, *path = path_join(folder, MERGES_FILE);
+    int64_t bytes = 0;
+    bool ok = json_load_in(&vocab, folder, VOCAB_FILE, error) &&
+              file_read_all(&merges, &bytes, path, JSON_MAX_BYTES, error) &&
+              bpe_read_vocab(bpe, &vocab, error) &&
+              bpe_read_merge_lines(bpe, merges, bytes, path, error);
+    json_free(&vocab);
+    free(merges);
+    free(path);
+    return ok;
 }
 
 // To Hugging Face, the byte tokenizer is a byte-level BPE with no merges.
 static bool is_bytes(const Bpe *bpe) {
     for (int byte = 0; byte < BYTE_VALUES; byte++)
         if (bpe->byte_ids[byte] != byte) return false;
-    return bpe->vocab == BYTE_VALUES;
+    return bpe->vocab == BYTE_VALUES && bpe->added.count == 0;
 }
 
-// The tokenizer takes ownership of the Bpe, or else the Bpe is freed.
-static bool adopt(Tokenizer *tokenizer, Bpe *bpe, bool ok) {
-    *tokenizer = tokenizer_of_bytes();
-    if (ok && !is_bytes(bpe))
-        *tokenizer = (Tokenizer){.kind = TOKENIZER_BPE,
-                                 .vocab = bpe->vocab,
-                                 .end_of_text = bpe->end_of_text,
-                                 .bpe = bpe};
-    else
+// The eos_token, or else END_OF_TEXT if there is such a token.
+static int32_t find_end_of_text(const Bpe *bpe, const AddedFiles *files) {
+    const char *text = added_files_eos(files);
+    const AddedToken *token = added_find(&bpe->added, text, (int64_t)strlen(text));
+    return token ? token->id : bpe_find(bpe, text);
+}
+
+static bool load_bpe(Tokenizer *tokenizer, AddedFiles *files, const char *folder, Error *error) {
+    if (!load_object(&files->settings, folder, TOKENIZER_CONFIG_FILE, error) ||
+        !check_settings(&files->settings, error) ||
+        !load_object(&files->specials, folder, SPECIALS_FILE, error) ||
+        !load_object(&files->ids, folder, ADDED_FILE, error) ||
+        !load_object(&files->description, folder, TOKENIZER_FILE, error))
+        return false;
+    bool is_described = files->description.type == JSON_OBJECT;
+    tokenizer->needs_class = is_described && files->settings.type != JSON_OBJECT &&
+                             files->specials.type != JSON_OBJECT &&
+                             !file_exists_in(folder, "config.json");
+    files->has_gpt2_defaults =
+        !tokenizer->needs_class && !is_plain_class(json_find(&files->settings, "tokenizer_class"));
+
+    Bpe *bpe = tokenizer->bpe = heap_allocate(1, sizeof *bpe);
+    if (!added_load(&bpe->added, files, error) ||
+        !(is_described ? read_description(bpe, &files->description, error)
+                       : read_pair(bpe, folder, error)))
+        return false;
+    tokenizer->vocab = bpe->vocab;
+    tokenizer->end_of_text = find_end_of_text(bpe, files);
+    if (tokenizer->end_of_text != TOKEN_NONE) {
+        if (tokenizer->needs_class)
+            added_put_plain(&bpe->added, END_OF_TEXT, ADDED_RAW, tokenizer->end_of_text);
+        added_put_plain(&bpe->added, DOCUMENT_BREAK, ADDED_BREAK, tokenizer->end_of_text);
+    }
+    if (is_bytes(bpe)) {
         bpe_free(bpe);
-    return ok;
+        tokenizer->bpe = NULL;
+    } else {
+        tokenizer->kind = TOKENIZER_BPE;
+    }
+    return true;
 }
 
-static bool parse_description(Tokenizer *tokenizer, const Json *root, Error *error) {
-    const Json *model = NULL, *vocab = NULL, *merges = NULL;
-    const Json *added = json_find(root, "added_tokens");
-    int64_t added_id = TOKEN_NONE;
-    Bpe *bpe = heap_allocate(1, sizeof *bpe);
-    bool ok = json_get(&model, root, "model", JSON_OBJECT, error) && check_stages(root, error) &&
-              check_specials(added, error) &&
-              (!added || added->count == 0 ||
-               json_get_integer(&added_id, added->items, "id", 0, BPE_MAX_VOCAB, error)) &&
-              json_get(&vocab, model, "vocab", JSON_OBJECT, error) &&
-              json_get(&merges, model, "merges", JSON_ARRAY, error) &&
-              bpe_read_vocab(bpe, vocab, added_id, error) && bpe_read_merges(bpe, merges, error);
-    return adopt(tokenizer, bpe, ok);
-}
-
-static bool parse_pair(Tokenizer *tokenizer, const Json *vocab, int64_t added_id,
-                       const char *merges, int64_t merges_bytes, const char *merges_origin,
-                       Error *error) {
-    Bpe *bpe = heap_allocate(1, sizeof *bpe);
-    bool ok = bpe_read_vocab(bpe, vocab, added_id, error) &&
-              bpe_read_merge_lines(bpe, merges, merges_bytes, merges_origin, error);
-    return adopt(tokenizer, bpe, ok);
-}
-
-// Other classes bring a pre-tokenizer or special tokens of their own.
-static bool check_class(const Json *name, Error *error) {
-    static const char *const known[] = {"GPT2Tokenizer", "GPT2TokenizerFast", "TokenizersBackend",
-                                        "PreTrainedTokenizerFast"};
-    for (int i = 0; i < LENGTH(known); i++)
-        if (json_is(name, known[i])) return true;
-    return is_off(name) || refuse(name, "\"GPT2Tokenizer\" or \"PreTrainedTokenizerFast\"", error);
-}
-
-static bool check_settings(const Json *root, Error *error) {
-    static const char *const switches[] = {"add_prefix_space", "add_bos_token", "add_eos_token",
-                                           "split_special_tokens"};
-    static const char *const roles[] = {"bos_token", "eos_token", "unk_token", "pad_token",
-                                        "sep_token", "cls_token", "mask_token"};
-    static const char *const lists[] = {"added_tokens_decoder", "additional_special_tokens",
-                                        "extra_special_tokens"};
-    bool ok = json_get(&root, root, NULL, JSON_OBJECT, error) &&
-              check_class(json_find(root, "tokenizer_class"), error);
-    for (int i = 0; ok && i < LENGTH(switches); i++) ok = check_off(root, switches[i], error);
-    for (int i = 0; ok && i < LENGTH(roles); i++)
-        ok = is_off(json_find(root, roles[i])) || check_special(json_find(root, roles[i]), error);
-    for (int i = 0; ok && i < LENGTH(lists); i++)
-        ok = check_specials(json_find(root, lists[i]), error);
-    return ok;
-}
-
-static bool parse_added(int64_t *id, const Json *root, Error *error) {
-    if (!json_get(&root, root, NULL, JSON_OBJECT, error)) return false;
-    for (int64_t i = 0; i < root->count; i++)
-        if (!json_has_key(&root->items[i], END_OF_TEXT))
-            return error_set(error, "%s: adds the token \"%.100s\", but only %s may be added",
-                             root->origin, root->items[i].key, END_OF_TEXT);
-    return root->count == 0 || json_get_integer(id, root, END_OF_TEXT, 0, BPE_MAX_VOCAB, error);
-}
-
-// The id that added_tokens.json gives to END_OF_TEXT, if it gives one.
-static bool load_added(int64_t *id, const char *folder, Error *error) {
-    if (!file_exists_in(folder, ADDED_FILE)) return true;
-    Json root;
-    bool ok = json_load_in(&root, folder, ADDED_FILE, error) && parse_added(id, &root, error);
-    json_free(&root);
-    return ok;
-}
-
-static bool check_file(const char *folder, const char *name, Error *error) {
-    Json root = {0};
-    bool ok = !file_exists_in(folder, name) ||
-              (json_load_in(&root, folder, name, error) && check_settings(&root, error));
-    json_free(&root);
-    return ok;
-}
-
-static bool load_bpe(Tokenizer *tokenizer, const char *folder, int64_t added_id, Error *error) {
-    Json root = {0};
-    char *merges = NULL, *path = path_join(folder, MERGES_FILE);
-    int64_t bytes = 0;
-    bool ok = false;
-    if (file_exists_in(folder, TOKENIZER_FILE))
-        ok = json_load_in(&root, folder, TOKENIZER_FILE, error) &&
-             parse_description(tokenizer, &root, error);
-    else if (file_exists_in(folder, VOCAB_FILE) || file_exists(path))
-        ok = json_load_in(&root, folder, VOCAB_FILE, error) &&
-             file_read_all(&merges, &bytes, path, JSON_MAX_BYTES, error) &&
-             parse_pair(tokenizer, &root, added_id, merges, bytes, path, error);
-    else
-        error_set(error, "%s: %s is SentencePiece, but only GPT-2's byte-level BPE is supported",
-                  folder, SENTENCEPIECE_FILE);
-    json_free(&root);
-    free(merges);
+static bool read_templates(FileCopies *files, const char *folder, Error *error) {
+    char *path = path_join(folder, TEMPLATES_FOLDER);
+    Listing listing = {0};
+    bool ok = !file_is_folder(path) || folder_list(&listing, path, error);
+    for (int64_t i = 0; ok && i < listing.count; i++) {
+        char *name = path_join(TEMPLATES_FOLDER, listing.names[i]);
+        ok = fnmatch("*.jinja", name, 0) != 0 || file_copies_add(files, folder, name, error);
+        free(name);
+    }
+    listing_free(&listing);
     free(path);
     return ok;
+}
+
+bool tokenizer_read_files(FileCopies *files, const char *folder, Error *error) {
+    static const char *const names[] = {
+        TOKENIZER_FILE, TOKENIZER_CONFIG_FILE, VOCAB_FILE,           MERGES_FILE,       ADDED_FILE,
+        SPECIALS_FILE,  "chat_template.jinja", "chat_template.json", SENTENCEPIECE_FILE};
+    for (int i = 0; i < LENGTH(names); i++)
+        if (file_exists_in(folder, names[i]) && !file_copies_add(files, folder, names[i], error))
+            return false;
+    return read_templates(files, folder, error);
 }
 
 bool tokenizer_is_in(const char *folder) {
@@ -223,8 +220,10 @@ bool tokenizer_load(Tokenizer *tokenizer, const char *folder, Error *error) {
         *tokenizer = tokenizer_of_palette(&palette);
         return true;
     }
-    int64_t added_id = TOKEN_NONE;
-    return check_file(folder, TOKENIZER_CONFIG_FILE, error) &&
-           check_file(folder, "special_tokens_map.json", error) &&
-           load_added(&added_id, folder, error) && load_bpe(tokenizer, folder, added_id, error);
+    AddedFiles files = {0};
+    bool ok = load_bpe(tokenizer, &files, folder, error) &&
+              tokenizer_read_files(&tokenizer->files, folder, error);
+    added_files_free(&files);
+    if (!ok) tokenizer_free(tokenizer);
+    return ok;
 }

@@ -1,5 +1,6 @@
-// Writes a tokenizer as Hugging Face describes one. The byte tokenizer is a byte-level BPE with no
-// merges. A palette's ids are words that spell their own numbers: "12 7 200".
+// A tokenizer that came in files is saved as those files. The two that did not are written as
+// Hugging Face would describe them: the byte tokenizer is a byte-level BPE with no merges, and a
+// palette's ids are words that spell their own numbers: "12 7 200".
 #include <stdio.h>
 
 #include "data/tokenizer/bpe.h"
@@ -19,41 +20,28 @@ static void write_added_tokens(JsonWriter *writer, int32_t end_of_text) {
     json_end_array(writer);
 }
 
-static void write_byte_level(JsonWriter *writer, const char *key, bool splits_words) {
+static void write_byte_level(JsonWriter *writer, const char *key) {
     json_begin_object(writer, key);
     json_write_string(writer, "type", "ByteLevel");
     json_write_bool(writer, "add_prefix_space", false);
     json_write_bool(writer, "trim_offsets", false);
-    json_write_bool(writer, "use_regex", splits_words);
+    json_write_bool(writer, "use_regex", false);
     json_end_object(writer);
 }
 
-static int64_t spell_id(char *spelling, const Tokenizer *tokenizer, int32_t id) {
-    int64_t bytes = 0;
-    const char *token = tokenizer_decode(&bytes, tokenizer, id);
-    return bpe_spell(spelling, token, bytes);
-}
-
-static void write_bpe(JsonWriter *writer, const Tokenizer *tokenizer) {
-    const Bpe *bpe = tokenizer->bpe;
-    char spelling[2 * BPE_SPELLING_BYTES];
-    write_byte_level(writer, "pre_tokenizer", bpe != NULL);
-    write_byte_level(writer, "decoder", bpe != NULL);
+static void write_bytes(JsonWriter *writer) {
+    write_byte_level(writer, "pre_tokenizer");
+    write_byte_level(writer, "decoder");
     json_begin_object(writer, "model");
     json_write_string(writer, "type", "BPE");
     json_begin_object(writer, "vocab");
-    for (int32_t id = 0; id < tokenizer->vocab; id++) {
-        spell_id(spelling, tokenizer, id);
+    for (int id = 0; id < BYTE_VALUES; id++) {
+        char spelling[UTF8_MAX_BYTES + 1];
+        bpe_spell(spelling, &(char){(char)id}, 1);
         json_write_integer(writer, spelling, id);
     }
     json_end_object(writer);
     json_begin_array(writer, "merges");
-    for (int32_t rank = 0; bpe && rank < bpe->merge_count; rank++) {
-        int64_t length = spell_id(spelling, tokenizer, bpe->merges[rank].left);
-        spelling[length] = ' ';
-        spell_id(spelling + length + 1, tokenizer, bpe->merges[rank].right);
-        json_write_string(writer, NULL, spelling);
-    }
     json_end_array(writer);
     json_end_object(writer);
 }
@@ -84,7 +72,7 @@ static bool save_description(const Tokenizer *tokenizer, const char *folder, Err
     if (tokenizer->kind == TOKENIZER_PALETTE)
         write_numbers(&writer, &tokenizer->palette);
     else
-        write_bpe(&writer, tokenizer);
+        write_bytes(&writer);
     json_end_object(&writer);
     return json_save_in_and_free(&writer, folder, TOKENIZER_FILE, error);
 }
@@ -108,6 +96,9 @@ static bool save_class(const Tokenizer *tokenizer, const char *folder, Error *er
 }
 
 bool tokenizer_save(const Tokenizer *tokenizer, const char *folder, Error *error) {
+    if (tokenizer->files.count > 0)
+        return file_copies_write(&tokenizer->files, folder, error) &&
+               (!tokenizer->needs_class || save_class(tokenizer, folder, error));
     if (tokenizer->kind == TOKENIZER_PALETTE && !palette_save(&tokenizer->palette, folder, error))
         return false;
     return save_description(tokenizer, folder, error) && save_class(tokenizer, folder, error);

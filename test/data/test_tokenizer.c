@@ -226,20 +226,23 @@ QUICK_TEST(tokenizer_loses_no_byte_and_ignores_the_thread_count) {
     tokenizer_free(&tokenizer);
 }
 
+static void check_cuts(const Tokenizer *tokenizer, const char *text, int64_t bytes) {
+    int32_t whole[100], parts[100];
+    int64_t count = tokenizer_encode(whole, tokenizer, text, bytes);
+    for (int64_t seen = 0; seen <= bytes; seen++) {
+        test_note("%d bytes of \"%s\"", (int)seen, text);
+        int64_t cut = tokenizer_safe_cut(tokenizer, text, seen);
+        int64_t first = tokenizer_encode(parts, tokenizer, text, cut);
+        int64_t second = tokenizer_encode(parts + first, tokenizer, text + cut, bytes - cut);
+        check_ids(parts, first + second, whole, count);
+    }
+}
+
 QUICK_TEST(tokenizer_cuts_only_where_the_ids_stay_the_same) {
     Tokenizer tokenizer = load_pair(sample_words(), NULL, "\n");
     for (int trial = 0; trial < 250; trial++) {
         char text[100];
-        int32_t whole[100], parts[100];
-        int64_t bytes = random_text(text, 60);
-        int64_t count = tokenizer_encode(whole, &tokenizer, text, bytes);
-        for (int64_t seen = 0; seen <= bytes; seen++) {
-            test_note("%d bytes of \"%s\"", (int)seen, text);
-            int64_t cut = tokenizer_safe_cut(&tokenizer, text, seen);
-            int64_t first = tokenizer_encode(parts, &tokenizer, text, cut);
-            int64_t second = tokenizer_encode(parts + first, &tokenizer, text + cut, bytes - cut);
-            check_ids(parts, first + second, whole, count);
-        }
+        check_cuts(&tokenizer, text, random_text(text, 60));
     }
     CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, "one two  thr", 12), 7);
     CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, "日本。語", 12), 9);
@@ -247,6 +250,131 @@ QUICK_TEST(tokenizer_cuts_only_where_the_ids_stay_the_same) {
     CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, "aaaaaaaa", 8), 0);
     tokenizer_free(&tokenizer);
 }
+
+// ---- Added tokens
+
+// From the id 275 on. An empty list of rules is that of a special token.
+static Tokenizer load_added(const char *eos, const char *const (*tokens)[2], int count) {
+    FILE *file = fopen(TOKENIZER_CONFIG_FILE, "w");
+    CHECK(file);
+    fprintf(file, "{\"eos_token\": \"%s\", \"added_tokens_decoder\": {", eos);
+    for (int i = 0; i < count; i++)
+        fprintf(file, "%s\"%d\": {%s \"special\": true, \"content\": \"%s\"}", i ? "," : "",
+                275 + i, tokens[i][1], tokens[i][0]);
+    fputs("}}", file);
+    fclose(file);
+    return load_pair(sample_words(), NULL, "\n");
+}
+
+#define ON(rule) "\"" #rule "\": true,"
+
+// The tokens of a text, each followed by a bar.
+static const char *split(const Tokenizer *tokenizer, const char *text) {
+    int32_t ids[100];
+    int64_t count = tokenizer_encode(ids, tokenizer, text, (int64_t)strlen(text));
+    char *shown = test_allocate(400, 1), *end = shown;
+    for (int64_t i = 0, bytes = 0; i < count; i++) {
+        const char *token = tokenizer_decode(&bytes, tokenizer, ids[i]);
+        end += sprintf(end, "%.*s|", (int)bytes, token);
+    }
+    return shown;
+}
+
+QUICK_TEST(tokenizer_finds_added_tokens_by_their_rules) {
+    static const char *const tokens[][2] = {{"xy", ""},
+                                            {"xyz", ""},
+                                            {"yzw", ""},
+                                            {"wx", ON(normalized)},
+                                            {"<l>", ON(lstrip)},
+                                            {"<r>", ON(rstrip)},
+                                            {"cd", ON(single_word)},
+                                            {"</s>", ON(lstrip) ON(single_word)}};
+    static const char *const cases[][2] = {
+        {"xyzw", "xyz|w|"},
+        {"wxy wx", "w|xy| |wx|"},
+        {"b \u00a0\n<l> b", "b|<l>| |b|"},
+        {"b <r>\t b", "b| |<r>|b|"},
+        {"<r> <l>", "<r>|<l>|"},
+        {"cd,cd_ 2cd cd", "cd|,|c|d|_| |2|c|d| |cd|"},
+        {"cd\u0301", "c|d|\xcc|\x81|"},
+        {"b" END_OF_TEXT, "b|" END_OF_TEXT "|"},
+        {"x " DOCUMENT_BREAK "x" DOCUMENT_BREAK "y", "x| |</s>|x|</s>|y|"}};
+    Tokenizer tokenizer = load_added("</s>", tokens, LENGTH(tokens));
+    CHECK(tokenizer.vocab == 283 && tokenizer.end_of_text == 282);
+    for (int i = 0; i < LENGTH(cases); i++) {
+        const char *found = split(&tokenizer, cases[i][0]);
+        CHECK_THAT(strcmp(found, cases[i][1]) == 0, "%s became %s", cases[i][0], found);
+    }
+    CHECK(!tokenizer_shrink(&tokenizer, 283) && !tokenizer_shrink(&tokenizer, 274));
+    CHECK(tokenizer_shrink(&tokenizer, 276) && tokenizer.end_of_text == TOKEN_NONE);
+    CHECK(tokenizer.vocab == 276 && strcmp(split(&tokenizer, "xyz"), "xy|z|") == 0);
+    tokenizer_free(&tokenizer);
+}
+
+QUICK_TEST(tokenizer_numbers_the_tokens_of_the_older_files) {
+    write_text("added_tokens.json", "{\"<b>\": 276, \"<a>\": 275, \"he\": 256}");
+    write_text("special_tokens_map.json",
+               "{\"additional_special_tokens\": [\"<e>\", \"<a>\"], \"pad_token\": \"<d>\","
+               "\"eos_token\": {\"content\": \"<c>\", \"rstrip\": true}, \"sep_token\": null}");
+    Tokenizer tokenizer = load_pair(sample_words(), NULL, "\n");
+    const char text[] = "<a><b><c> <d><e> the";
+    const int32_t wanted[] = {275, 276, 277, 278, 279, 257, 256};
+    int32_t ids[sizeof text];
+    check_ids(ids, tokenizer_encode(ids, &tokenizer, text, sizeof text - 1), wanted,
+              LENGTH(wanted));
+    CHECK_EQUAL(tokenizer.end_of_text, 277);
+    tokenizer_free(&tokenizer);
+}
+
+QUICK_TEST(tokenizer_cuts_around_any_added_tokens) {
+    static const char *const texts[] = {"!1",  "a!",  "!!", "1 ", " t", "\u00a0",
+                                        "a's", "!1!", "é!", "tl", "!<|"};
+    static const char *const rules[] = {"",
+                                        "",
+                                        ON(lstrip),
+                                        ON(rstrip),
+                                        ON(single_word),
+                                        ON(normalized),
+                                        ON(normalized) ON(single_word)};
+    for (int trial = 0; trial < 40; trial++) {
+        const char *tokens[5][2];
+        for (int i = 0; i < LENGTH(tokens); i++) {
+            tokens[i][0] = texts[(trial + i * (1 + trial / LENGTH(texts))) % LENGTH(texts)];
+            tokens[i][1] = rules[test_random() % LENGTH(rules)];
+        }
+        Tokenizer tokenizer =
+            load_added(END_OF_TEXT, (const char *const(*)[2])tokens, LENGTH(tokens));
+        for (int repeat = 0; repeat < 8; repeat++) {
+            char text[100];
+            int64_t bytes = 0;
+            while (bytes < 50) {
+                const char *token =
+                    test_random() % 20 ? tokens[test_random() % 5][0] : DOCUMENT_BREAK;
+                bytes += test_random() % 2 ? sprintf(text + bytes, "%s", token)
+                                           : random_text(text + bytes, 1);
+            }
+            check_cuts(&tokenizer, text, bytes);
+        }
+        // Documents of one class of character must not pile up as one endless word.
+        CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, "?" DOCUMENT_BREAK "??", 15), 13);
+        tokenizer_free(&tokenizer);
+    }
+}
+
+// Reading the white space again for each token in it would take 2^39 steps.
+TEST(tokenizer_strips_white_space_in_linear_time) {
+    enum { BYTES = 1 << 20 };
+    static const char *const tokens[][2] = {{"\\n\\n", ON(rstrip)}, {"\\t\\t", ON(lstrip)}};
+    Tokenizer tokenizer = load_added(END_OF_TEXT, tokens, LENGTH(tokens));
+    char *text = test_allocate(BYTES, 1);
+    int32_t *ids = test_allocate(BYTES, sizeof *ids);
+    for (const char *space = "\n\t"; *space; space++)
+        CHECK_EQUAL(tokenizer_encode(ids, &tokenizer, memset(text, *space, BYTES), BYTES),
+                    BYTES / 2);
+    tokenizer_free(&tokenizer);
+}
+
+// ---- Files
 
 static bool loads_as(const Tokenizer *wanted, const char *folder) {
     Error error;
@@ -267,10 +395,25 @@ static void edit(const char *folder, const char *name, const char *script) {
         0);
 }
 
+// The pair of files here, and tokenizer.json in "saved".
 static Tokenizer write_both_layouts(void) {
-    Error error;
-    Tokenizer tokenizer = load_pair(sample_words(), NULL, "\n");
-    CHECK_SUCCEEDS(folder_create("saved", &error) && tokenizer_save(&tokenizer, "saved", &error));
+    Words *words = sample_words();
+    Tokenizer tokenizer = load_pair(words, NULL, "\n");
+    CHECK_EQUAL(test_shell("mkdir saved").status, 0);
+    write_text("saved/tokenizer_config.json", "{\"tokenizer_class\": \"PreTrainedTokenizerFast\"}");
+    FILE *file = fopen("saved/tokenizer.json", "w");
+    CHECK(file);
+    fprintf(file,
+            "{\n\"added_tokens\": [{\"id\": 274, \"content\": \"" END_OF_TEXT
+            "\", \"lstrip\": false}],\n"
+            "\"pre_tokenizer\": {\"type\": \"ByteLevel\",\n\"add_prefix_space\": false,\n"
+            "\"use_regex\": true},\n\"model\": {\"type\": \"BPE\",\n\"vocab\": %s,\n\"merges\": [",
+            test_read_file(NULL, "vocab.json"));
+    for (int rank = 0; rank < words->merges; rank++)
+        fprintf(file, "%s\n\"%s %s\"", rank ? "," : "", words->names[words->pairs[rank][0]],
+                words->names[words->pairs[rank][1]]);
+    fputs("]}}\n", file);
+    fclose(file);
     return tokenizer;
 }
 
@@ -280,7 +423,12 @@ QUICK_TEST(tokenizer_is_the_same_in_every_layout) {
     edit("saved", "tokenizer.json", "/merges/,$s/\"\\([^ ]*\\) \\([^ ]*\\)\"/[\"\\1\", \"\\2\"]/");
     CHECK_CONTAINS(test_read_file(NULL, "edited/tokenizer.json"), "[\"h\", \"e\"]");
     CHECK(loads_as(&tokenizer, "edited"));
-    edit("saved", "tokenizer.json", "/^ *\"<|endoftext|>\": /d; s/\"11\": 273,/\"11\": 273/");
+    edit("saved", "tokenizer.json", "s/\"<|endoftext|>\":274,//");
+    CHECK(!test_files_equal("saved/tokenizer.json", "edited/tokenizer.json"));
+    CHECK(loads_as(&tokenizer, "edited"));
+    edit("saved", "tokenizer.json", "/lstrip/s/false/true/");
+    CHECK(!loads_as(&tokenizer, "edited"));
+    edit(".", "vocab.json", "s/\"<|endoftext|>\":274,//"); // GPT-2's class adds it
     CHECK(loads_as(&tokenizer, "edited"));
     edit(".", "merges.txt", "2{h;d;};3G");
     CHECK(!loads_as(&tokenizer, "edited"));
@@ -312,12 +460,13 @@ QUICK_TEST(tokenizer_names_what_it_refuses) {
         {"tokenizer.json", "/use_regex/s/true/false/", "\"use_regex\" is false"},
         {"tokenizer.json", "s/\"BPE\",/&\"dropout\":0.1,/", "\"dropout\" is 0.1"},
         {"tokenizer.json", "s/\"BPE\",/&\"ignore_merges\":true,/", "\"ignore_merges\" is true"},
-        {"tokenizer.json", "/lstrip/s/false/true/", "\"lstrip\" is true"},
-        {"tokenizer.json", "/content/s/endoftext/pad/", "\"content\" is \"<|pad|>\""},
+        {"tokenizer.json", "/lstrip/s/false/1/", "\"lstrip\" is 1"},
+        {"tokenizer.json", "/content/s/endoftext/pad/", "\"<|pad|>\" is added as id 274"},
+        {"tokenizer.json", "/content/s/<|endoftext|>//", "not 1 to 1024 bytes of text"},
         {"tokenizer.json", "s/\"id\": 274/\"id\": 7/", "added as id 7"},
         {"tokenizer.json", "s/\"h e\"/[\"h\"]/", "merge 1: must be a string"},
         {"tokenizer_config.json", "1s/{/{\"add_bos_token\":true,/", "\"add_bos_token\" is true"},
-        {"tokenizer_config.json", "1s/{/{\"pad_token\":\"[PAD]\",/", "\"pad_token\" is \"[PAD]\""},
+        {"tokenizer_config.json", "1s/{/{\"pad_token\":7,/", "\"pad_token\" is 7"},
         {"tokenizer_config.json", "s/PreTrained/Qwen2/", "\"Qwen2TokenizerFast\""},
         {"vocab.json", "s/\"he\":256/\"he\":257/", "both have the id 257"},
         {"vocab.json", "s/\"he\":256/\"he\":275/", "\"he\" is 275"},
@@ -337,8 +486,8 @@ QUICK_TEST(tokenizer_names_what_it_refuses) {
         CHECK_REFUSES(tokenizer_load(&tokenizer, "edited", &error), cases[i][2]);
         CHECK_CONTAINS(error.message, cases[i][0]);
     }
-    write_text("saved/added_tokens.json", "{\"<sep>\": 275}");
-    CHECK_REFUSES(tokenizer_load(&tokenizer, "saved", &error), "adds the token \"<sep>\"");
+    write_text("saved/added_tokens.json", "{\"<sep>\": 276}");
+    CHECK_REFUSES(tokenizer_load(&tokenizer, "saved", &error), "\"<sep>\" is added as id 276");
     test_shell("rm merges.txt edited/*; touch edited/tokenizer.model");
     CHECK_REFUSES(tokenizer_load(&tokenizer, ".", &error), "merges.txt");
     CHECK_REFUSES(tokenizer_load(&tokenizer, "edited", &error), "is SentencePiece");
