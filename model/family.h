@@ -26,6 +26,7 @@ typedef struct {
 typedef enum {
     CONFIG_SIZE,           // one of the shape's numbers
     CONFIG_SIZE_ALIAS,     // another name for a size, which takes precedence; not written
+    CONFIG_SIZE_COPY,      // a size again, for other programs; not read
     CONFIG_WIDTH_MULTIPLE, // must be `number` times the width; it is not written
     CONFIG_TEXT,           // must be one of `texts`, of which the first is written
     CONFIG_NUMBER,         // must be `number`
@@ -38,7 +39,7 @@ typedef struct {
     const char *name;
     ConfigKind kind;
     size_t field; // of a size: its offset in ModelShape
-    const char *texts[3];
+    const char *texts[5];
     float number;
     bool is_on;
     const char *wanted; // for the error message: the value that is required
@@ -70,9 +71,10 @@ struct Family {
     const ModelShape *default_shape;
     const ConfigKey *config_keys; // in the order in which they are written
     int config_key_count;
-    const char *name_prefix; // which files and users may put before a tensor's name
-    // A stored tensor's name without its prefix, or NULL if the tensor is not a parameter.
-    const char *(*parameter_name)(const char *stored_name);
+    const char *name_prefix; // which users may put before a tensor's name
+    // What a tensor's name may begin with, up to a NULL. In a file, what stands before is a prefix.
+    const char *const *top_modules;
+    bool (*is_buffer)(const char *name); // a tensor that files hold, but that is no parameter
     const char *token_table_name;
     const char *pattern_examples; // for a --freeze that matches nothing
 };

@@ -138,21 +138,23 @@ static const NamedShape shapes[] = {
 };
 // clang-format on
 
-// transformers' GPT2Config. Its other keys change no result: it ignores n_ctx, and
-// reorder_and_upcast_attn only asks for attention in fp32.
+// transformers' GPT2Config. Its other keys change no result: reorder_and_upcast_attn only asks for
+// attention in fp32. It ignores n_ctx, which the converter to GGUF needs.
 static const ConfigKey config_keys[] = {
     {"n_layer", CONFIG_SIZE, .field = offsetof(ModelShape, layers)},
     {"n_head", CONFIG_SIZE, .field = offsetof(ModelShape, heads)},
     {"n_embd", CONFIG_SIZE, .field = offsetof(ModelShape, width)},
     {"n_positions", CONFIG_SIZE, .field = offsetof(ModelShape, context)},
+    {"n_ctx", CONFIG_SIZE_COPY, .field = offsetof(ModelShape, context)},
     {"vocab_size", CONFIG_SIZE, .field = offsetof(ModelShape, vocab)},
     {"num_hidden_layers", CONFIG_SIZE_ALIAS, .field = offsetof(ModelShape, layers)},
     {"num_attention_heads", CONFIG_SIZE_ALIAS, .field = offsetof(ModelShape, heads)},
     {"hidden_size", CONFIG_SIZE_ALIAS, .field = offsetof(ModelShape, width)},
     {"max_position_embeddings", CONFIG_SIZE_ALIAS, .field = offsetof(ModelShape, context)},
     {"n_inner", CONFIG_WIDTH_MULTIPLE, .number = 4, .wanted = "null or four times \"n_embd\""},
-    {"activation_function", CONFIG_TEXT, .texts = {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"},
-     .wanted = "\"gelu_new\", the only activation computed here"},
+    {"activation_function", CONFIG_TEXT,
+     .texts = {"gelu_new", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_fast", "gelu_accurate"},
+     .wanted = "\"gelu_new\" or another name of the tanh GELU, the only activation computed here"},
     {"layer_norm_epsilon", CONFIG_NUMBER, .number = LAYER_NORM_EPSILON,
      .wanted = "1e-05, the only value computed here"},
     {"tie_word_embeddings", CONFIG_SWITCH, .is_on = true},
@@ -164,18 +166,13 @@ static const ConfigKey config_keys[] = {
     {"resid_pdrop", .kind = CONFIG_DROPOUT},
 };
 
-static const char *after_prefix(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
-}
+static const char *const top_modules[] = {"wte", "wpe", "h", "ln_f", NULL};
 
 // Older files also hold each layer's causal mask.
-static const char *parameter_name(const char *stored_name) {
-    const char *name = after_prefix(stored_name, gpt2_family.name_prefix);
-    const char *layer = after_prefix(name, "h.");
-    const char *part = layer + strspn(layer, "0123456789");
-    bool is_mask = layer > name && part > layer &&
-                   (strcmp(part, ".attn.bias") == 0 || strcmp(part, ".attn.masked_bias") == 0);
-    return is_mask ? NULL : name;
+static bool is_buffer(const char *name) {
+    if (strncmp(name, "h.", 2) != 0) return false;
+    const char *part = name + 2 + strspn(name + 2, "0123456789");
+    return strcmp(part, ".attn.bias") == 0 || strcmp(part, ".attn.masked_bias") == 0;
 }
 
 const Family gpt2_family = {
@@ -196,7 +193,8 @@ const Family gpt2_family = {
     .config_keys = config_keys,
     .config_key_count = LENGTH(config_keys),
     .name_prefix = "transformer.",
-    .parameter_name = parameter_name,
+    .top_modules = top_modules,
+    .is_buffer = is_buffer,
     .token_table_name = "wte.weight",
     .pattern_examples = "'wte.weight', 'h.0.*' or '*.mlp.c_fc.weight'",
 };

@@ -89,15 +89,23 @@ static bool has_tensor(const Model *model, const char *name) {
     return false;
 }
 
-bool model_check_source(const Model *model, const TensorSource *source, Error *error) {
-    for (int i = 0; i < model->tensor_count; i++)
-        if (source_find_weights(source, &model->tensors[i], error) < 0) return false;
+// The name of a tensor that the source has and the model lacks, or NULL.
+static const char *find_extra(const Model *model, const TensorSource *source) {
     for (int i = 0; i < source->count; i++)
-        if (!has_tensor(model, source->tensors[i].name))
-            return error_set(error, "%s: the tensor %s is no part of a %s of %" PRId64 " layer%s",
-                             source->origin, source->tensors[i].name, model->shape.family->name,
-                             model->shape.layers, plural(model->shape.layers));
-    return true;
+        if (!has_tensor(model, source->tensors[i].name)) return source->tensors[i].name;
+    return NULL;
+}
+
+bool model_check_source(const Model *model, const TensorSource *source, Error *error) {
+    const char *extra = find_extra(model, source);
+    for (int i = 0; i < model->tensor_count; i++) {
+        if (source_find_weights(source, &model->tensors[i], error) >= 0) continue;
+        if (extra) error_set(error, "%s, and the tensor %s is unknown", error->message, extra);
+        return false;
+    }
+    return !extra || error_set(error, "%s: the tensor %s is no part of a %s of %" PRId64 " layer%s",
+                               source->origin, extra, model->shape.family->name,
+                               model->shape.layers, plural(model->shape.layers));
 }
 
 typedef struct {

@@ -10,6 +10,7 @@
 #include "model/families.h"
 
 #define PICKLE_FILE "pytorch_model.bin"
+#define ADAPTER_FILE "adapter_config.json"
 enum { MAX_REVISION_BYTES = 256 };
 
 static bool ends_with(const char *text, const char *end) {
@@ -18,11 +19,18 @@ static bool ends_with(const char *text, const char *end) {
 
 static bool open_files(ModelFolder *model, const char *folder, const char *weights, Error *error) {
     *model = (ModelFolder){0};
+    if (file_exists_in(folder, ADAPTER_FILE) && !file_exists_in(folder, MODEL_CONFIG_FILE))
+        return error_set(error, "%s: holds a LoRA or other adapter, and no model; " MERGE_ADVICE,
+                         folder);
     if (!model_config_load(&model->shape, folder, error) ||
         !model_weights_open(&model->weights, model->shape.family, folder, weights, error))
         return false;
     model->close_weights = model_weights_close;
     model->path = heap_format("%s", folder);
+    model->has_config = true;
+    if (file_exists_in(folder, ADAPTER_FILE))
+        warning("%s: the adapter in " ADAPTER_FILE " is not applied; to use it, " MERGE_ADVICE,
+                folder);
     return true;
 }
 
@@ -81,7 +89,7 @@ static bool open_cache_entry(ModelFolder *model, const char *entry, Error *error
 
 static bool open_folder(ModelFolder *model, const char *folder, Error *error) {
     static const char *const signs[] = {MODEL_CONFIG_FILE, MODEL_WEIGHTS_FILE, MODEL_INDEX_FILE,
-                                        PICKLE_FILE};
+                                        PICKLE_FILE, ADAPTER_FILE};
     for (int i = 0; i < LENGTH(signs); i++)
         if (file_exists_in(folder, signs[i])) return open_model_files(model, folder, error);
     if (file_exists_in(folder, "snapshots") && file_exists_in(folder, "blobs"))

@@ -9,6 +9,7 @@ typedef struct {
     // For tokenizer_load: the folder that holds the files. For an llm.c file with no matching
     // tokenizer beside it, this is the file's own path, so that no tokenizer is found.
     char *path;
+    bool has_config; // false for an llm.c file, to which a config.json beside it does not belong
     ModelShape shape;
     TensorSource weights; // named like "h.0.ln_1.weight"
     void (*close_weights)(TensorSource *weights);

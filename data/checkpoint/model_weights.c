@@ -8,8 +8,9 @@
 #include "core/io/json.h"
 #include "core/list.h"
 #include "data/checkpoint/safetensors.h"
+#include "data/checkpoint/tensor_names.h"
 
-#define HEAD "lm_head.weight"
+#define HEAD LANGUAGE_HEAD ".weight"
 enum { PIECE_ELEMENTS = 1 << 16 };
 
 typedef struct {
@@ -20,6 +21,7 @@ typedef struct {
 typedef struct {
     char *origin;
     const Family *family;
+    const char *other_head; // that was passed over, or NULL
     TensorSource *files;
     int file_count;
     SourceTensor *tensors;
@@ -34,6 +36,13 @@ static bool read_tensor(void *out, const TensorSource *source, int tensor, int64
     return file->read(out, file, stored.tensor, offset, bytes, error);
 }
 
+static bool rename_tensor(char *name, void *context) {
+    WeightFiles *reader = context;
+    const char *other_head = tensor_name_unwrap(name, reader->family);
+    if (other_head) reader->other_head = other_head;
+    return !other_head && !reader->family->is_buffer(name);
+}
+
 static bool list_tensor(TensorSource *source, FileTensor stored, Error *error) {
     WeightFiles *reader = source->context;
     const TensorSource *file = &reader->files[stored.file];
@@ -41,6 +50,9 @@ static bool list_tensor(TensorSource *source, FileTensor stored, Error *error) {
     if (source->count == MODEL_MAX_TENSORS)
         return error_set(error, "%s: has more than %d tensors, which is the limit", source->origin,
                          MODEL_MAX_TENSORS);
+    if (strstr(tensor->name, ".lora_"))
+        return error_set(error, "%s: the tensor %s belongs to a LoRA adapter; " MERGE_ADVICE,
+                         file->origin, tensor->name);
     if (source_find(source, tensor->name) >= 0)
         return error_set(error, "%s: the tensor %s is in another of the model's files too",
                          file->origin, tensor->name);
@@ -60,7 +72,8 @@ static bool add_file(TensorSource *source, const char *path, Error *error) {
                          MODEL_MAX_FILES);
     reader->files = list_grow(reader->files, reader->file_count, sizeof(TensorSource));
     int file = reader->file_count++;
-    bool ok = safetensors_open(&reader->files[file], path, reader->family->parameter_name, error);
+    TensorRenamer renamer = {rename_tensor, reader};
+    bool ok = safetensors_open(&reader->files[file], path, &renamer, error);
     for (int i = 0; ok && i < reader->files[file].count; i++)
         ok = list_tensor(source, (FileTensor){file, i}, error);
     return ok;
@@ -141,6 +154,9 @@ bool model_weights_open(TensorSource *source, const Family *family, const char *
     bool ok = strcmp(name, MODEL_INDEX_FILE) == 0 ? add_indexed_files(source, folder, error)
                                                   : add_file(source, reader->origin, error);
     ok = ok && tie_head(source, error);
+    if (ok && reader->other_head)
+        notice("%s: passing over %s, a head for another task; only the language model is used",
+               source->origin, reader->other_head);
     if (!ok) model_weights_close(source);
     return ok;
 }

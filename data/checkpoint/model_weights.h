@@ -7,6 +7,7 @@
 
 #define MODEL_WEIGHTS_FILE "model.safetensors"
 #define MODEL_INDEX_FILE "model.safetensors.index.json"
+#define MERGE_ADVICE "merge it into its model with peft's merge_and_unload(), and save that"
 enum { MODEL_MAX_FILES = 512, MODEL_MAX_TENSORS = 1 << 14 };
 
 // `name` is MODEL_INDEX_FILE or a safetensors file. After a failure there is nothing to close.

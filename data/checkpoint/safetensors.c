@@ -123,7 +123,7 @@ static bool list_tensor(TensorSource *source, const char *name, const Json *entr
 
 typedef struct {
     const char *name;
-    SourceTensor *tensor;
+    int tensor;
 } Named;
 
 static int compare_names(const void *first, const void *second) {
@@ -131,31 +131,42 @@ static int compare_names(const void *first, const void *second) {
 }
 
 // The metadata maps a tensor's name to its encoding. Its other members are ignored.
-static bool read_encodings(const Named *sorted, int count, const Json *metadata, Error *error) {
+static bool read_encodings(TensorSource *source, const Named *sorted, const Json *metadata,
+                           Error *error) {
+    SafetensorsFile *reader = source->context;
     for (int64_t i = 0; metadata && metadata->type == JSON_OBJECT && i < metadata->count; i++) {
         const Json *member = &metadata->items[i];
-        const Named *found =
-            bsearch(&(Named){.name = member->key}, sorted, count, sizeof *sorted, compare_names);
+        const Named *found = bsearch(&(Named){.name = member->key}, sorted, source->count,
+                                     sizeof *sorted, compare_names);
         if (!found || !json_has_key(member, found->name) || member->type != JSON_STRING) continue;
         const char *text = NULL;
         if (!json_get_string(&text, member, NULL, error)) return false;
-        snprintf(found->tensor->encoding, sizeof found->tensor->encoding, "%s", text);
+        SourceTensor *tensor = &reader->tensors[found->tensor];
+        snprintf(tensor->encoding, sizeof tensor->encoding, "%s", text);
     }
     return true;
 }
 
 // The names are sorted, since comparing each with all the others is too slow for a long list.
-static bool match_names(SafetensorsFile *reader, int count, const Json *metadata, Error *error) {
+static Named *sort_names(const SourceTensor *tensors, int count) {
     Named *sorted = heap_allocate(count, sizeof *sorted);
-    for (int i = 0; i < count; i++)
-        sorted[i] = (Named){reader->tensors[i].name, &reader->tensors[i]};
+    for (int i = 0; i < count; i++) sorted[i] = (Named){tensors[i].name, i};
     qsort(sorted, (size_t)count, sizeof *sorted, compare_names);
-    bool ok = true;
-    for (int i = 1; ok && i < count; i++)
+    return sorted;
+}
+
+static bool check_distinct(const Named *sorted, const TensorSource *source, Error *error) {
+    for (int i = 1; i < source->count; i++)
         if (compare_names(&sorted[i - 1], &sorted[i]) == 0)
-            ok = error_set(error, "%s: the name occurs twice, in the tensor %s", reader->path,
-                           sorted[i].name);
-    ok = ok && read_encodings(sorted, count, metadata, error);
+            return error_set(error, "%s: the name occurs twice, in the tensor %s", source->origin,
+                             sorted[i].name);
+    return true;
+}
+
+static bool match_names(TensorSource *source, const Json *metadata, Error *error) {
+    Named *sorted = sort_names(source->tensors, source->count);
+    bool ok =
+        check_distinct(sorted, source, error) && read_encodings(source, sorted, metadata, error);
     free(sorted);
     return ok;
 }
@@ -188,7 +199,7 @@ static bool check_coverage(DataOffsets *spans, int64_t count, const SafetensorsF
     return true;
 }
 
-static bool list_tensors(TensorSource *source, const Json *header, TensorRenamer *rename,
+static bool list_tensors(TensorSource *source, const Json *header, const TensorRenamer *renamer,
                          Error *error) {
     SafetensorsFile *reader = source->context;
     source->tensors = reader->tensors = heap_allocate(header->count, sizeof(SourceTensor));
@@ -200,25 +211,28 @@ static bool list_tensors(TensorSource *source, const Json *header, TensorRenamer
     for (int64_t i = 0; ok && i < header->count; i++) {
         const Json *entry = &header->items[i];
         if (entry == metadata) continue;
-        const char *name = rename ? rename(entry->key) : entry->key;
+        char *name = heap_format("%s", entry->key);
+        bool is_listed = !renamer || renamer->rename(name, renamer->context);
         DataOffsets *span = &spans[span_count++];
         ok = parse_span(span, entry, error) &&
-             (!name || list_tensor(source, name, entry, *span, error));
+             (!is_listed || list_tensor(source, name, entry, *span, error));
+        free(name);
         if (!ok) error_set(error, "%s, in the tensor %.100s", error->message, entry->key);
     }
-    ok = ok && match_names(reader, source->count, metadata, error) &&
+    ok = ok && match_names(source, metadata, error) &&
          check_coverage(spans, span_count, reader, error);
     free(spans);
     return ok;
 }
 
-bool safetensors_open(TensorSource *source, const char *path, TensorRenamer *rename, Error *error) {
+bool safetensors_open(TensorSource *source, const char *path, const TensorRenamer *renamer,
+                      Error *error) {
     SafetensorsFile *reader = heap_allocate(1, sizeof *reader);
     reader->path = heap_format("%s", path);
     *source = (TensorSource){.origin = reader->path, .read = read_tensor, .context = reader};
     Json header = {0};
     bool ok = file_open(&reader->file, reader->path, FILE_READ, error) &&
-              read_header(&header, reader, error) && list_tensors(source, &header, rename, error);
+              read_header(&header, reader, error) && list_tensors(source, &header, renamer, error);
     json_free(&header);
     if (!ok) safetensors_close(source);
     return ok;
@@ -262,6 +276,43 @@ static void describe_tensors(JsonWriter *header, const TensorSource *source) {
     json_end_object(header);
 }
 
+static bool check_tensors(const TensorSource *source, Error *error) {
+    if (source->count > SAFETENSORS_MAX_TENSORS)
+        return error_set(error, "%s: has %d tensors, but a safetensors file may have %d",
+                         source->origin, source->count, SAFETENSORS_MAX_TENSORS);
+    int64_t room = INT64_MAX - LENGTH_BYTES - SAFETENSORS_MAX_HEADER_BYTES;
+    for (int i = 0; i < source->count; i++) {
+        const SourceTensor *tensor = &source->tensors[i];
+        if (strcmp(tensor->name, METADATA_KEY) == 0)
+            return error_set(error, "%s: no tensor may be named " METADATA_KEY, source->origin);
+        if (tensor->columns > SAFETENSORS_MAX_ELEMENTS / larger(tensor->rows, 1))
+            return error_set(error, "%s: the tensor %s has more than the limit of 2^48 elements",
+                             source->origin, tensor->name);
+        room -= source_tensor_bytes(tensor);
+        if (room < 0)
+            return error_set(error, "%s: has more than the 2^63 bytes of a file", source->origin);
+    }
+    return true;
+}
+
+static bool check_limits(const TensorSource *source, Error *error) {
+    if (!check_tensors(source, error)) return false;
+    JsonWriter header = {0};
+    describe_tensors(&header, source);
+    int64_t bytes = header.bytes - 1;
+    json_writer_free(&header);
+    return bytes <= SAFETENSORS_MAX_HEADER_BYTES ||
+           error_set(error, "%s: needs a header of %" PRId64 " bytes, above the limit of %" PRId64,
+                     source->origin, bytes, SAFETENSORS_MAX_HEADER_BYTES);
+}
+
+bool safetensors_check_writable(const TensorSource *source, Error *error) {
+    Named *sorted = sort_names(source->tensors, source->count);
+    bool ok = check_limits(source, error) && check_distinct(sorted, source, error);
+    free(sorted);
+    return ok;
+}
+
 static bool write_summed(uint32_t *crc, const File *file, const void *data, int64_t bytes,
                          Error *error) {
     *crc = crc32_extend(*crc, data, bytes);
@@ -298,9 +349,8 @@ static bool write_data(uint32_t *crc, const File *file, const TensorSource *sour
 }
 
 bool safetensors_write(uint32_t *crc, const char *path, const TensorSource *source, Error *error) {
-    if (source->count > SAFETENSORS_MAX_TENSORS)
-        return error_set(error, "%s: cannot hold %d tensors; the limit is %d", path, source->count,
-                         SAFETENSORS_MAX_TENSORS);
+    if (!check_limits(source, error))
+        return error_set(error, "%s: cannot write it: %s", path, error->message);
     File file;
     *crc = 0;
     bool ok = file_open(&file, path, FILE_CREATE, error) &&

@@ -3,6 +3,7 @@
 #include "core/io/file.h"
 #include "data/checkpoint/model_folder.h"
 #include "data/checkpoint/safetensors.h"
+#include "data/checkpoint/tensor_names.h"
 #include "model/gpt2.h"
 #include "test/support/data_support.h"
 
@@ -143,6 +144,42 @@ QUICK_TEST(model_folder_ties_the_head) {
     CHECK_REFUSES(model_folder_open(&model, ".", &error), "lm_head.weight differs from wte");
     write_table("model-1-of-2.safetensors", "lm_head.weight", TABLE_ROWS - 1);
     CHECK_REFUSES(model_folder_open(&model, ".", &error), "lm_head.weight differs from wte");
+}
+
+QUICK_TEST(model_folder_unwraps_names) {
+    static const char *const cases[][3] = {
+        {"_orig_mod.transformer.wte.weight", "wte.weight"},
+        {"module._orig_mod.lm_head.weight", "lm_head.weight"},
+        {"base_model.model.pretrained_model.transformer.ln_f.bias", "ln_f.bias"},
+        {"_forward_module.my_net.h.0._fsdp_wrapped_module._orig_mod.ln_1.bias", "h.0.ln_1.bias"},
+        {"classifier.transformer.wpe.weight", "wpe.weight"},
+        {"transformer.h.0.score.weight", "h.0.score.weight"},
+        {"transformer.h.0.crossattention.q_attn.bias", "h.0.crossattention.q_attn.bias"},
+        {"prompt_encoder.embedding.weight", "prompt_encoder.embedding.weight"},
+        {"scores.weight", "scores.weight"},
+        {"module.v_head.summary.bias", "v_head.summary.bias", "v_head"},
+        {"model.score.weight", "model.score.weight", "score"}};
+    for (int i = 0; i < LENGTH(cases); i++) {
+        test_note("%s", cases[i][0]);
+        char *name = heap_format("%s", cases[i][0]);
+        const char *head = tensor_name_unwrap(name, &gpt2_family);
+        CHECK(strcmp(name, cases[i][1]) == 0);
+        CHECK(cases[i][2] ? head && strcmp(head, cases[i][2]) == 0 : !head);
+        free(name);
+    }
+}
+
+QUICK_TEST(model_folder_passes_over_heads_but_not_adapters) {
+    Error error;
+    ModelFolder model;
+    write_two_files("module.transformer.wte._orig_mod.weight", "module.v_head.summary.weight");
+    check_opens(".", ".", 1);
+    write_two_files("student.wte.weight", "teacher.wte.weight");
+    CHECK_REFUSES(model_folder_open(&model, ".", &error), "wte.weight is in another");
+    write_two_files("wte.weight", "base_model.model.transformer.h.0.attn.c_attn.lora_A.weight");
+    CHECK_REFUSES(model_folder_open(&model, ".", &error), "c_attn.lora_A.weight belongs to a LoRA");
+    CHECK_EQUAL(test_shell("mkdir lora && echo {} > lora/adapter_config.json").status, 0);
+    CHECK_REFUSES(model_folder_open(&model, "lora", &error), "merge_and_unload");
 }
 
 QUICK_TEST(model_folder_follows_the_cache) {

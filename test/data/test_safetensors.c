@@ -81,3 +81,31 @@ QUICK_TEST(safetensors_refuses_bad_headers) {
     write_text("short", "abc");
     CHECK_REFUSES(safetensors_open(&file, "short", NULL, &error), "cut short");
 }
+
+QUICK_TEST(safetensors_knows_what_it_could_not_open_again) {
+    enum { COUNT = SAFETENSORS_MAX_TENSORS };
+    Error error;
+    SourceTensor *list = test_allocate(COUNT + 1, sizeof *list);
+    for (int i = 0; i <= COUNT; i++) {
+        list[i] = (SourceTensor){.type = ELEMENT_FP32, .rank = 2, .rows = 1, .columns = 1};
+        snprintf(list[i].name, sizeof list[i].name, "%095d", i);
+    }
+    TensorSource source = {.origin = "the list", .tensors = list, .count = COUNT};
+    CHECK_SUCCEEDS(safetensors_check_writable(&source, &error));
+    source.count++;
+    CHECK_REFUSES(safetensors_check_writable(&source, &error), "65537 tensors");
+    source.count--;
+    for (int i = 0; i < COUNT; i++) snprintf(list[i].encoding, sizeof list[i].encoding, "4bit");
+    CHECK_REFUSES(safetensors_check_writable(&source, &error), "needs a header of");
+    CHECK_REFUSES(safetensors_write(&(uint32_t){0}, "f", &source, &error), "needs a header of");
+    for (int i = 0; i < COUNT; i++) list[i].columns = SAFETENSORS_MAX_ELEMENTS;
+    CHECK_REFUSES(safetensors_check_writable(&source, &error), "2^63 bytes");
+    source.count = 2;
+    CHECK_SUCCEEDS(safetensors_check_writable(&source, &error));
+    list[1].rows = 2;
+    CHECK_REFUSES(safetensors_check_writable(&source, &error), "2^48 elements");
+    list[1] = list[0];
+    CHECK_REFUSES(safetensors_check_writable(&source, &error), "occurs twice");
+    snprintf(list[1].name, sizeof list[1].name, "__metadata__");
+    CHECK_REFUSES(safetensors_check_writable(&source, &error), "named __metadata__");
+}

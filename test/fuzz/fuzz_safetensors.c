@@ -1,5 +1,7 @@
 // The input is a safetensors file. If it opens, every tensor must be readable and can be saved.
 #include "data/checkpoint/safetensors.h"
+#include "data/checkpoint/tensor_names.h"
+#include "model/gpt2.h"
 #include "test/fuzz/fuzz.h"
 
 static void try_file(Bytes contents) {
@@ -8,8 +10,15 @@ static void try_file(Bytes contents) {
     if (!fuzz_accepted(safetensors_open(&source, "input", NULL, &fuzz_error))) return;
     int64_t bytes = fuzz_read_tensors(&source);
     DEMAND(bytes < contents.bytes);
+    for (int i = 0; i < source.count; i++) {
+        char *name = heap_format("%s", source.tensors[i].name);
+        tensor_name_unwrap(name, &gpt2_family);
+        DEMAND(strlen(name) <= strlen(source.tensors[i].name));
+        free(name);
+    }
     uint32_t crc = 0;
-    if (fuzz_accepted(safetensors_write(&crc, "copy", &source, &fuzz_error))) {
+    if (fuzz_accepted(safetensors_check_writable(&source, &fuzz_error))) {
+        DEMAND(safetensors_write(&crc, "copy", &source, &fuzz_error));
         DEMAND(safetensors_open(&copy, "copy", NULL, &fuzz_error));
         DEMAND(copy.count == source.count && fuzz_read_tensors(&copy) == bytes);
         safetensors_close(&copy);

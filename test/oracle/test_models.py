@@ -7,7 +7,9 @@ from functools import partial
 from pathlib import Path
 
 import torch
+import transformers
 from safetensors.torch import save_file
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 
 from oracle.reference import ODD, check_near, load_model, save_random_model, text_loss
 from oracle.test_inference import SPREAD
@@ -40,6 +42,32 @@ def with_other_keys(model):
     reopened.set_attn_implementation("eager")  # the only one that reorders
     tokens = torch.arange(ODD.context)[None]
     torch.testing.assert_close(reopened(tokens).logits, model(tokens).logits, atol=1e-3, rtol=0)
+    return "saved"
+
+
+def wrapped(model):
+    """As a Lightning module would hold it, in DataParallel, with checkpointed layers."""
+    model.config.save_pretrained("saved")
+    model.transformer.h[0] = checkpoint_wrapper(model.transformer.h[0])
+    holder = torch.nn.ModuleDict({"net": torch.nn.DataParallel(model)})
+    tensors = {name: tensor.detach().clone() for name, tensor in holder.named_parameters()}
+    assert "net.module.transformer.h.0._checkpoint_wrapped_module.ln_1.bias" in tensors
+    save_file(tensors, "saved/model.safetensors")
+    return "saved"
+
+
+def with_a_head_for(task, model):
+    model.save_pretrained("plain")
+    getattr(transformers, task).from_pretrained("plain").save_pretrained("saved")
+    return "saved"
+
+
+def with_activation(name, model):
+    model.config.activation_function = name
+    model.save_pretrained("saved")
+    tokens = torch.arange(ODD.context)[None]
+    reopened = load_model("saved")(tokens).logits
+    torch.testing.assert_close(reopened, model(tokens).logits, atol=2e-4, rtol=0)
     return "saved"
 
 
@@ -78,11 +106,18 @@ def gives_their_loss(save, dtype=torch.float32):
 
 
 def tests():
+    for name in ("gelu_pytorch_tanh", "gelu_python_tanh", "gelu_fast", "gelu_accurate"):
+        yield f"model_with_{name}", partial(gives_their_loss, partial(with_activation, name))
+    for task in ("DoubleHeadsModel", "ForSequenceClassification", "ForTokenClassification"):
+        save = partial(with_a_head_for, "GPT2" + task)
+        yield f"model_from_{task}", partial(gives_their_loss, save)
     for name, *arguments in (
         ("fp16_files", in_several_files, torch.float16),
         ("bf16_files", in_several_files, torch.bfloat16),
         ("head_and_table", partial(with_head_and_masks, keep_table=True)),
         ("head_alone", partial(with_head_and_masks, keep_table=False)),
+        ("wrappers", wrapped),
+        ("question_answering", partial(with_a_head_for, "GPT2ForQuestionAnswering")),
         ("other_keys", with_other_keys),
         ("converted_pickle", converted_as_told),
         ("llmc_fp32", partial(as_llmc_file, version=3)),
