@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "cli/flags/flags.h"
 #include "core/io/file.h"
+#include "data/checkpoint/side_files.h"
 #include "data/checkpoint/step_folders.h"
 
 // The value of --tokenizer. A run's folder stands for its newest checkpoint.
@@ -44,6 +46,7 @@ void tokenizer_check_same(const Tokenizer *saved, const char *name) {
     Tokenizer named;
     Error error;
     if (!load_named_tokenizer(&named, name, &error)) fail("%s", error.message);
+    tokenizer_shrink(&named, saved->vocab); // as the saved one was, to fit its model
     if (!tokenizer_equal(&named, saved))
         fail_usage("--tokenizer %s: the run has another, and a resumed run cannot change that; "
                    "leave out --tokenizer",
@@ -51,15 +54,47 @@ void tokenizer_check_same(const Tokenizer *saved, const char *name) {
     tokenizer_free(&named);
 }
 
-bool tokenizer_choose(Tokenizer *tokenizer, const ModelFolder *model, bool resumes,
-                      const Settings *settings, Error *error) {
-    if (settings->data.tokenizer && !resumes)
+static bool find_tokenizer(Tokenizer *tokenizer, const ModelFolder *model, bool resumes,
+                           const Settings *settings, Error *error) {
+    bool has_own = model && tokenizer_is_in(model->path);
+    if (settings->data.tokenizer && !(resumes && has_own))
         return load_named_tokenizer(tokenizer, settings->data.tokenizer, error);
-    if (model && tokenizer_is_in(model->path)) return tokenizer_load(tokenizer, model->path, error);
+    if (has_own) return tokenizer_load(tokenizer, model->path, error);
     if (!learn_from_data(tokenizer, settings, error)) return false;
-    if (model && model->shape.vocab > 4 * tokenizer->vocab)
-        warning("%s has %" PRId64 " ids but no tokenizer, so text is taken as bytes; if the model "
-                "was trained with one, give --tokenizer DIR",
+    if (tokenizer->kind != TOKENIZER_BYTES) return true;
+    tokenizer->origin = model ? TOKENIZER_MISSING : TOKENIZER_DEFAULT;
+    if (model && (!resumes || settings_given(settings, &settings->data.paths)))
+        warning("%s has %" PRId64 " ids but no tokenizer, so any text is taken as bytes; give "
+                "--tokenizer DIR, or --tokenizer bytes if that is right",
                 model->weights.origin, model->shape.vocab);
     return true;
+}
+
+// A token is often added without resizing the embeddings. transformers runs such a model on any
+// text that lacks the token, and fails on the rest.
+static void fit_to_model(Tokenizer *tokenizer, int64_t vocab) {
+    int64_t bytes = 0, count = tokenizer->vocab - vocab;
+    const char *first = tokenizer_decode(&bytes, tokenizer, (int32_t)vocab);
+    if (tokenizer_shrink(tokenizer, vocab))
+        warning(
+            "the tokenizer adds %" PRId64 " token%s beyond the model's %" PRId64
+            " ids, from \"%.*s\" on; such a token is read as ordinary text, unless you resize the "
+            "model's embeddings",
+            count, plural(count), vocab, (int)bytes, first);
+}
+
+bool tokenizer_choose(Tokenizer *tokenizer, const ModelFolder *model, bool resumes,
+                      const Settings *settings, Error *error) {
+    if (!find_tokenizer(tokenizer, model, resumes, settings, error)) return false;
+    // A new model's --vocab may leave out the end of text, which the files often only imply.
+    if (model || settings->shape.vocab == tokenizer->end_of_text)
+        fit_to_model(tokenizer, model ? model->shape.vocab : settings->shape.vocab);
+    if (model && model->has_config) side_files_read_stops(tokenizer, model->path);
+    return true;
+}
+
+const Tokenizer *tokenizer_to_save(const Tokenizer *tokenizer, int64_t largest_id) {
+    if (tokenizer->origin == TOKENIZER_MISSING) return NULL;
+    return tokenizer->origin == TOKENIZER_DEFAULT && largest_id >= tokenizer->vocab ? NULL
+                                                                                    : tokenizer;
 }

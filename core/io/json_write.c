@@ -29,7 +29,7 @@ static void append(JsonWriter *writer, const char *text) {
 
 static void append_escape(JsonWriter *writer, unsigned char byte) {
     static const char escaped[] = JSON_ESCAPED_BYTES;
-    const char *found = strchr(escaped, byte);
+    const char *found = byte ? strchr(escaped, byte) : NULL;
     char escape[8];
     if (found)
         snprintf(escape, sizeof escape, "\\%c", JSON_ESCAPE_LETTERS[found - escaped]);
@@ -38,9 +38,9 @@ static void append_escape(JsonWriter *writer, unsigned char byte) {
     append(writer, escape);
 }
 
-static void append_quoted(JsonWriter *writer, const char *text) {
+static void append_quoted(JsonWriter *writer, const char *text, int64_t bytes) {
     append(writer, "\"");
-    for (const char *end = text + strlen(text); text < end;) {
+    for (const char *end = text + bytes; text < end;) {
         unsigned char byte = (unsigned char)*text;
         int length = utf8_length(text, end - text);
         if (length == 0 || byte < ' ' || byte == '"' || byte == '\\')
@@ -66,7 +66,7 @@ static void write_item(JsonWriter *writer, const char *key, const char *text) {
     }
     writer->has_items = true;
     if (key) {
-        append_quoted(writer, key);
+        append_quoted(writer, key, (int64_t)strlen(key));
         append(writer, writer->indented ? ": " : ":");
     }
     append(writer, text);
@@ -124,7 +124,19 @@ void json_write_unsigned(JsonWriter *writer, const char *key, uint64_t value) {
 
 void json_write_string(JsonWriter *writer, const char *key, const char *value) {
     write_item(writer, key, value ? "" : "null");
-    if (value) append_quoted(writer, value);
+    if (value) append_quoted(writer, value, (int64_t)strlen(value));
+}
+
+void json_write_copy(JsonWriter *writer, const char *key, const Json *value) {
+    if (value->type == JSON_ARRAY || value->type == JSON_OBJECT) {
+        begin_items(writer, key, value->type == JSON_ARRAY ? "[" : "{");
+        for (int64_t i = 0; i < value->count; i++)
+            json_write_copy(writer, value->items[i].key, &value->items[i]);
+        end_items(writer, value->type == JSON_ARRAY ? "]" : "}");
+    } else {
+        write_item(writer, key, value->type == JSON_STRING ? "" : value->text);
+        if (value->type == JSON_STRING) append_quoted(writer, value->text, value->text_bytes);
+    }
 }
 
 // %g drops trailing zeros, so the search can start at the digits that the type always keeps. A

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/heap.h"
 #include "core/io/crc32.h"
+#include "data/checkpoint/side_files.h"
 
 typedef enum { VERDICT_WHOLE, VERDICT_DAMAGED, VERDICT_UNKNOWN } Verdict;
 
@@ -15,19 +17,28 @@ static bool crc_of_path(uint32_t *crc, const char *path, Error *error) {
     return ok;
 }
 
-bool integrity_write_crcs(JsonWriter *trainer, const char *folder, Error *error) {
+// A file is named by what follows the first `root_bytes` of its path.
+static bool write_crcs(JsonWriter *trainer, const char *folder, size_t root_bytes, Error *error) {
     Listing listing;
     bool ok = folder_list(&listing, folder, error);
     for (int64_t i = 0; ok && i < listing.count; i++) {
         if (listing.names[i][0] == '.') continue; // such as .DS_Store, which may come and go
-        char *path = path_join(folder, listing.names[i]);
+        char *path = heap_format("%s/%s", folder, listing.names[i]);
         uint32_t crc = 0;
-        ok = crc_of_path(&crc, path, error);
-        json_write_integer(trainer, listing.names[i], crc);
+        if (file_is_folder(path)) {
+            ok = write_crcs(trainer, path, root_bytes, error);
+        } else {
+            ok = crc_of_path(&crc, path, error);
+            json_write_integer(trainer, path + root_bytes, crc);
+        }
         free(path);
     }
     listing_free(&listing);
     return ok;
+}
+
+bool integrity_write_crcs(JsonWriter *trainer, const char *folder, Error *error) {
+    return write_crcs(trainer, folder, strlen(folder) + 1, error);
 }
 
 void integrity_write_own_crc(JsonWriter *trainer) {
@@ -86,7 +97,7 @@ static Verdict judge_all(const Json *crcs, uint32_t own_crc, const char *folder,
     if (json_find(crcs, TRAINER_FILE))
         verdict = judge_crc(own_crc, crcs->origin, crcs, TRAINER_FILE, error);
     for (int64_t i = 0; verdict == VERDICT_WHOLE && i < crcs->count; i++)
-        if (strcmp(crcs->items[i].key, TRAINER_FILE) != 0)
+        if (strcmp(crcs->items[i].key, TRAINER_FILE) != 0 && !side_file_is(crcs->items[i].key))
             verdict = judge_file(folder, crcs, crcs->items[i].key, error);
     return verdict;
 }
@@ -102,10 +113,23 @@ static Verdict judge(Json *trainer, const char *folder, const char *name, Error 
     return name ? judge_file(folder, crcs, name, error) : judge_all(crcs, own_crc, folder, error);
 }
 
+// People edit a model card, and that must not cost them the checkpoint.
+static void warn_of_side_files(const Json *crcs, const char *folder) {
+    for (const Json *crc = crcs->items; crc && crc < crcs->items + crcs->count; crc++) {
+        Error ignored;
+        if (side_file_is(crc->key) && judge_file(folder, crcs, crc->key, &ignored) != VERDICT_WHOLE)
+            warning("%s/%s is not as it was saved; going on with the folder as it is now", folder,
+                    crc->key);
+    }
+}
+
 bool integrity_verify(Json *trainer, const char *folder, const char *name, Error *error) {
-    if (judge(trainer, folder, name, error) == VERDICT_WHOLE) return true;
-    json_free(trainer);
-    return false;
+    if (judge(trainer, folder, name, error) != VERDICT_WHOLE) {
+        json_free(trainer);
+        return false;
+    }
+    if (!name) warn_of_side_files(json_find(trainer, TRAINER_CRC_KEY), folder);
+    return true;
 }
 
 bool integrity_proves_damage(const char *folder) {

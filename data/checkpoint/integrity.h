@@ -15,7 +15,8 @@ bool integrity_write_crcs(JsonWriter *trainer, const char *folder, Error *error)
 void integrity_write_own_crc(JsonWriter *trainer);
 
 // Loads the folder's trainer.json, and checks the file `name` beside it against its CRC-32, or all
-// files if `name` is NULL. After a failure there is nothing to free.
+// files if `name` is NULL. A changed side file only gets a warning. After a failure there is
+// nothing to free.
 bool integrity_verify(Json *trainer, const char *folder, const char *name, Error *error);
 
 // Whether a file is missing, or was read to its end and is not what was saved. A read that fails

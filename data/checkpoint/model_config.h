@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/io/json.h"
+#include "core/source.h"
 #include "data/tokenizer/tokenizer.h"
 #include "model/shape.h"
 
@@ -11,5 +12,19 @@ enum { MODEL_MAX_LAYERS = 1 << 10, MODEL_MAX_DIMENSION = 1 << 24 };
 
 bool model_config_parse(ModelShape *shape, const Json *config, Error *error);
 bool model_config_load(ModelShape *shape, const char *folder, Error *error);
+
+// For a new model. `tokenizer` is NULL if there is none.
 bool model_config_save(const char *folder, ModelShape shape, double dropout,
                        const Tokenizer *tokenizer, Error *error);
+
+// All that training may change in a config.json.
+typedef struct {
+    ModelShape shape;
+    bool has_dropout; // false keeps the config's own
+    double dropout;
+    const TensorSource *weights; // as they are saved
+} ConfigChanges;
+
+// For a model that came with `config`, whose keys it keeps.
+bool model_config_save_changed(const char *folder, const Json *config, ConfigChanges changes,
+                               Error *error);

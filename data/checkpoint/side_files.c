@@ -1,0 +1,83 @@
+#include "data/checkpoint/side_files.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+
+#include "core/io/file.h"
+#include "data/checkpoint/model_config.h"
+
+#define GENERATION_FILE "generation_config.json"
+
+static bool matches_any(const char *name, const char *const *patterns, int count) {
+    for (int i = 0; i < count; i++)
+        if (fnmatch(patterns[i], name, FNM_CASEFOLD | FNM_PATHNAME) == 0) return true;
+    return false;
+}
+
+bool side_file_is(const char *name) {
+    // The Python files are those that a config's "auto_map" names.
+    static const char *const kept[] = {GENERATION_FILE,
+                                       "*processor_config.json",
+                                       ".gitattributes",
+                                       "modeling_*.py",
+                                       "configuration_*.py",
+                                       "tokenization_*.py",
+                                       "README*",
+                                       "MODEL*CARD*",
+                                       "LICEN[CS]E*",
+                                       "*[-_]LICEN[CS]E*",
+                                       "COPYING*",
+                                       "NOTICE*",
+                                       "*USE_POLICY*",
+                                       "CITATION*",
+                                       "AUTHORS*"};
+    // As in "licenses.csv" or "readme_model.bin".
+    static const char *const data[] = {"*.jsonl",       "*.csv",  "*.tsv",    "*.npy",  "*.bin",
+                                       "*.safetensors", "*.pt",   "*.pth",    "*.ckpt", "*.h5",
+                                       "*.msgpack",     "*.onnx", "*.tflite", "*.gguf"};
+    return matches_any(name, kept, LENGTH(kept)) && !matches_any(name, data, LENGTH(data));
+}
+
+void side_files_read(FileCopies *copies, const char *folder) {
+    Listing listing = {0};
+    Error error;
+    if (!folder_list(&listing, folder, &error))
+        warning("%s; the checkpoints will lack its model card and other side files", error.message);
+    for (int64_t i = 0; i < listing.count; i++) {
+        char *path = path_join(folder, listing.names[i]);
+        if (side_file_is(listing.names[i]) && !file_is_folder(path) &&
+            !file_copies_add(copies, folder, listing.names[i], &error))
+            warning("%s; the checkpoints will lack it", error.message);
+        free(path);
+    }
+    listing_free(&listing);
+}
+
+// The value is null, an id or a list of ids.
+static bool parse_stops(Tokenizer *tokenizer, const Json *value, Error *error) {
+    if (!value || value->type == JSON_NULL) return true;
+    bool is_list = value->type == JSON_ARRAY;
+    if (is_list && value->count > TOKENIZER_MAX_STOPS)
+        return error_set(error, "%s: \"%s\" has more than %d ids, which is the limit",
+                         value->origin, value->key, TOKENIZER_MAX_STOPS);
+    for (int64_t i = 0, id = 0; i < (is_list ? value->count : 1); i++) {
+        if (!json_get_integer(&id, is_list ? &value->items[i] : value, NULL, INT32_MIN, INT32_MAX,
+                              error))
+            return false;
+        tokenizer->stops[tokenizer->stop_count++] = (int32_t)id;
+    }
+    return true;
+}
+
+void side_files_read_stops(Tokenizer *tokenizer, const char *folder) {
+    static const char *const names[] = {GENERATION_FILE, MODEL_CONFIG_FILE};
+    for (int i = 0; i < LENGTH(names) && tokenizer->stop_count == 0; i++) {
+        if (!file_exists_in(folder, names[i])) continue;
+        Json root;
+        Error error;
+        if (!json_load_in(&root, folder, names[i], &error) ||
+            !parse_stops(tokenizer, json_find(&root, "eos_token_id"), &error))
+            warning("%s; samples may not stop at its eos_token_id", error.message);
+        json_free(&root);
+    }
+}
