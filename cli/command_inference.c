@@ -6,11 +6,13 @@
 #include <strings.h>
 
 #include "cli/commands.h"
+#include "cli/flags/flag_value.h"
 #include "cli/machine/engine_open.h"
 #include "cli/machine/job.h"
 #include "cli/run/evaluate.h"
 #include "cli/run/generate.h"
 #include "cli/run/pipes.h"
+#include "cli/run/prompt.h"
 #include "cli/run/start.h"
 #include "cli/run/text.h"
 #include "core/heap.h"
@@ -54,19 +56,22 @@ static void make_folder_for(const char *path) {
 void command_sample(const Settings *given) {
     Start start;
     Tokenizer tokenizer;
-    const Settings *settings = start_open_resolved(&start, &tokenizer, given, NULL);
+    Settings settings = settings_copy(given);
+    start_open(&start, &tokenizer, &settings);
     bool draws = tokenizer.kind == TOKENIZER_PALETTE;
-    check_sample_flags(settings, draws);
-    if (draws) make_folder_for(settings->out);
+    check_sample_flags(&settings, draws);
+    Error error;
+    if (!draws && !prompt_take_stdin(&settings, &error)) fail("%s", error.message);
+    if (!start_resolve(&settings, &start, &tokenizer, &error)) fail_usage("%s", error.message);
+    if (draws) make_folder_for(settings.out);
 
     Engine engine;
-    Error error;
-    load_and_close_model(&engine, &start, settings, MODE_SAMPLE);
-    if (!generate_sample(settings->out, &engine, &tokenizer, settings, 0, &error))
+    load_and_close_model(&engine, &start, &settings, MODE_SAMPLE);
+    if (!generate_sample(settings.out, &engine, &tokenizer, &settings, 0, &error))
         fail("%s", error.message);
     engine_close(&engine);
     tokenizer_free(&tokenizer);
-    start_free_settings(settings);
+    settings_free(&settings);
 }
 
 static void print_evaluation(Evaluation result, bool as_json) {

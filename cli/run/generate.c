@@ -21,13 +21,15 @@ static bool write_failed(Error *error) {
     return error_set(error, "cannot write the sample to stdout: %s", strerror(errno));
 }
 
-static bool print_tokens(Sampler *sampler, const Tokenizer *tokenizer, const char *prompt,
-                         int64_t count, Error *error) {
+static bool print_tokens(Sampler *sampler, const Tokenizer *tokenizer, const Settings *settings,
+                         Error *error) {
+    const char *prompt = settings->prompt;
     Terminal terminal = terminal_open(stdout);
     if (!terminal_write(&terminal, prompt, (int64_t)strlen(prompt))) return write_failed(error);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < settings->tokens; i++) {
         int32_t token = sampler_next(sampler);
         if (token < 0) return error_set(error, "cannot sample: the model's logits are not finite");
+        if (!settings->ignore_eos && tokenizer_is_stop(tokenizer, token)) break;
         int64_t bytes;
         const char *text = tokenizer_decode(&bytes, tokenizer, token);
         if (!terminal_write(&terminal, text, bytes)) return write_failed(error);
@@ -42,7 +44,7 @@ static bool generate_text(const Engine *engine, const Tokenizer *tokenizer,
     int64_t length = encode_prompt(ids, tokenizer, settings->prompt);
     Sampler sampler = sampler_create(&engine->model, engine->machine.device, &engine->activations,
                                      sampling, ids, length);
-    bool ok = print_tokens(&sampler, tokenizer, settings->prompt, settings->tokens, error);
+    bool ok = print_tokens(&sampler, tokenizer, settings, error);
     sampler_destroy(&sampler);
     free(ids);
     return ok;
