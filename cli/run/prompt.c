@@ -1,7 +1,6 @@
 #include "cli/run/prompt.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,7 +67,6 @@ bool prompt_take_stdin(Settings *settings, Error *error) {
     bool is_given = settings_given(settings, &settings->prompt);
     if (is_given ? strcmp(settings->prompt, "-") != 0 : !stdin_has_prompt()) return true;
     if (isatty(STDIN_FILENO)) notice("reading the prompt from the terminal; end it with Ctrl-D");
-    if (fcntl(STDIN_FILENO, F_GETFD) < 0) return cannot_read(error); // closed: the copy would be it
     File copy = {.path = "the copy of stdin", .descriptor = memfd_create("prompt", MFD_CLOEXEC)};
     if (copy.descriptor < 0) return cannot_read(error);
     bool ok = copy_stdin(&copy, error) && decode(&settings->prompt, &copy, error);

@@ -12,7 +12,7 @@ static Character classify(uint32_t code_point, int bytes) {
     int count = code_point < 0x80 ? ASCII_RUNS : LENGTH(unicode_runs);
     for (; count > 1; count -= count / 2)
         run += run[count / 2] >> CLASS_BITS <= code_point ? count / 2 : 0;
-    return (Character){(UnicodeClass)(*run & KIND_MASK), bytes, (*run & WORD_BIT) != 0};
+    return (Character){(UnicodeClass)(*run & KIND_MASK), (int16_t)bytes, (*run & WORD_BIT) != 0};
 }
 
 Character unicode_first(const char *text, int64_t bytes) {

@@ -12,8 +12,8 @@ typedef enum {
 
 typedef struct {
     UnicodeClass kind;
-    int bytes;
-    bool is_word; // \w, which has marks and '_', and of the numbers only digits and letters
+    int16_t bytes; // so that a Character fits one register
+    bool is_word;  // \w, which has marks and '_', and of the numbers only digits and letters
 } Character;
 
 // The first and the last character of a UTF-8 text of at least one byte. A byte that belongs to no

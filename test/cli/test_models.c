@@ -210,5 +210,6 @@ TEST(models_that_could_not_be_saved_are_refused_at_the_start) {
     }
     CHECK(!file_exists("run"));
     test_train("plan %s --no-save", shape);
+    test_train("plan %s --optimizer adamw", shape); // though its table has the others
     test_train("plan %s --quantize-above 4096", shape);
 }

@@ -233,6 +233,7 @@ QUICK_TEST(tokenizer_of_bytes_round_trips) {
     CHECK(!tokenizer_is_in("."));
     CHECK_SUCCEEDS(tokenizer_save(&bytes, ".", &error) && tokenizer_load(&loaded, ".", &error));
     CHECK(tokenizer_is_in(".") && tokenizer_equal(&loaded, &bytes));
+    tokenizer_free(&loaded);
     const char *saved = test_read_file(NULL, "tokenizer.json");
     CHECK_CONTAINS(saved, "\"\xc4\xa0\": 32,");  // GPT-2 spells a space as U+0120
     CHECK_CONTAINS(saved, "\"\xc5\x83\": 173,"); // and a soft hyphen as U+0143

@@ -82,7 +82,7 @@ QUICK_TEST(safetensors_refuses_bad_headers) {
     CHECK_REFUSES(safetensors_open(&file, "short", NULL, &error), "cut short");
 }
 
-QUICK_TEST(safetensors_knows_what_it_could_not_open_again) {
+TEST(safetensors_knows_what_it_could_not_open_again) {
     enum { COUNT = SAFETENSORS_MAX_TENSORS };
     Error error;
     SourceTensor *list = test_allocate(COUNT + 1, sizeof *list);
