@@ -89,8 +89,7 @@ bool tokenizer_choose(Tokenizer *tokenizer, const ModelFolder *model, bool resum
     // A new model's --vocab may leave out the end of text, which the files often only imply.
     if (model || settings->shape.vocab == tokenizer->end_of_text)
         fit_to_model(tokenizer, model ? model->shape.vocab : settings->shape.vocab);
-    if (model && model->has_config) side_files_read_stops(tokenizer, model->path);
-    return true;
+    return !model || !model->has_config || side_files_read_stops(tokenizer, model->path, error);
 }
 
 const Tokenizer *tokenizer_to_save(const Tokenizer *tokenizer, int64_t largest_id) {

@@ -10,8 +10,8 @@ bool model_files_read(ModelFiles *files, const ModelFolder *model, const Tokeniz
     if (tokenizer->origin == TOKENIZER_MISSING &&
         !tokenizer_read_files(&files->side_files, model->path, error))
         return false;
-    side_files_read(&files->side_files, model->path);
-    return json_load_in(&files->config, model->path, MODEL_CONFIG_FILE, error);
+    return side_files_read(&files->side_files, model->path, error) &&
+           json_load_in(&files->config, model->path, MODEL_CONFIG_FILE, error);
 }
 
 void model_files_free(ModelFiles *files) {

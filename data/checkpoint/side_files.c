@@ -38,19 +38,19 @@ bool side_file_is(const char *name) {
     return matches_any(name, kept, LENGTH(kept)) && !matches_any(name, data, LENGTH(data));
 }
 
-void side_files_read(FileCopies *copies, const char *folder) {
+bool side_files_read(FileCopies *copies, const char *folder, Error *error) {
     Listing listing = {0};
-    Error error;
-    if (!folder_list(&listing, folder, &error))
-        warning("%s; the checkpoints will lack its model card and other side files", error.message);
-    for (int64_t i = 0; i < listing.count; i++) {
+    bool ok = folder_list(&listing, folder, error);
+    for (int64_t i = 0; ok && i < listing.count; i++) {
         char *path = path_join(folder, listing.names[i]);
+        Error trouble;
         if (side_file_is(listing.names[i]) && !file_is_folder(path) &&
-            !file_copies_add(copies, folder, listing.names[i], &error))
-            warning("%s; the checkpoints will lack it", error.message);
+            !file_copies_add(copies, folder, listing.names[i], &trouble))
+            warning("%s; the checkpoints will lack it", trouble.message);
         free(path);
     }
     listing_free(&listing);
+    return ok;
 }
 
 // The value is null, an id or a list of ids.
@@ -69,15 +69,24 @@ static bool parse_stops(Tokenizer *tokenizer, const Json *value, Error *error) {
     return true;
 }
 
-void side_files_read_stops(Tokenizer *tokenizer, const char *folder) {
-    static const char *const names[] = {GENERATION_FILE, MODEL_CONFIG_FILE};
-    for (int i = 0; i < LENGTH(names) && tokenizer->stop_count == 0; i++) {
-        if (!file_exists_in(folder, names[i])) continue;
-        Json root;
-        Error error;
-        if (!json_load_in(&root, folder, names[i], &error) ||
-            !parse_stops(tokenizer, json_find(&root, "eos_token_id"), &error))
-            warning("%s; samples may not stop at its eos_token_id", error.message);
-        json_free(&root);
-    }
+static void warn_of_stops(const Error *trouble) {
+    warning("%s; samples may not stop at its eos_token_id", trouble->message);
+}
+
+static bool read_stops(Tokenizer *tokenizer, const char *folder, const char *name, Error *error) {
+    Json root;
+    if (!json_load_in(&root, folder, name, error)) return false;
+    Error trouble;
+    if (!parse_stops(tokenizer, json_find(&root, "eos_token_id"), &trouble))
+        warn_of_stops(&trouble);
+    json_free(&root);
+    return true;
+}
+
+bool side_files_read_stops(Tokenizer *tokenizer, const char *folder, Error *error) {
+    Error trouble;
+    if (file_exists_in(folder, GENERATION_FILE) &&
+        !read_stops(tokenizer, folder, GENERATION_FILE, &trouble))
+        warn_of_stops(&trouble);
+    return tokenizer->stop_count > 0 || read_stops(tokenizer, folder, MODEL_CONFIG_FILE, error);
 }

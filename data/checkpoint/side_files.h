@@ -8,7 +8,7 @@
 bool side_file_is(const char *name);
 
 // A file that cannot be read, or is beyond the copies' limits, is left out with a warning.
-void side_files_read(FileCopies *copies, const char *folder);
+bool side_files_read(FileCopies *copies, const char *folder, Error *error);
 
 // Sets the tokenizer's `stops` to the eos_token_id of generation_config.json, or else config.json.
-void side_files_read_stops(Tokenizer *tokenizer, const char *folder);
+bool side_files_read_stops(Tokenizer *tokenizer, const char *folder, Error *error);
