@@ -168,6 +168,7 @@ static void print_options(const Plan *plan) {
 
 void command_plan(const Settings *given) {
     const Settings *settings = run_resolve(given);
+    engine_check_saving(settings);
     DeviceTraits device = planned_device(settings);
     Plan plan = {.settings = settings,
                  .footprint = engine_plan(settings, MODE_TRAIN, device),

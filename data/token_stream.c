@@ -1,4 +1,4 @@
-// Text gathers in a buffer, with END_OF_TEXT written between its documents, so that the tokenizer
+// Text gathers in a buffer, with DOCUMENT_BREAK between its documents, so that the tokenizer
 // gets batches that are worth sharing among threads however short the documents are.
 #include "data/token_stream.h"
 
@@ -88,7 +88,7 @@ static bool take_text(void *context, const char *text, int64_t bytes, Error *err
     TokenStream *stream = context;
     if (stream->end_of_text_pending && bytes > 0) {
         stream->end_of_text_pending = false;
-        if (!append(stream, END_OF_TEXT, sizeof END_OF_TEXT - 1, error)) return false;
+        if (!append(stream, DOCUMENT_BREAK, sizeof DOCUMENT_BREAK - 1, error)) return false;
     }
     return append(stream, text, bytes, error);
 }

@@ -65,6 +65,7 @@ static void check_presets(Comparison *comparison, Common *common, Machine *machi
         row->name = presets[preset].name;
         if (!fit_choose_gpu(&settings, MODE_TRAIN, machine, &error))
             fail("with the preset %s: %s", row->name, error.message);
+        engine_check_saving(&settings);
         Footprint plan = engine_plan(&settings, MODE_TRAIN, machine->device->traits);
         row->device_bytes_per_parameter = footprint_bytes_per_parameter(&plan);
         settings_free(&settings);

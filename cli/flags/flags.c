@@ -205,7 +205,7 @@ const Flag flags[] = {
      .help = "do not train the tensors whose names match, as in 'h.0.*'; repeatable"},
 
     {"prompt", GROUP_SAMPLING, SAMPLE, TEXT(prompt), .initial = "", .resume = RESUME_FORGETS,
-     .help = "the text to go on from"},
+     .help = "the text to go on from; - or a pipe reads it from stdin"},
     {"tokens", GROUP_SAMPLING, SAMPLE, INTEGER(tokens, 0, MOST_STEPS),
      .initial = "256", .resume = RESUME_FORGETS,
      .help = "the most tokens to write"},

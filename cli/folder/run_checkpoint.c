@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "cli/flags/settings_json.h"
+#include "cli/run/tokenizer_choice.h"
 
 #define SCORES_KEY "validation"
 
@@ -33,10 +34,12 @@ static void write_members(JsonWriter *writer, const void *context) {
 }
 
 bool run_checkpoint_save(Run *run, Error *error) {
+    int64_t largest_id = run->text.corpus.largest_id;
     CheckpointContents contents = {.step = run->step,
                                    .shape = run->settings->shape,
                                    .dropout = run->settings->dropout,
-                                   .tokenizer = &run->tokenizer,
+                                   .tokenizer = tokenizer_to_save(&run->tokenizer, largest_id),
+                                   .files = &run->model_files,
                                    .weights = optimizer_weights(run->engine.optimizer),
                                    .optimizer = optimizer_state(run->engine.optimizer),
                                    .write_members = write_members,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/flags/patterns.h"
+#include "data/checkpoint/safetensors.h"
 #include "optim/state/snapshot.h"
 
 void engine_layout(Engine *engine, DeviceTraits device) {
@@ -60,6 +61,25 @@ void engine_destroy(Engine *engine) {
     optimizer_destroy(engine->optimizer);
     activations_destroy(&engine->activations);
     model_destroy(&engine->model);
+}
+
+void engine_check_saving(const Settings *settings) {
+    if (settings->no_save) return;
+    Engine engine = engine_create(settings, MODE_TRAIN);
+    int count = engine.model.tensor_count;
+    TensorPlan *plans = plan_tensors(&settings->optimizer, engine.model.tensors, count);
+    Snapshot *files[] = {snapshot_of_weights(plans, count, NULL),
+                         snapshot_of_state(plans, count, NULL)};
+    for (int i = 0; i < LENGTH(files); i++) {
+        Error error;
+        if (!safetensors_check_writable(&files[i]->source, &error))
+            fail_usage("this run could not be saved: %s; give fewer --layers, a larger "
+                       "--quantize-above, or --no-save",
+                       error.message);
+        snapshot_destroy(files[i]);
+    }
+    free(plans);
+    engine_destroy(&engine);
 }
 
 static Footprint footprint_of(const Engine *engine, DeviceTraits device) {

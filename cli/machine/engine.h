@@ -19,6 +19,9 @@ typedef struct {
 Engine engine_create(const Settings *settings, Mode mode);
 void engine_destroy(Engine *engine);
 
+// Ends the program if these settings' checkpoints would exceed a limit of their format.
+void engine_check_saving(const Settings *settings);
+
 // Takes every buffer from the arena. Until the arena is committed, this only counts them.
 void engine_layout(Engine *engine, DeviceTraits device);
 

@@ -6,6 +6,7 @@
 
 static void prepare_on(Engine *engine, const Machine *machine, const Settings *settings,
                        Mode mode) {
+    if (mode == MODE_TRAIN) engine_check_saving(settings);
     *engine = engine_create(settings, mode);
     engine->machine = *machine;
     engine_layout(engine, machine->device->traits); // only counts

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "cli/flags/flag_text.h"
@@ -148,15 +149,17 @@ static char *calmer_flags(const Settings *settings) {
 static void fail_as_diverged(const Run *run, const char *launch, const char *best) {
     bool goes_back = best && run->scores.best.step < run->saved_step;
     char *from = shell_quoted(goes_back ? best : run->place.folder);
-    char *calmer = calmer_flags(run->settings);
+    char *calmer = calmer_flags(run->settings), steps[32] = "";
+    if (goes_back) // it may have been saved as the last of a shorter run
+        snprintf(steps, sizeof steps, " --steps %" PRId64, run->settings->schedule.steps);
     Error error;
     error_set(&error,
               "training diverged, and its last weights were not saved. %s with a lower rate, as "
-              "in: %s --resume %s %s; a longer --warmup or --clip 1 may help too",
+              "in: %s --resume %s %s%s; a longer --warmup or --clip 1 may help too",
               goes_back             ? "Go on from the best checkpoint"
               : run->saved_step > 0 ? "Go on from the last checkpoint"
                                     : "Start again",
-              launch, from, calmer);
+              launch, from, calmer, steps);
     free(from);
     free(calmer);
     fail("%s", error.message);

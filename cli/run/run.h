@@ -7,6 +7,7 @@
 #include "cli/machine/engine.h"
 #include "cli/run/scores.h"
 #include "cli/run/text.h"
+#include "data/checkpoint/model_files.h"
 #include "data/checkpoint/step_folders.h"
 
 typedef enum {
@@ -19,6 +20,7 @@ typedef struct {
     const Settings *settings;
     RunPlace place;
     Tokenizer tokenizer;
+    ModelFiles model_files; // that came with the model, for its checkpoints
     TrainingText text;
     Engine engine;
     RunLog *log;             // on the first rank alone

@@ -103,6 +103,15 @@ static void allocate(Run *run) {
     engine_allocate(&run->engine, settings, disk_dir ? disk_dir : run->place.folder);
 }
 
+static void read_model_files(Run *run, const Start *start) {
+    const Settings *settings = run->settings;
+    bool sets_dropout = settings->dropout > 0 || settings_given(settings, &settings->dropout);
+    Error error;
+    if (!model_files_read(&run->model_files, start_model(start), &run->tokenizer, sets_dropout,
+                          &error))
+        fail("%s", error.message);
+}
+
 static bool load_weights(Engine *engine, const TensorSource *weights, Error *error) {
     return model_check_source(&engine->model, weights, error) &&
            optimizer_load_weights(engine->optimizer, weights, error);
@@ -153,6 +162,7 @@ static bool validates_first(const Run *run, bool is_owed, Changes changes) {
 
 static void load_and_write(Run *run, Start *start) {
     Beginning beginning = {.inputs = check_inputs(run, start)};
+    read_model_files(run, start);
     check_machine(run);
     allocate(run);
     bool is_owed = owes_validation(run);
@@ -173,6 +183,7 @@ static void load_and_write(Run *run, Start *start) {
 static void release_beginning(Run *run) {
     text_close(&run->text);
     tokenizer_free(&run->tokenizer);
+    model_files_free(&run->model_files);
     run_place_close(&run->place);
     start_free_settings(run->settings);
 }

@@ -82,6 +82,8 @@ void json_write_string(JsonWriter *writer, const char *key, const char *value); 
 // With the fewest digits that read back as the same value; null if it is not finite.
 void json_write_float(JsonWriter *writer, const char *key, float value);
 void json_write_double(JsonWriter *writer, const char *key, double value);
+// A parsed value with all that it holds. Its numbers keep their spelling.
+void json_write_copy(JsonWriter *writer, const char *key, const Json *value);
 
 // Empties the text and keeps its memory, so that writing line after line allocates nothing.
 void json_writer_clear(JsonWriter *writer);

@@ -30,12 +30,11 @@ static bool write_files(const char *folder, const void *context, Error *error) {
     if (contents->write_members) contents->write_members(&trainer, contents->context);
     json_begin_object(&trainer, TRAINER_CRC_KEY);
     // The small files are read back for their checksums, before the large ones join them.
-    bool ok =
-        tokenizer_save(contents->tokenizer, folder, error) &&
-        model_config_save(folder, contents->shape, contents->dropout, contents->tokenizer, error) &&
-        integrity_write_crcs(&trainer, folder, error) &&
-        write_tensors(&trainer, folder, MODEL_WEIGHTS_FILE, contents->weights, error) &&
-        write_tensors(&trainer, folder, OPTIMIZER_FILE, contents->optimizer, error);
+    bool ok = model_files_save(folder, contents->files, contents->shape, contents->dropout,
+                               contents->tokenizer, contents->weights, error) &&
+              integrity_write_crcs(&trainer, folder, error) &&
+              write_tensors(&trainer, folder, MODEL_WEIGHTS_FILE, contents->weights, error) &&
+              write_tensors(&trainer, folder, OPTIMIZER_FILE, contents->optimizer, error);
     integrity_write_own_crc(&trainer);
     json_end_object(&trainer);
     json_end_object(&trainer);

@@ -4,18 +4,19 @@
 #pragma once
 
 #include "core/io/json.h"
-#include "data/checkpoint/model_folder.h"
+#include "data/checkpoint/model_files.h"
 #include "data/checkpoint/step_folders.h"
 
 typedef struct {
     int64_t step;
     ModelShape shape;
     double dropout;
-    const Tokenizer *tokenizer;
+    const Tokenizer *tokenizer; // NULL if the model has none
     const TensorSource *weights, *optimizer;
     // Adds members to trainer.json, beside "format_version", "step" and "crc32". May be NULL.
     void (*write_members)(JsonWriter *writer, const void *context);
     const void *context;
+    const ModelFiles *files; // that came with the model; may be NULL
 } CheckpointContents;
 
 // Each adds a checkpoint to a run, through step_folders_publish.

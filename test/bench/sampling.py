@@ -40,7 +40,9 @@ def make_checkpoint(folder: Path, threads: int) -> Path:
 
 def time_ours(checkpoint: Path, threads: int) -> float:
     """Tokens a second, from the first on stdout to the last, which leaves out the loading."""
-    command = command_line("sample", checkpoint, tokens=TOKENS, threads=threads, quiet=True)
+    command = command_line(
+        "sample", checkpoint, prompt="", tokens=TOKENS, ignore_eos=True, threads=threads, quiet=True
+    )
     with subprocess.Popen(command, stdout=subprocess.PIPE, bufsize=0) as process:
         assert process.stdout
         arrivals = [time.perf_counter() for _ in iter(partial(process.stdout.read, 4096), b"")]

@@ -41,7 +41,7 @@ static const struct {
     {2, "--seq-len 65", "train --seq-len 65"},
     {2, "--min-lr 1", "train --min-lr 1"},
     {2, "--vocab 100", "train --vocab 100"},
-    {2, "takes no value", "train --quiet=yes"},
+    {2, "give true or false", "train --quiet=yes"},
     {2, "did you mean cuda", "train --device gpu"},
     {2, "matches no tensor", "train --freeze nothing"},
     {2, "nothing would train", "train --freeze '*'"},
@@ -151,7 +151,7 @@ static const struct {
     // Resuming
     {1, "--resume missing", "train --resume missing"},
     {1, "not a run", "train --resume ."},
-    {1, "--init", "train --resume run/latest"},
+    {1, "holds a model", "train --resume run --out run/latest"},
     {2, "--layers 3", "train --resume run --layers 3"},
     {2, "--tokenizer bpe", "train --resume run --tokenizer bpe"},
     {2, "the run trained wte.weight", "train --resume run --steps 4 --freeze wte.weight"},

@@ -117,7 +117,7 @@ static const char *const refusals[][2] = {
     {"--steps", "--steps needs a value"},
     {"--out --quiet", "--out needs a value"},
     {"--out ''", "--out '': the path is empty"},
-    {"--quiet=1", "--quiet takes no value"},
+    {"--quiet=1", "--quiet '1': give true or false"},
     {"--data a b", "'b'; a flag takes one value, so repeat --data"},
     {"sample", "needs a MODEL"},
     {"sample a b", "unexpected word 'b'"},

@@ -227,13 +227,17 @@ QUICK_TEST(limits_count_the_checkpoints_held_at_once) {
     CHECK_EQUAL(added_bytes("--save-every 60 --keep 50", 0), 20);
     CHECK_EQUAL(added_bytes("--save-every 0", 0), 10);
     CHECK_EQUAL(added_bytes("--no-save", 0), 0);
+    // The best may be one more.
+    CHECK_EQUAL(added_bytes("--save-every 10 --keep 2 --eval-every 50", 0), 40);
+    CHECK_EQUAL(added_bytes("--save-every 0 --eval-every 50", 0), 20);
     put("run/step-000010", "file", "0123456789");
     put("run/step-000020", "file", "0123456789");
-    CHECK_EQUAL(added_bytes("--resume run --save-every 10 --keep 2", 20), 10);
-    CHECK_EQUAL(added_bytes("--resume run --save-every 10 --keep 4", 20), 30);
+    CHECK_EQUAL(added_bytes("--resume run --save-every 10 --keep 2", 20), 20);
+    CHECK_EQUAL(added_bytes("--resume run --save-every 10 --keep 2 --val-fraction 0", 20), 10);
+    CHECK_EQUAL(added_bytes("--resume run --save-every 10 --keep 4 --val-fraction 0", 20), 30);
     CHECK_EQUAL(added_bytes("--resume run --save-every 10 --keep 1", 20), 10);
     put("run/step-000030.partial", "file", "0123456");
-    CHECK_EQUAL(added_bytes("--resume run --save-every 10 --keep 2", 20), 3);
+    CHECK_EQUAL(added_bytes("--resume run --save-every 10 --keep 2 --val-fraction 0", 20), 3);
 }
 
 QUICK_TEST(limits_of_the_disk_come_with_advice) {

@@ -117,7 +117,7 @@ TEST(train_carries_its_tokenizer_and_refuses_another) {
     CHECK(strcmp(test_train("tokenize --tokenizer whole --data he.txt --out -").out,
                  "256\n256\n256\n") == 0);
     test_train("--init whole --data text.txt --steps 1 --out tuned");
-    CHECK(test_files_equal("whole/latest/tokenizer.json", "tuned/latest/tokenizer.json"));
+    CHECK(test_files_equal("moved/vocab.json", "tuned/latest/vocab.json"));
     CHECK_CONTAINS(test_shell("\"$TRAIN\" --tokenizer nowhere").err, "--tokenizer nowhere");
 }
 

@@ -12,6 +12,7 @@ import zlib
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from tools.program import PROGRAM, write_text
@@ -21,7 +22,10 @@ START = (
     "--keep 1 --eval-every 1 --eval-batches 1 --sample-every 0 --data ../text.txt --out run"
 )
 RESUME = "--resume run"
-FINISHED = ["latest", "loss.svg", "metrics.jsonl", "settings.json", "step-000003", "summary.json"]
+COMPARE = f"compare {START} --steps 2 --optimizers adamw,bf16 --seeds 1"
+SIDE_FILES = {"loss.svg", "metrics.jsonl", "summary.json"}
+FINISHED = {"best", "latest", "settings.json", "step-000003"}
+GOES_ON = "is saved all the same|left behind|training goes on|has been removed"
 ALLOCATIONS = ["calloc", "realloc", "posix_memalign"]
 ACTIONS = {
     **dict.fromkeys(["write", "pwrite"], ("kill", "fail", "short", "full")),
@@ -41,7 +45,7 @@ class Story:
     name: str
     command: str
     before: Path
-    wanted: object
+    wanted: dict[str, object]
 
 
 def run(folder: Path, command: str, fault: str = "", trace: str = "") -> tuple[int, str]:
@@ -70,10 +74,15 @@ def copy(folder: Path) -> Path:
     return Path(shutil.copytree(folder, fresh, symlinks=True, dirs_exist_ok=True))
 
 
-def results(folder: Path) -> object:
-    lines = map(json.loads, (folder / "run/metrics.jsonl").read_text().splitlines())
-    losses = [(line["step"], line.get("loss"), line.get("val_loss")) for line in lines]
-    return losses, [path.read_bytes() for path in sorted(folder.glob("run/latest/*.safetensors"))]
+def results(folder: Path, harmed: str = "") -> dict[str, object]:
+    found: dict[str, object] = {
+        link: [path.read_bytes() for path in sorted(folder.glob(f"run/{link}/*.safetensors"))]
+        for link in ["best", "latest"]
+    }
+    if harmed != "metrics.jsonl":
+        lines = map(json.loads, (folder / "run/metrics.jsonl").read_text().splitlines())
+        found["log"] = [(line["step"], line.get("loss"), line.get("val_loss")) for line in lines]
+    return found
 
 
 def newest_whole_step(folder: Path) -> int:
@@ -86,13 +95,17 @@ def newest_whole_step(folder: Path) -> int:
     return 0
 
 
-def check_finished(folder: Path, story: Story) -> None:
-    names = sorted(path.name for path in folder.glob("run/*"))
-    assert names == FINISHED, f"the folder holds {names}"
+def check_finished(folder: Path, story: Story, harmed: str = "") -> None:
+    """`harmed` names a side file that the run has warned of, and gone on without."""
+    names = {path.name for path in folder.glob("run/*")} - {harmed}
+    wanted = FINISHED | SIDE_FILES | {(folder / "run/best").readlink().name}
+    assert names == wanted - {harmed}, f"the folder holds {sorted(names)}"
     assert (folder / "run/latest").readlink().name == "step-000003", "latest is stale"
     assert newest_whole_step(folder) == 3, "the last checkpoint is not whole"
-    assert json.loads((folder / "run/summary.json").read_text())["finished"], "not finished"
-    assert results(folder) == story.wanted, "the results differ from an unbroken run's"
+    if harmed != "summary.json":
+        assert json.loads((folder / "run/summary.json").read_text())["finished"], "not finished"
+    for key, found in results(folder, harmed).items():
+        assert found == story.wanted[key], f"{key} differs from an unbroken run's"
 
 
 def check_message(story: Story, fault: str, path: str, status: int, said: str) -> None:
@@ -108,10 +121,11 @@ def check_message(story: Story, fault: str, path: str, status: int, said: str) -
     # A run goes on without its link, without a nameless file, and without a first look at its
     # text or at the room that its checkpoints take.
     is_optional = call in ("nameless", "opendir") or path == "../text.txt"
-    warnings = [line for line in lines if line.endswith("is saved all the same")]
+    warnings = [line for line in lines if re.search(GOES_ON, line)]
     errors = [line for line in lines if line not in warnings]
     if status == 0 and not errors and (warnings or action == "short" or is_optional):
         return
+    assert Path(path).name.removesuffix(".partial") not in SIDE_FILES, f"it stopped: {said}"
     assert action != "short" and status == 1 and len(errors) == 1, f"exit status {status}: {said}"
     if story.name == "damaged" and "is damaged" in errors[0]:
         return  # the fault struck while the damage was being confirmed
@@ -128,12 +142,14 @@ def strike(story: Story, fault: str, path: str) -> str:
     folder = copy(story.before)
     try:
         step = newest_whole_step(folder)
-        check_message(story, fault, path, *run(folder, story.command, fault))
+        status, said = run(folder, story.command, fault)
+        check_message(story, fault, path, status, said)
+        harmed = next((name for name in SIDE_FILES if name in said and "warning" in said), "")
         assert newest_whole_step(folder) >= step, "a checkpoint was lost"
         has_begun = any((folder / "run" / name).exists() for name in ["settings.json", "latest"])
         said = succeed(folder, RESUME if has_begun else story.command)
         assert not said or story.name == "damaged", f"the resume said: {said}"
-        check_finished(folder, story)
+        check_finished(folder, story, harmed)
     except (AssertionError, OSError, ValueError) as problem:
         return f"{story.before.name}, {fault} ({path}): {problem}"
     finally:
@@ -262,6 +278,33 @@ def write_stories(root: Path, state: str) -> list[Story]:
     ]
 
 
+def table(folder: Path) -> object:
+    rows = json.loads((folder / "run/compare.json").read_text())["results"]
+    return [{**row, "tokens_per_second": None} for row in rows]
+
+
+def cut_comparison(empty: Path, fault: str, wanted: object) -> str:
+    """Returns what went wrong, if anything did."""
+    folder = copy(empty)
+    status, _ = run(folder, COMPARE, fault)
+    again, said = run(folder, COMPARE)
+    is_same = status == -signal.SIGKILL and again == 0 and table(folder) == wanted
+    shutil.rmtree(folder)
+    return "" if is_same else f"comparison, {fault}: exit status {status}, then {again}: {said}"
+
+
+def comparison_cuts(root: Path) -> list[tuple[Path, str, object]]:
+    empty = root / "comparison"
+    empty.mkdir()
+    whole = copy(empty)
+    calls = Counter(call for call, _ in traced(whole, COMPARE))
+    return [
+        (empty, f"{call} {number + 1} kill", table(whole))
+        for call in ["mkdir", "rename", "symlink", "rmdir"]
+        for number in range(calls[call])
+    ]
+
+
 def main() -> None:
     is_full = "--full" in sys.argv
     cases = []
@@ -278,11 +321,13 @@ def main() -> None:
                 chosen = [each for each in faults if is_full or is_essential(story, state, *each)]
                 cases += [(story, *each) for each in chosen]
         outcomes = pool.map(strike, *zip(*cases, strict=True), chunksize=8)
+        cuts = comparison_cuts(root)
+        cut_outcomes = pool.map(cut_comparison, *zip(*cuts, strict=True), chunksize=8)
         failed = 0
-        for problem in filter(None, outcomes):
+        for problem in filter(None, chain(outcomes, cut_outcomes)):
             print(problem, flush=True)
             failed += 1
-    print(f"recovery: {len(cases)} faults, {failed} failed")
+    print(f"recovery: {len(cases) + len(cuts)} faults, {failed} failed")
     sys.exit(1 if failed else 0)
 
 

@@ -60,6 +60,10 @@ def tokenizer_seeds():
     ]
     merges_file = "\n".join(["#version: 0.2", *lines, ""]).encode()
     folders.append([b"", dump(vocab), merges_file, config, dump({END: vocab[END]})])
+    rules = {"lstrip": True, "rstrip": True, "single_word": True, "normalized": False}
+    added = {len(vocab): {"content": "e t"} | rules, len(vocab) + 1: {"content": "he "}}
+    config = dump({"added_tokens_decoder": added, "pad_token": "n t"})
+    folders.append([b"", dump(vocab), merges_file, config])
     folders.append([b""] * 5 + [palette])
     return [b"\0".join(files + [b""] * (6 - len(files)) + [TEXT.encode()]) for files in folders]
 
@@ -134,7 +138,10 @@ def source(pattern):
 TARGETS = {
     "json": (json_seeds, []),
     "safetensors": (safetensors_seeds, ["data/checkpoint/safetensors.c"]),
-    "tokenizer": (tokenizer_seeds, ["data/tokenizer/tokenizer_load.c", "data/image/palette.c"]),
+    "tokenizer": (
+        tokenizer_seeds,
+        ["data/tokenizer/tokenizer_load.c", "data/tokenizer/added_load.c", "data/image/palette.c"],
+    ),
     "shards": (shards_seeds, ["data/npy.c"]),
     "documents": (documents_seeds, ["data/json_records.c"]),
     "llmc": (llmc_seeds, ["data/checkpoint/model_config.c"]),

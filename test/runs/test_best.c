@@ -1,14 +1,13 @@
 // The best checkpoint, --patience and --epochs.
 #include "test/runs/runs.h"
 
-// The validation text shares only a part of its letters with the training text, so its loss falls
-// while the model learns which bytes occur, and then rises.
+// On a hundred bytes of text, the validation loss soon turns upward.
 #define OVERFITS                                                                                   \
-    ON_TEXT "--val-data val.txt --lr 0.01 --schedule constant --warmup 0 --eval-every 5 "
+    ON_TEXT "--val-data val.txt --lr 0.02 --schedule constant --warmup 0 --eval-every 5 "
 
 static void write_texts(void) {
-    write_text();
-    shell("tr a-z b-za < text.txt | head -c 2000 > val.txt");
+    program_write_text("text.txt", 100, 1);
+    program_write_text("val.txt", 2000, 2);
 }
 
 static CurvePoint lowest_validation(const char *run) {
@@ -78,7 +77,7 @@ TEST(best_survives_a_mistyped_resume) {
 TEST(best_is_validated_again_when_the_validation_changes) {
     write_texts();
     test_train(OVERFITS "--steps 100 --optimizer kahan --state disk --out run");
-    shell("cp -R run same; head -c 3000 text.txt > easy.txt");
+    shell("cp -R run same; head -c 90 text.txt > easy.txt");
     double step = number_in("run/best/trainer.json", "step");
     Outcome outcome = test_train("--resume run " CPU "--steps 105 --eval-batches 0");
     CHECK_CONTAINS(outcome.err, "validating the best checkpoint again");

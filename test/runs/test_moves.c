@@ -151,7 +151,7 @@ TEST(piped_data_never_replaces_an_earlier_copy) {
     test_train(TINY_MODEL CPU HALF "--data - --out run < text.txt");
     test_train("--resume run " CPU "--stop-after 7 --data - < text.txt");
     shell("head -c 5000 text.txt | \"$TRAIN\" --resume run " CPU "--data -");
-    check_output("cd run; wc -c stdin* | head -n -1 | tr -s ' '", " 20000 stdin\n 5000 stdin-2\n");
+    check_output("cd run; stat -c '%s %n' stdin*", "20000 stdin\n5000 stdin-2\n");
 }
 
 TEST(saved_switches_turn_off) {
@@ -159,7 +159,7 @@ TEST(saved_switches_turn_off) {
                                            "amsgrad",       "maximize",          "no-save",
                                            "release-grads", "no-bias-correction"};
     write_text();
-    test_train(ON_TEXT HALF "--out run");
+    test_train(ON_TEXT HALF "--clip 0 --out run");
     for (int i = 0; i < LENGTH(switches); i++) {
         test_note("--%s", switches[i]);
         test_train("--resume run " CPU "--steps 99 --stop-after %d --%s", 7 + 2 * i, switches[i]);
