@@ -59,6 +59,7 @@ typedef struct {
     RowOrder order;
     char *tokenizer; // "bytes" or a folder; NULL for the model's own
     DataFormat format;
+    bool keeps_former_reading; // of a resumed run; see data/inputs.h
     char *text_key;
     int64_t image_size; // 0 until given, or set from a palette
 } DataSettings;

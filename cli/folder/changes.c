@@ -80,10 +80,10 @@ Changes changes_find(const Run *run, const Start *start, const InputChecksums *i
     Error difference;
     // A run that has lost its checkpoints has kept the link to them.
     char *link = run->place.trunk ? path_join(run->place.trunk, LATEST_LINK) : NULL;
-    bool has_lost_some = link && file_is_link(link) && !file_exists(link);
+    bool has_lost_them = !has_checkpoint && link && file_is_link(link);
     free(link);
     return (Changes){
         .may_spoil = has_checkpoint && compare_with_checkpoint(run, &start->checkpoint.trainer),
-        .repeats = former.of[INPUT_DATA] != CHECKSUM_UNKNOWN && !changed && !has_lost_some &&
+        .repeats = former.of[INPUT_DATA] != CHECKSUM_UNKNOWN && !changed && !has_lost_them &&
                    settings_agree(run->settings, saved, changes_losses, &difference)};
 }

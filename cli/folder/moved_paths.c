@@ -26,8 +26,8 @@ static Evidence judge_file(const char *path, const Json *item) {
     uint32_t crc;
     bool matches = json_get_integer(&bytes, item, "bytes", 0, INT64_MAX, &ignored) &&
                    json_get_integer(&saved_crc, item, "crc32", 0, UINT32_MAX, &ignored) &&
-                   file_open(&file, path, FILE_READ, &ignored) && file.bytes == bytes &&
-                   crc32_of_file(&crc, &file, &ignored) && crc == saved_crc;
+                   !file_is_folder(path) && file_open(&file, path, FILE_READ, &ignored) &&
+                   file.bytes == bytes && crc32_of_file(&crc, &file, &ignored) && crc == saved_crc;
     file_close(&file);
     return matches ? EVIDENCE_CONTENTS : EVIDENCE_AGAINST;
 }

@@ -75,10 +75,20 @@ void run_folder_open(Run *run, const Beginning *beginning) {
 
 // ---- Saving ----
 
-static void save_summary(const Run *run) {
+static bool save_summary(const Run *run) {
     Error error;
-    if (ranks_is_first() && !summary_save(run, &error))
-        warning("%s; training goes on without its summary", error.message);
+    if (!ranks_is_first() || summary_save(run, &error)) return true;
+    warning("%s; training goes on without its summary", error.message);
+    return false;
+}
+
+// The summary must not claim a checkpoint that did not arrive.
+static void take_back_summary(Run *run) {
+    char *folder = step_folders_find(run->place.folder, run->step);
+    run->health = RUN_FAILED;
+    run->scores.best = run->saved_best;
+    if (!folder) save_summary(run);
+    free(folder);
 }
 
 // The checkpoint comes last: a run whose last one exists has nothing left to write.
@@ -86,15 +96,13 @@ bool run_folder_save(Run *run, bool has_weights, bool is_due, Error *error) {
     bool saves = !run->settings->no_save;
     if (saves && !has_weights) run->scores.best = run->saved_best;
     if (run->log) run_log_save(run->log);
-    save_summary(run);
+    bool has_summary = save_summary(run);
     if (!saves) return true;
 
     bool is_new = has_weights && run->step > run->saved_step;
     step_folders_set_best(&run->checkpoints, run->scores.best.step, is_new && !is_due);
     if (is_new && !run_on_first_rank(run_checkpoint_save, run, error)) {
-        run->health = RUN_FAILED;
-        run->scores.best = run->saved_best;
-        save_summary(run); // the first one claimed too much
+        if (has_summary) take_back_summary(run);
         return false;
     }
     if (is_new) run->saved_step = run->step;

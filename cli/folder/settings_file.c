@@ -65,6 +65,10 @@ void settings_file_inherit(Settings *settings, Json *file, const Checkpoint *che
         if (settings->command != COMMAND_COMPARE) former_preset_announce(settings);
     }
     forget_release_on_ranks(settings);
+    // A comparison's runs all read alike, also those that it has yet to start.
+    const Json *fingerprint = json_find(&checkpoint->trainer, "data");
+    settings->data.keeps_former_reading = settings->command != COMMAND_COMPARE && fingerprint &&
+                                          corpus_fingerprint_is_former(fingerprint);
     const Json *folder = json_find(saved, FOLDER_KEY);
     bool has_moved = folder && folder->text && !file_is_same(folder->text, settings->resume);
     moved_paths_follow(settings, &checkpoint->trainer, has_moved);

@@ -65,6 +65,8 @@ static bool is_lowest_with(bool condition) {
 bool job_all_succeed(bool ok, Error *error) {
     if (ranks().count == 1 || !job_any(!ok)) return ok;
     bool speaks = is_lowest_with(!ok);
+    if (speaks && !ranks_is_first())
+        error_set(error, "rank %d: %s", ranks().number, error->message);
     double letters[sizeof error->message] = {0};
     for (int i = 0; speaks && error->message[i]; i++) letters[i] = error->message[i];
     ranks_all_reduce(letters, LENGTH(letters), SUM_OF_DOUBLES);

@@ -56,28 +56,11 @@ static void check_same_on_all_ranks(const Corpus *corpus) {
     free(contents);
 }
 
-// A run goes on reading its files as it began to. A comparison does not, since the runs that it
-// has yet to start would read them otherwise.
-static bool keeps_former_reading(const Settings *settings) {
-    if (!settings->resume || settings->command == COMMAND_COMPARE) return false;
-    Json trainer;
-    Error ignored;
-    char *newest = step_folders_find_newest(settings->resume);
-    bool is_saved =
-        json_load_in(&trainer, newest ? newest : settings->resume, TRAINER_FILE, &ignored);
-    free(newest);
-    if (!is_saved) return false;
-    const Json *fingerprint = json_find(&trainer, "data");
-    bool is_former = fingerprint && corpus_fingerprint_is_former(fingerprint);
-    json_free(&trainer);
-    return is_former;
-}
-
 static InputsQuery query_of(const Settings *settings) {
     return (InputsQuery){.format = settings->data.format,
                          .text_key = settings->data.text_key,
                          .out = settings->out ? settings->out : settings->resume,
-                         .keeps_former_reading = keeps_former_reading(settings)};
+                         .keeps_former_reading = settings->data.keeps_former_reading};
 }
 
 // No paths give no inputs.

@@ -125,7 +125,8 @@ def check_message(story: Story, fault: str, path: str, status: int, said: str) -
     errors = [line for line in lines if line not in warnings]
     if status == 0 and not errors and (warnings or action == "short" or is_optional):
         return
-    assert Path(path).name.removesuffix(".partial") not in SIDE_FILES, f"it stopped: {said}"
+    is_side_file = Path(path).name.removesuffix(".partial") in SIDE_FILES
+    assert action == "full" or not is_side_file, f"it stopped: {said}"  # a disk stays full
     assert action != "short" and status == 1 and len(errors) == 1, f"exit status {status}: {said}"
     if story.name == "damaged" and "is damaged" in errors[0]:
         return  # the fault struck while the damage was being confirmed

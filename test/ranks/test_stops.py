@@ -92,11 +92,12 @@ IDS = b"".join((number * number % 251).to_bytes(2, "little") for number in range
 
 def test_one_rank_loses_its_data(folder: Path) -> None:
     homes = two_homes(folder, IDS, IDS)
-    flags = f"{TOKENS} --save-every 2"
+    flags = f"{TOKENS} --save-every 0"
     with started(folder, [flags] * 2, homes=homes) as job:
         job.wait_until(lambda: has_steps(folder / "run", 3))
         os.truncate(homes[1] / "train.bin", 0)
-        expect_error(job.finish(), 1, "rank 1", "train.bin")
+        expect_error(job.finish(), 1, "rank 1", "train.bin", "is saved")
+    assert read_json(folder / "run/latest/trainer.json")["step"] == len(losses(folder / "run"))
     assert not (homes[1] / "run").exists()
     expect_unbroken_bits(folder, 2, flags)
 
@@ -154,3 +155,15 @@ def test_divergence(folder: Path) -> None:
         refuse(folder, [line] * 2, 1, "training diverged", "mpirun -n 2")
         assert read_json(folder / name / "summary.json")["diverged"]
         assert not (folder / name / "latest").exists()
+
+
+def test_the_best_is_kept_by_all_ranks(folder: Path) -> None:
+    """It is validated again, carried into a branch, and outlasts the ranks' patience."""
+    succeed(folder, 2, f"{SMALL} --batch 2 --optimizer kahan --out run")
+    succeed(folder, 2, f"{RESUME} --steps 12 --lr 3")
+    flags = "--batch 3 --eval-batches 2 --eval-every 1 --steps 99 --patience 3 --out branch"
+    assert "best checkpoint again" in succeed(folder, 3, f"{RESUME} {flags}").said
+    summary = read_json(folder / "branch/summary.json")
+    assert (summary["step"], summary["best_step"]) == (15, 10), summary
+    old, new = (folder / run / "best/model.safetensors" for run in ("run", "branch"))
+    assert old.read_bytes() == new.read_bytes()
