@@ -132,10 +132,9 @@ def test_ranks_resume_with_the_settings_that_the_first_reads(folder: Path) -> No
 def test_the_first_rank_cannot_save(folder: Path) -> None:
     """The others are waiting to send it their shares."""
     succeed(folder, 2, f"{ENDLESS} --stop-after 2")
-    (folder / "run/loss.svg").unlink()
-    (folder / "run/loss.svg").mkdir()
-    refuse(folder, [f"{RESUME} --stop-after 4"] * 2, 1, "loss.svg")
-    shutil.rmtree(folder / "run/loss.svg")
+    (folder / "run/step-000004").symlink_to("nowhere")  # no folder can be renamed over it
+    refuse(folder, [f"{RESUME} --stop-after 4"] * 2, 1, "step-000004", "step 2 is saved")
+    (folder / "run/step-000004").unlink()
     expect_unbroken_bits(folder, 2, ENDLESS)
 
 
