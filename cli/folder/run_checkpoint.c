@@ -30,6 +30,7 @@ static void write_members(JsonWriter *writer, const void *context) {
     json_begin_object(writer, SCORES_KEY);
     scores_write(writer, &run->scores);
     json_write_bool(writer, "best_is_extra", run->checkpoints.best_is_extra);
+    json_write_integer(writer, "held_step", run->checkpoints.held);
     json_end_object(writer);
 }
 
@@ -82,7 +83,8 @@ bool run_checkpoint_read_scores(Run *run, const Checkpoint *checkpoint, Error *e
     if (!saved) return true;
     if (!scores_read(&run->scores, saved, error)) return false;
     run->checkpoints.best = run->scores.best.step;
-    return json_get_bool(&run->checkpoints.best_is_extra, saved, "best_is_extra", error);
+    return json_get_bool(&run->checkpoints.best_is_extra, saved, "best_is_extra", error) &&
+           json_get_integer(&run->checkpoints.held, saved, "held_step", 0, INT32_MAX, error);
 }
 
 // The first release saved only the rows, which were of its row length.

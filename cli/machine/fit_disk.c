@@ -104,8 +104,8 @@ static int64_t saves_to_come(const Settings *settings, DiskWork work) {
 
 // Whether there may be a best checkpoint besides those that --keep counts.
 static bool may_have_best(const Settings *settings, DiskWork work) {
-    return settings_validates(settings) &&
-           (work.steps_done > 0 || times_before_last(settings->eval_every, work) > 0);
+    if (!settings_validates(settings)) return work.holds_one;
+    return work.steps_done > 0 || times_before_last(settings->eval_every, work) > 0;
 }
 
 static int64_t checkpoint_bytes(const Footprint *footprint) {

@@ -1,5 +1,6 @@
 #include "cli/run/run_open.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -81,7 +82,8 @@ static void check_machine(Run *run) {
     const Settings *settings = run->settings;
     engine_prepare(&run->engine, settings, MODE_TRAIN);
     const char *folder = run->place.folder ? run->place.folder : settings->out;
-    DiskWork work = {folder ? folder : RUNS_FOLDER, run->step, run_last_step(settings)};
+    DiskWork work = {folder ? folder : RUNS_FOLDER, run->step, run_last_step(settings),
+                     run->checkpoints.held > 0};
     Footprint footprint = engine_footprint(&run->engine);
     Error error;
     if (ranks_is_first() && !fit_check_disk(settings, &footprint, work, &error))
@@ -160,16 +162,30 @@ static bool validates_first(const Run *run, bool is_owed, Changes changes) {
                        (run->scores.last.step != run->step || run->scores.best.step == 0));
 }
 
+// With no validation to tell whether the change spoils the run, the checkpoint before it is held
+// until the next change.
+static void hold_checkpoint(Run *run, Changes changes) {
+    if (settings_validates(run->settings)) run->checkpoints.held = 0;
+    if (settings_validates(run->settings) || !changes.may_spoil || run->scores.best.step > 0 ||
+        run->settings->no_save || run->place.is_branch)
+        return;
+    run->checkpoints.held = run->step;
+    notice("without validation there is no best, so the checkpoint of step %" PRId64
+           " is kept besides --keep",
+           run->step);
+}
+
 static void load_and_write(Run *run, Start *start) {
     Beginning beginning = {.inputs = check_inputs(run, start)};
     read_model_files(run, start);
+    Changes changes = changes_find(run, start, &beginning.inputs);
+    hold_checkpoint(run, changes);
     check_machine(run);
     allocate(run);
     bool is_owed = owes_validation(run);
     char *best = best_restore(run, &start->checkpoint);
     Error error;
     if (!load_start(run, start, &error)) fail("%s", error.message);
-    Changes changes = changes_find(run, start, &beginning.inputs);
     run->validates_first = job_broadcast_bool(validates_first(run, is_owed, changes));
     start_close(start);
 

@@ -165,6 +165,7 @@ static void prune(StepFolders *folders, int64_t newest) {
         if (entry.step > newest && entry.stage != STAGE_PARTIAL) continue;
         bool is_replaced = i > 0 && list.entries[i - 1].step == entry.step;
         bool is_best = entry.step == folders->best;
+        if (entry.step == folders->held && entry.stage != STAGE_PARTIAL && !is_replaced) continue;
         if (entry.stage == STAGE_PARTIAL || is_replaced || (kept >= keep && !is_best))
             discard(folders->run, entry);
         else if (!is_best || !folders->best_is_extra)

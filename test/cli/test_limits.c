@@ -216,7 +216,8 @@ TEST(limits_foresee_the_size_of_a_checkpoint) {
 static int64_t added_bytes(const char *line, int64_t steps_done) {
     Settings settings = test_settings(line, NULL);
     Footprint footprint = {.saved_weights_bytes = 4, .saved_state_bytes = 6};
-    int64_t bytes = fit_checkpoint_bytes(&settings, &footprint, (DiskWork){"run", steps_done, 100});
+    int64_t bytes =
+        fit_checkpoint_bytes(&settings, &footprint, (DiskWork){"run", steps_done, 100, false});
     settings_free(&settings);
     return bytes;
 }
@@ -245,7 +246,7 @@ QUICK_TEST(limits_of_the_disk_come_with_advice) {
     CHECK(statvfs(".", &disk) == 0);
     Footprint footprint = {.saved_state_bytes = (int64_t)(disk.f_bavail * disk.f_frsize) / 5 * 2};
     Settings settings = test_settings("--save-every 10 --keep 2", NULL);
-    DiskWork work = {"not/yet/made", 0, 100};
+    DiskWork work = {"not/yet/made", 0, 100, false};
     Error error;
     CHECK(!fit_check_disk(&settings, &footprint, work, &error));
     CHECK_CONTAINS(error.message, "too little disk: not/yet/made has");

@@ -73,6 +73,17 @@ TEST(best_survives_a_mistyped_resume) {
     }
 }
 
+TEST(best_has_a_stand_in_without_validation) {
+    write_text();
+    test_train(ON_TEXT "--steps 10 --val-fraction 0 --save-every 2 --keep 1 --out run");
+    test_train("--resume run " CPU "--steps 14");
+    check_output("ls run | grep step-", "step-000014\n");
+    test_train("--resume run " CPU "--steps 30 --lr 3 --stop-after 20");
+    test_train("--resume run " CPU);
+    test_train("--resume run " CPU);
+    check_output("ls run | grep -e step- -e best", "step-000014\nstep-000030\n");
+}
+
 // A loss on an easier text must not beat one on a harder text, nor the other way round.
 TEST(best_is_validated_again_when_the_validation_changes) {
     write_texts();
