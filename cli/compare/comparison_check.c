@@ -24,6 +24,7 @@ typedef struct {
     Tokenizer tokenizer;
     TrainingText text;
     InputChecksums inputs;
+    bool has_unchecked_run;
 } Common;
 
 static Settings resolved_settings(const Common *common, int preset, int64_t seed) {
@@ -99,23 +100,20 @@ static bool counts(const Flag *flag) {
     return flag->group != GROUP_OUTPUT && flag != flag_find("model") && flag != flag_find("epochs");
 }
 
-// A run of the first release has no checksums, so its paths must be the same.
-static void check_same_paths(const char *folder, const Settings *settings, const Json *saved) {
-    static const char *const keys[] = {"data", "val_data", "tokenizer", "init"};
+// A run of the first release has no checksums, so its paths must be the same. Only its checkpoint
+// can tell whether the data is.
+static void check_same_paths(Common *common, const Settings *settings, const Json *saved) {
+    static const char *const names[] = {"data", "val-data", "tokenizer", "init"};
+    const char *folder = settings->resume;
     Json own = settings_as_saved(settings);
-    for (int i = 0; i < LENGTH(keys); i++) {
-        char *ours = settings_saved_text(json_find(&own, keys[i]));
-        char *theirs = settings_saved_text(json_find(saved, keys[i]));
-        if (strcmp(ours, theirs) != 0)
-            fail("--%s is %s here, but %s in the run %s; " SAME_SETTINGS_ADVICE,
-                 i == 1 ? "val-data" : keys[i], ours, theirs, folder);
-        free(ours);
-        free(theirs);
-    }
+    Error error;
+    for (int i = 0; i < LENGTH(names); i++)
+        if (settings_differ_in(&own, saved, flag_find(names[i]), &error))
+            fail("%s in the run %s; " SAME_SETTINGS_ADVICE, error.message, folder);
     json_free(&own);
-    if (settings->init)
-        warning("%s has no checksum of --init, so make sure that %s has not changed since", folder,
-                settings->init);
+    if (settings->init || settings->data.val_paths.count > 0 ||
+        !file_exists_in(folder, LATEST_TRAINER_FILE))
+        common->has_unchecked_run = true;
 }
 
 // The data's fingerprint is saved only in a checkpoint.
@@ -145,7 +143,7 @@ static void check_same_ranks(const char *folder) {
     json_free(&summary);
 }
 
-static void check_earlier_run(const Common *common, int preset, int64_t seed) {
+static void check_earlier_run(Common *common, int preset, int64_t seed) {
     Settings settings = resolved_settings(common, preset, seed);
     if (settings.resume) {
         const char *folder = settings.resume;
@@ -154,7 +152,7 @@ static void check_earlier_run(const Common *common, int preset, int64_t seed) {
         Error error;
         if (!settings_agree(&settings, &saved, counts, &error))
             fail("%s in the run %s; " SAME_SETTINGS_ADVICE, error.message, folder);
-        if (inputs.of[INPUT_INIT] == CHECKSUM_UNKNOWN) check_same_paths(folder, &settings, &saved);
+        if (inputs.of[INPUT_INIT] == CHECKSUM_UNKNOWN) check_same_paths(common, &settings, &saved);
         check_same_ranks(folder);
         check_same_text(folder, &common->text.corpus);
         const char *changed = input_checksums_compare(&inputs, &common->inputs);
@@ -169,7 +167,7 @@ static void check_earlier_run(const Common *common, int preset, int64_t seed) {
 }
 
 // Every run in the folder counts, named this time or not: any of them may be compared later.
-static void check_earlier_runs(const Common *common) {
+static void check_earlier_runs(Common *common) {
     const char *out = common->shared->out;
     if (file_exists_in(out, SETTINGS_FILE) || file_exists_in(out, METRICS_FILE))
         fail("--out %s holds a single run, not a comparison; choose another folder", out);
@@ -183,6 +181,10 @@ static void check_earlier_runs(const Common *common) {
             check_earlier_run(common, preset, seed);
     }
     listing_free(&listing);
+    if (common->has_unchecked_run)
+        warning("%s has runs of an earlier release, which kept no checksums; the table is false if "
+                "what --data, --val-data or --init names has changed since",
+                out);
 }
 
 InputChecksums comparison_check(Comparison *comparison, Settings *shared) {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cli/flags/flag_value.h"
+#include "cli/flags/settings_json.h"
 #include "core/heap.h"
 
 char *shell_quoted(const char *word) {
@@ -35,24 +36,43 @@ char *settings_launch(const Settings *settings) {
     return launch;
 }
 
+static void add_values(TextList *words, const Settings *settings, const Flag *flag) {
+    if (flag_is_repeatable(flag)) {
+        const TextList *list = flag_field(settings, flag);
+        for (int i = 0; i < list->count; i++) add_flag(words, flag, list->items[i]);
+        return;
+    }
+    char *value = flag_value_text(settings, flag);
+    add_flag(words, flag, value);
+    free(value);
+}
+
+static char *join_and_free(TextList *words) {
+    char *line = text_list_join(words, " ");
+    text_list_free(words);
+    return line;
+}
+
 char *settings_command_line(const Settings *settings) {
     TextList words = {0};
     char *launch = settings_launch(settings);
     text_list_add(&words, launch);
     free(launch);
-    for (const Flag *flag = flags; flag < flags + flag_count; flag++) {
-        if (flag_origin(settings, flag) != ORIGIN_GIVEN || !flag_is_for(flag, COMMAND_TRAIN))
-            continue;
-        if (flag_is_repeatable(flag)) {
-            const TextList *list = flag_field(settings, flag);
-            for (int i = 0; i < list->count; i++) add_flag(&words, flag, list->items[i]);
-            continue;
-        }
-        char *value = flag_value_text(settings, flag);
-        add_flag(&words, flag, value);
-        free(value);
-    }
-    char *line = text_list_join(&words, " ");
-    text_list_free(&words);
-    return line;
+    for (const Flag *flag = flags; flag < flags + flag_count; flag++)
+        if (flag_origin(settings, flag) == ORIGIN_GIVEN && flag_is_for(flag, COMMAND_TRAIN))
+            add_values(&words, settings, flag);
+    return join_and_free(&words);
+}
+
+char *settings_flags_since(const Settings *settings, const Json *saved,
+                           bool (*counts)(const Flag *flag)) {
+    TextList words = {0};
+    text_list_add(&words, "");
+    Json own = settings_as_saved(settings);
+    for (const Flag *flag = flags; flag < flags + flag_count; flag++)
+        if (flag_origin(settings, flag) > ORIGIN_DEFAULT && counts(flag) &&
+            settings_differ_in(&own, saved, flag, &(Error){0}))
+            add_values(&words, settings, flag);
+    json_free(&own);
+    return join_and_free(&words);
 }

@@ -1,7 +1,8 @@
 // Settings back into a command line, ready to paste into a shell.
 #pragma once
 
-#include "cli/flags/settings.h"
+#include "cli/flags/flags.h"
+#include "core/io/json.h"
 
 // A new string: the word, in quotes if a shell would otherwise change it.
 char *shell_quoted(const char *word);
@@ -11,3 +12,7 @@ char *settings_command_line(const Settings *settings);
 
 // How such a line begins, in a new string: the program, after mpirun if there are several ranks.
 char *settings_launch(const Settings *settings);
+
+// A new string: each flag that counts and has another value than in `saved`, after a space.
+char *settings_flags_since(const Settings *settings, const Json *saved,
+                           bool (*counts)(const Flag *flag));

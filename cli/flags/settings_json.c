@@ -188,7 +188,8 @@ static bool names_paths(const Flag *flag) {
     return flag->type == TYPE_PATH || flag->type == TYPE_PATHS;
 }
 
-char *settings_saved_text(const Json *value) {
+// A new string: a list is joined, and null is "none".
+static char *saved_text(const Json *value) {
     if (value->type != JSON_NULL && value->text) return heap_format("%s", value->text);
     TextList items = {0};
     for (int64_t i = 0; i < value->count; i++)
@@ -209,20 +210,24 @@ Json settings_as_saved(const Settings *settings) {
     return saved;
 }
 
+bool settings_differ_in(const Json *own, const Json *saved, const Flag *flag, Error *difference) {
+    const Json *value = json_find(own, key_of(flag).text);
+    const Json *other = json_find(saved, key_of(flag).text);
+    if (!value || !other) return false;
+    char *ours = saved_text(value), *theirs = saved_text(other);
+    bool differ = strcmp(ours, theirs) != 0;
+    if (differ) error_set(difference, "--%s is %s here, but %s", flag->name, ours, theirs);
+    free(ours);
+    free(theirs);
+    return differ;
+}
+
 bool settings_agree(const Settings *settings, const Json *saved, bool (*counts)(const Flag *flag),
                     Error *error) {
     Json own = settings_as_saved(settings);
     bool agree = true;
-    for (const Flag *flag = flags; agree && flag < flags + flag_count; flag++) {
-        const Json *value = json_find(&own, key_of(flag).text);
-        const Json *other = json_find(saved, key_of(flag).text);
-        if (!value || !other || names_paths(flag) || !counts(flag)) continue;
-        char *ours = settings_saved_text(value), *theirs = settings_saved_text(other);
-        agree = strcmp(ours, theirs) == 0 ||
-                error_set(error, "--%s is %s here, but %s", flag->name, ours, theirs);
-        free(ours);
-        free(theirs);
-    }
+    for (const Flag *flag = flags; agree && flag < flags + flag_count; flag++)
+        agree = names_paths(flag) || !counts(flag) || !settings_differ_in(&own, saved, flag, error);
     json_free(&own);
     return agree;
 }

@@ -12,8 +12,8 @@ void settings_write_members(JsonWriter *writer, const Settings *settings); // in
 // That object as a tree, for json_free.
 Json settings_as_saved(const Settings *settings);
 
-// One of its members as text, in a new string: a list is joined, and null is "none".
-char *settings_saved_text(const Json *value);
+// Whether two such objects both have the flag, with other values. If so, it says which.
+bool settings_differ_in(const Json *own, const Json *saved, const Flag *flag, Error *difference);
 
 // False, naming the first that differs, unless the flags that count have their saved values. Paths
 // never count: what they hold is compared by cli/folder/input_checksums.h.

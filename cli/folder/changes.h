@@ -8,7 +8,11 @@
 typedef struct {
     bool may_spoil; // the rate, the rule or the data: a mistake there ruins the weights
     bool repeats;   // the steps that were logged after the checkpoint will come out the same
+    bool replaces_validation; // with text that has nothing to do with the former
 } Changes;
+
+// Whether the run's data has no file of the checkpoint's, neither by path nor by contents.
+bool changes_replace_data(const Run *run, const Json *trainer);
 
 // Warns of inputs that have changed, and of validation on text that has been trained on.
 Changes changes_find(const Run *run, const Start *start, const InputChecksums *inputs);

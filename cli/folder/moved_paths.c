@@ -10,7 +10,7 @@
 typedef struct {
     char *run; // with no links in it
     const Json *trainer;
-    bool run_has_moved;
+    bool may_have_moved;
     bool has_told;
 } Lookup;
 
@@ -48,11 +48,16 @@ static Evidence judge(const char *candidate, const char *old, const Json *finger
 }
 
 // The nearest folder, from the run's own upwards, that has `ending` with enough evidence for it.
+// If the `original` is still there, the search ends below the first folder that holds it.
 static char *find_ending(const Lookup *lookup, const char *old, const char *ending,
-                         const Json *fingerprint, Evidence least) {
+                         const Json *fingerprint, Evidence least, const char *original) {
     for (const char *end = strchr(lookup->run, '\0'); end > lookup->run;
          end = memrchr(lookup->run, '/', (size_t)(end - lookup->run))) {
-        char *candidate = heap_format("%.*s%s", (int)(end - lookup->run), lookup->run, ending);
+        int length = (int)(end - lookup->run);
+        if (original && strncmp(original, lookup->run, length) == 0 &&
+            (original[length] == '/' || original[length] == '\0'))
+            break;
+        char *candidate = heap_format("%.*s%s", length, lookup->run, ending);
         if (file_exists(candidate) && !file_is_same(candidate, old)) {
             Evidence evidence = judge(candidate, old, fingerprint);
             if (evidence >= least && evidence != EVIDENCE_AGAINST) return candidate;
@@ -64,13 +69,15 @@ static char *find_ending(const Lookup *lookup, const char *old, const char *endi
 
 // The longest ending first. The empty one stands for a folder of data that holds the run.
 static char *find_moved(const Lookup *lookup, const char *old, const Json *fingerprint) {
-    bool exists = file_exists(old);
-    if (exists && !(lookup->run_has_moved && fingerprint)) return NULL;
-    for (const char *ending = old;; ending = strchrnul(ending + 1, '/')) {
-        Evidence least = exists ? EVIDENCE_CONTENTS : *ending ? EVIDENCE_NONE : EVIDENCE_NAMES;
-        char *found = find_ending(lookup, old, ending, fingerprint, least);
-        if (found || !*ending) return found;
+    if (file_exists(old) && !(lookup->may_have_moved && fingerprint)) return NULL;
+    char *original = realpath(old, NULL), *found = NULL;
+    for (const char *ending = old; ending && !found;
+         ending = *ending ? strchrnul(ending + 1, '/') : NULL) {
+        Evidence least = original ? EVIDENCE_CONTENTS : *ending ? EVIDENCE_NONE : EVIDENCE_NAMES;
+        found = find_ending(lookup, old, ending, fingerprint, least, original);
     }
+    free(original);
+    return found;
 }
 
 // The part of a path that names one file or folder: not a glob's pattern, nor a closing "/.".
@@ -108,9 +115,9 @@ static void follow_flag(Lookup *lookup, Settings *settings, void *field, const c
     }
 }
 
-void moved_paths_follow(Settings *settings, const Json *trainer, bool run_has_moved) {
+void moved_paths_follow(Settings *settings, const Json *trainer, bool may_have_moved) {
     Lookup lookup = {ranks_is_first() ? realpath(settings->resume, NULL) : NULL, trainer,
-                     run_has_moved, false};
+                     may_have_moved, false};
     follow_flag(&lookup, settings, &settings->data.paths, "data");
     follow_flag(&lookup, settings, &settings->data.val_paths, "val_data");
     follow_flag(&lookup, settings, (void *)&settings->disk_dir, NULL);

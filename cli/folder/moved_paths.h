@@ -6,6 +6,6 @@
 #include "cli/flags/settings.h"
 #include "core/io/json.h"
 
-// Corrects the saved paths that lead nowhere. If `run_has_moved`, a copy that came along with the
+// Corrects the saved paths that lead nowhere. If `may_have_moved`, a copy that came along with the
 // run is also preferred to an original that stayed. `trainer` is zeroed if there is no checkpoint.
-void moved_paths_follow(Settings *settings, const Json *trainer, bool run_has_moved);
+void moved_paths_follow(Settings *settings, const Json *trainer, bool may_have_moved);

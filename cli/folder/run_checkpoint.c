@@ -30,7 +30,6 @@ static void write_members(JsonWriter *writer, const void *context) {
     json_begin_object(writer, SCORES_KEY);
     scores_write(writer, &run->scores);
     json_write_bool(writer, "best_is_extra", run->checkpoints.best_is_extra);
-    json_write_integer(writer, "held_step", run->checkpoints.held);
     json_end_object(writer);
 }
 
@@ -83,8 +82,7 @@ bool run_checkpoint_read_scores(Run *run, const Checkpoint *checkpoint, Error *e
     if (!saved) return true;
     if (!scores_read(&run->scores, saved, error)) return false;
     run->checkpoints.best = run->scores.best.step;
-    return json_get_bool(&run->checkpoints.best_is_extra, saved, "best_is_extra", error) &&
-           json_get_integer(&run->checkpoints.held, saved, "held_step", 0, INT32_MAX, error);
+    return json_get_bool(&run->checkpoints.best_is_extra, saved, "best_is_extra", error);
 }
 
 // The first release saved only the rows, which were of its row length.
@@ -92,7 +90,10 @@ bool run_checkpoint_restore_place(Run *run, const Checkpoint *checkpoint, Error 
     const Json *trainer = &checkpoint->trainer, *settings;
     Batches *batches = &run->text.batches, former = *batches;
     DataPlace *place = &batches->origin;
-    if (!json_get_integer(&run->rows, trainer, "rows", 0, INT64_MAX / 2, error)) return false;
+    const Json *fingerprint;
+    if (!json_get(&fingerprint, trainer, "data", JSON_ARRAY, error) ||
+        !json_get_integer(&run->rows, trainer, "rows", 0, INT64_MAX / 2, error))
+        return false;
     batches->origin_row = run->rows;
     if (json_find(trainer, "token"))
         return json_get_integer(&place->epoch, trainer, "epoch", 0, INT64_MAX / 2, error) &&

@@ -77,6 +77,7 @@ static RunPlace find(Settings *settings) {
     RunPlace place = {0};
     const char *out = settings->out;
     if (settings->resume && file_exists_in(settings->resume, TRAINER_FILE)) {
+        place.names_checkpoint = true;
         place.trunk = run_around(settings->resume);
         place.is_branch = !place.trunk || !is_newest_in(settings->resume, place.trunk) ||
                           (out && !file_is_same(out, place.trunk));
@@ -97,6 +98,7 @@ RunPlace run_place_find(Settings *settings) {
     job_broadcast_text(&settings->resume);
     job_broadcast_text(&place.trunk);
     place.is_branch = job_broadcast_bool(place.is_branch);
+    place.names_checkpoint = job_broadcast_bool(place.names_checkpoint);
     return place;
 }
 

@@ -17,6 +17,7 @@ typedef struct {
     File lock;    // on the folder
     char *trunk;  // the folder of the run that is resumed; NULL for a new run or a lone checkpoint
     bool is_branch;
+    bool names_checkpoint; // --resume did, so the flags are that checkpoint's
 } RunPlace;
 
 // Refuses a --resume that names no run, and an --out that holds something else. Any rank may call

@@ -48,12 +48,15 @@ static void read_file(Json *file, const char *folder, bool has_copy) {
     free(path);
 }
 
-void settings_file_inherit(Settings *settings, Json *file, const Checkpoint *checkpoint) {
+void settings_file_inherit(Settings *settings, Json *file, const Checkpoint *checkpoint,
+                           const RunPlace *place) {
+    const char *run = place && place->trunk ? place->trunk : settings->resume;
+    bool has_file = job_broadcast_bool(file_exists_in(run, SETTINGS_FILE) || !checkpoint->found);
+    bool takes_copy = !has_file || (place && place->names_checkpoint);
+    if (has_file) read_file(file, run, checkpoint->found);
     const Json *saved = file;
     Error error;
-    if (job_broadcast_bool(file_exists_in(settings->resume, SETTINGS_FILE) || !checkpoint->found))
-        read_file(file, settings->resume, checkpoint->found);
-    else if (!json_get(&saved, &checkpoint->trainer, "settings", JSON_OBJECT, &error))
+    if (takes_copy && !json_get(&saved, &checkpoint->trainer, "settings", JSON_OBJECT, &error))
         fail("%s", error.message);
     bool is_usage;
     if (!settings_inherit(settings, &is_usage, saved, &error)) {
@@ -70,6 +73,7 @@ void settings_file_inherit(Settings *settings, Json *file, const Checkpoint *che
     settings->data.keeps_former_reading = settings->command != COMMAND_COMPARE && fingerprint &&
                                           corpus_fingerprint_is_former(fingerprint);
     const Json *folder = json_find(saved, FOLDER_KEY);
-    bool has_moved = folder && folder->text && !file_is_same(folder->text, settings->resume);
-    moved_paths_follow(settings, &checkpoint->trainer, has_moved);
+    bool may_have_moved =
+        takes_copy || (folder && folder->text && !file_is_same(folder->text, run));
+    moved_paths_follow(settings, &checkpoint->trainer, may_have_moved);
 }

@@ -104,8 +104,8 @@ static int64_t saves_to_come(const Settings *settings, DiskWork work) {
 
 // Whether there may be a best checkpoint besides those that --keep counts.
 static bool may_have_best(const Settings *settings, DiskWork work) {
-    if (!settings_validates(settings)) return work.holds_one;
-    return work.steps_done > 0 || times_before_last(settings->eval_every, work) > 0;
+    return settings_validates(settings) &&
+           (work.steps_done > 0 || times_before_last(settings->eval_every, work) > 0);
 }
 
 static int64_t checkpoint_bytes(const Footprint *footprint) {
@@ -119,7 +119,7 @@ int64_t fit_checkpoint_bytes(const Settings *settings, const Footprint *footprin
     SavedCheckpoints held = find_saved_checkpoints(work.folder);
     int64_t best = may_have_best(settings, work);
     bool adds_best = best && (held.count == 0 || times_before_last(settings->eval_every, work) > 0);
-    int64_t places = settings->keep ? settings->keep + 1 + best : NO_LIMIT;
+    int64_t places = settings->keep ? settings->keep + 1 + best + work.keeps_one : NO_LIMIT;
     int64_t added = smaller(places, saves_to_come(settings, work) + adds_best);
     int64_t removed = held.count + added - places;
     int64_t freed = held.bytes / larger(held.count, 1) * larger(removed, 0);

@@ -8,7 +8,7 @@
 typedef struct {
     const char *folder;            // it need not exist yet
     int64_t steps_done, last_step; // before and after this process
-    bool holds_one;                // a checkpoint that stands in for the best
+    bool keeps_one;                // an old checkpoint will be renamed, and never deleted
 } DiskWork;
 
 // The most that the run's checkpoints will add to its folder at any one time.

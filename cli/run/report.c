@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "cli/flags/flag_text.h"
 #include "cli/flags/resolve.h"
 #include "cli/machine/job.h"
 #include "cli/run/generate.h"
+#include "cli/run/run_files.h"
 #include "core/heap.h"
 #include "optim/presets.h"
 
@@ -145,13 +145,28 @@ static char *calmer_flags(const Settings *settings) {
     return text;
 }
 
+// The best checkpoint's own schedule and rule are the safer ones. --steps stands for --epochs too.
+static bool goes_along(const Flag *flag) {
+    return flag->group != GROUP_SCHEDULE && flag->group != GROUP_RULE &&
+           flag->resume != RESUME_FIXES && flag != flag_find("epochs");
+}
+
+// What has been set since the checkpoint was saved, in a new string.
+static char *flags_since(const char *checkpoint, const Settings *settings) {
+    Json trainer = {0};
+    Error ignored;
+    json_load_in(&trainer, checkpoint, TRAINER_FILE, &ignored);
+    char *text = settings_flags_since(settings, json_find(&trainer, "settings"), goes_along);
+    json_free(&trainer);
+    return text;
+}
+
 // The checkpoints since the best may be spoilt already. The best then branches into a new folder.
 static void fail_as_diverged(const Run *run, const char *launch, const char *best) {
     bool goes_back = best && run->scores.best.step < run->saved_step;
     char *from = shell_quoted(goes_back ? best : run->place.folder);
-    char *calmer = calmer_flags(run->settings), steps[32] = "";
-    if (goes_back) // it may have been saved as the last of a shorter run
-        snprintf(steps, sizeof steps, " --steps %" PRId64, run->settings->schedule.steps);
+    char *calmer = calmer_flags(run->settings);
+    char *others = goes_back ? flags_since(best, run->settings) : NULL;
     Error error;
     error_set(&error,
               "training diverged, and its last weights were not saved. %s with a lower rate, as "
@@ -159,7 +174,8 @@ static void fail_as_diverged(const Run *run, const char *launch, const char *bes
               goes_back             ? "Go on from the best checkpoint"
               : run->saved_step > 0 ? "Go on from the last checkpoint"
                                     : "Start again",
-              launch, from, calmer, steps);
+              launch, from, calmer, others ? others : "");
+    free(others);
     free(from);
     free(calmer);
     fail("%s", error.message);
@@ -168,6 +184,7 @@ static void fail_as_diverged(const Run *run, const char *launch, const char *bes
 static void report_finished(const Run *run, const char *best) {
     const Settings *settings = run->settings;
     char *program = shell_quoted(settings->program);
+    if (!settings_validates(settings)) best = NULL; // nothing since has been held against it
     char *model = shell_quoted(best ? best : run->place.folder);
     char *more = heap_format("; for more: %s sample %s%s", program, model,
                              run->tokenizer.kind == TOKENIZER_PALETTE ? " --out grid.png" : "");
@@ -185,6 +202,15 @@ static void warn_if_no_better(const Scores *scores) {
                 scores->initial_loss, scores->best.loss);
 }
 
+// A model that guesses has a loss of log(vocabulary).
+static void warn_if_blown_up(const Run *run) {
+    const Settings *settings = run->settings;
+    double guess = log((double)settings->shape.vocab);
+    if (run->loss > 2 * guess && run->health == RUN_SOUND && !settings->optimizer.rule.maximize)
+        warning("the loss is %.4g, where guessing gives %.2f; --lr %g may be far too high",
+                run->loss, guess, settings->schedule.lr);
+}
+
 // How to resume after a stop is worth a line even under --quiet.
 void report_end(const Run *run) {
     const Settings *settings = run->settings;
@@ -194,6 +220,7 @@ void report_end(const Run *run) {
     char *launch = settings_launch(settings), *folder = shell_quoted(run->place.folder);
     char *best = best_path(run);
     bool is_finished = run_is_finished(run) && run->health != RUN_DIVERGED;
+    warn_if_blown_up(run);
     if (is_finished) warn_if_no_better(&run->scores);
     if (run_is_out_of_patience(run))
         notice("stopping early: no new best in %" PRId64 " validation%s", run->scores.since_best,

@@ -1,6 +1,5 @@
 #include "cli/run/run_open.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -59,6 +58,8 @@ static void open_text(Run *run, Settings *settings, const Checkpoint *checkpoint
         fail("%s", pipes_shorten_names(error.message));
     if (checkpoint->found && !run_checkpoint_restore_place(run, checkpoint, &error))
         fail("%s", error.message);
+    if (checkpoint->found && changes_replace_data(run, &checkpoint->trainer))
+        run->text.batches.origin = (DataPlace){0};
     run_count_steps(settings, &run->text.batches, run->step);
 }
 
@@ -83,7 +84,7 @@ static void check_machine(Run *run) {
     engine_prepare(&run->engine, settings, MODE_TRAIN);
     const char *folder = run->place.folder ? run->place.folder : settings->out;
     DiskWork work = {folder ? folder : RUNS_FOLDER, run->step, run_last_step(settings),
-                     run->checkpoints.held > 0};
+                     run->checkpoints.to_keep > 0};
     Footprint footprint = engine_footprint(&run->engine);
     Error error;
     if (ranks_is_first() && !fit_check_disk(settings, &footprint, work, &error))
@@ -148,9 +149,26 @@ static bool owes_validation(const Run *run) {
            run_is_due(run, settings->eval_every);
 }
 
-static bool has_nothing_to_do(const Run *run) {
-    return (run_is_finished(run) || run->step >= run_last_step(run->settings)) &&
-           !owes_validation(run);
+static bool has_steps_left(const Run *run) {
+    return !run_is_finished(run) && run->step < run_last_step(run->settings);
+}
+
+// A run that is done needs its data only if that could give it more to do.
+static bool needs_text(const Run *run) {
+    const Settings *settings = run->settings;
+    bool names_data = settings_given(settings, &settings->data.paths) ||
+                      settings_given(settings, &settings->data.val_paths);
+    return has_steps_left(run) || settings_given(settings, &settings->epochs) ||
+           (names_data && (settings->epochs > 0 || run_is_out_of_patience(run)));
+}
+
+// The step of a checkpoint that a mistaken change would cost, with no best to protect it; or 0.
+static int64_t step_at_risk(const Run *run, Changes changes) {
+    int64_t best = run->scores.best.step;
+    if (run->place.is_branch) return 0;
+    if (!settings_validates(run->settings)) return changes.may_spoil && best == 0 ? run->step : 0;
+    if (!changes.replaces_validation) return 0;
+    return best > 0 || !changes.may_spoil ? best : run->step;
 }
 
 // The model from --init is validated to compare with, and a checkpoint before a change that could
@@ -162,27 +180,13 @@ static bool validates_first(const Run *run, bool is_owed, Changes changes) {
                        (run->scores.last.step != run->step || run->scores.best.step == 0));
 }
 
-// With no validation to tell whether the change spoils the run, the checkpoint before it is held
-// until the next change.
-static void hold_checkpoint(Run *run, Changes changes) {
-    if (settings_validates(run->settings)) run->checkpoints.held = 0;
-    if (settings_validates(run->settings) || !changes.may_spoil || run->scores.best.step > 0 ||
-        run->settings->no_save || run->place.is_branch)
-        return;
-    run->checkpoints.held = run->step;
-    notice("without validation there is no best, so the checkpoint of step %" PRId64
-           " is kept besides --keep",
-           run->step);
-}
-
-static void load_and_write(Run *run, Start *start) {
+static void load_and_write(Run *run, Start *start, bool is_owed) {
     Beginning beginning = {.inputs = check_inputs(run, start)};
     read_model_files(run, start);
     Changes changes = changes_find(run, start, &beginning.inputs);
-    hold_checkpoint(run, changes);
+    run->checkpoints.to_keep = step_at_risk(run, changes);
     check_machine(run);
     allocate(run);
-    bool is_owed = owes_validation(run);
     char *best = best_restore(run, &start->checkpoint);
     Error error;
     if (!load_start(run, start, &error)) fail("%s", error.message);
@@ -208,17 +212,20 @@ bool run_open(Run *run, const Settings *given) {
     *run = (Run){.loss = (double)NAN, .scores = scores_none()};
     Start start;
     Settings *settings = read_and_resolve(run, &start, given);
-    // A run that is done needs its data only to count new --epochs.
-    if (settings_given(settings, &settings->epochs) || !has_nothing_to_do(run))
+    bool is_owed = owes_validation(run);
+    if (is_owed || needs_text(run)) {
         open_text(run, settings, &start.checkpoint);
-    if (has_nothing_to_do(run)) {
+        // Another basis renews the run's patience. One that is at its end keeps its scores.
+        if (is_owed || run->step < run_last_step(settings)) best_check_basis(run);
+    }
+    if (!is_owed && !has_steps_left(run)) {
         run_folder_tidy_finished(run, &start.checkpoint);
         report_nothing_to_do(run);
         start_close(&start);
         release_beginning(run);
         return false;
     }
-    load_and_write(run, &start);
+    load_and_write(run, &start, is_owed);
     if (given->command == COMMAND_TRAIN) report_beginning(run); // a comparison has many runs
     return true;
 }

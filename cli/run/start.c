@@ -147,7 +147,7 @@ Settings *start_open_resolved(Start *start, Tokenizer *tokenizer, const Settings
     Error error;
     if (settings->resume) {
         if (!open_checkpoint(&start->checkpoint, settings, &error)) fail("%s", error.message);
-        settings_file_inherit(settings, &start->saved_settings, &start->checkpoint);
+        settings_file_inherit(settings, &start->saved_settings, &start->checkpoint, place);
     }
     if (place && place->folder)
         pipes_keep(&settings->data, place->folder, place->is_branch ? place->trunk : NULL);

@@ -11,6 +11,7 @@
 
 #define STEP_PREFIX "step-"
 #define OLD_SUFFIX ".old"
+#define KEPT_SUFFIX "-kept"
 enum { STEP_DIGITS = 6, STEP_MAX_DIGITS = 18 };
 
 typedef enum { STAGE_WHOLE, STAGE_OLD, STAGE_PARTIAL } Stage;
@@ -165,7 +166,6 @@ static void prune(StepFolders *folders, int64_t newest) {
         if (entry.step > newest && entry.stage != STAGE_PARTIAL) continue;
         bool is_replaced = i > 0 && list.entries[i - 1].step == entry.step;
         bool is_best = entry.step == folders->best;
-        if (entry.step == folders->held && entry.stage != STAGE_PARTIAL && !is_replaced) continue;
         if (entry.stage == STAGE_PARTIAL || is_replaced || (kept >= keep && !is_best))
             discard(folders->run, entry);
         else if (!is_best || !folders->best_is_extra)
@@ -185,7 +185,7 @@ static bool clear_place_of_link(const StepFolders *folders, const char *link, bo
     if (step == 0) return true;
     char *whole = entry_path(folders->run, step, STAGE_WHOLE);
     char *partial = entry_path(folders->run, step, STAGE_PARTIAL);
-    char *kept = heap_format("%s-kept", whole);
+    char *kept = heap_format("%s" KEPT_SUFFIX, whole);
     char *trainer = path_join(link, TRAINER_FILE), *original = path_join(whole, TRAINER_FILE);
     bool is_ours = !is_best || step == folders->best || step == folders->beaten;
     bool ok;
@@ -244,6 +244,22 @@ static bool move_into_place(const char *run, int64_t step, const char *partial, 
     return ok;
 }
 
+// Only once a newer one is there, since a resume does not look at a renamed one first.
+static void keep_for_good(StepFolders *folders) {
+    char *whole = entry_path(folders->run, folders->to_keep, STAGE_WHOLE);
+    char *kept = heap_format("%s" KEPT_SUFFIX, whole);
+    Error error;
+    if (file_exists(whole) && !file_exists(kept)) {
+        if (file_rename(whole, kept, &error))
+            notice("keeping %s, from before the change; delete it if the run goes well", kept);
+        else
+            warning("%s; so --keep may delete it", error.message);
+    }
+    folders->to_keep = 0;
+    free(kept);
+    free(whole);
+}
+
 bool step_folders_publish(StepFolders *folders, int64_t step, CheckpointWriter *write,
                           const void *contents, Error *error) {
     const char *run = folders->run;
@@ -257,6 +273,7 @@ bool step_folders_publish(StepFolders *folders, int64_t step, CheckpointWriter *
     if (!ok) file_remove(partial, &ignored);
     free(partial);
     if (!ok) return false;
+    if (folders->to_keep > 0 && folders->to_keep < step) keep_for_good(folders);
     step_folders_link(folders, step);
     if (folders->beaten_is_extra) discard(run, (Entry){folders->beaten, STAGE_WHOLE});
     folders->beaten_is_extra = false;

@@ -18,7 +18,8 @@ typedef struct {
     int64_t keep;       // the newest checkpoints to keep; 0 is all
     int64_t best;       // the step of one more that is kept, or 0
     bool best_is_extra; // it was saved only for being the best, so it does not count towards `keep`
-    int64_t held;       // likewise the step of an extra one, for a run that has no best; or 0
+    int64_t
+        to_keep; // the step of one that the next save renames, so that it is never deleted; or 0
 
     // These start at zero.
     int64_t beaten;       // the best until now

@@ -78,10 +78,24 @@ TEST(best_has_a_stand_in_without_validation) {
     test_train(ON_TEXT "--steps 10 --val-fraction 0 --save-every 2 --keep 1 --out run");
     test_train("--resume run " CPU "--steps 14");
     check_output("ls run | grep step-", "step-000014\n");
-    test_train("--resume run " CPU "--steps 30 --lr 3 --stop-after 20");
+    Outcome outcome = test_train("--resume run " CPU "--steps 30 --lr 30 --stop-after 20");
+    CHECK_CONTAINS(outcome.err, "--lr 30 may be far too high");
     test_train("--resume run " CPU);
-    test_train("--resume run " CPU);
-    check_output("ls run | grep -e step- -e best", "step-000014\nstep-000030\n");
+    check_output("ls run | grep -e step- -e best", "step-000014-kept\nstep-000030\n");
+}
+
+TEST(best_outlasts_a_resume_on_the_wrong_data) {
+    write_text();
+    shell("seq 3000 > wrong.txt");
+    test_train(ON_TEXT "--steps 20 --eval-every 5 --keep 1 --out run");
+    test_train("--resume run " CPU "--steps 60 --data wrong.txt");
+    check_output("ls run | grep step-; readlink run/best",
+                 "step-000020-kept\nstep-000060\nstep-000060\n");
+    CHECK_EQUAL(number_in("run/latest/trainer.json", "token"), 40 * 4 * 16);
+
+    // Once validation is off, what was best long ago is not recommended.
+    CHECK_CONTAINS(test_train("--resume run " CPU "--steps 70 --val-fraction 0").err,
+                   " sample run\n");
 }
 
 // A loss on an easier text must not beat one on a harder text, nor the other way round.
@@ -108,6 +122,10 @@ TEST(best_that_is_deleted_gives_way_to_the_best_that_is_left) {
     test_train(OVERFITS "--steps 120 --save-every 20 --keep 3 --out run");
     shell("cp -R run renamed; mv \"renamed/$(readlink run/best)\" renamed/step-mine; "
           "rm -r \"run/$(readlink run/best)\"");
+    shell("cp -R renamed damaged; truncate -s 99 damaged/step-mine/model.safetensors");
+    CHECK_CONTAINS(test_train("--resume damaged " CPU "--steps 125").err,
+                   "not the best checkpoint");
+    check_output("readlink damaged/best", "step-000080\n");
     test_train("--resume run " CPU "--steps 125");
     check_output("readlink run/best", "step-000080\n");
     test_train("--resume renamed " CPU "--steps 125");
@@ -150,6 +168,8 @@ QUICK_TEST(patience_stops_at_the_same_step_across_a_resume) {
     test_train("--resume parts " CPU);
     program_check_same_runs("run", "parts");
     CHECK_CONTAINS(test_train("--resume run " CPU).err, "give a larger --patience");
+    test_train("--resume parts " CPU "--data val.txt --val-fraction 0.1");
+    CHECK(number_in("parts/latest/trainer.json", "step") > last);
     test_train("--resume run " CPU "--patience 4");
     CHECK(number_in("run/latest/trainer.json", "step") > last);
 }

@@ -49,6 +49,22 @@ TEST(moved_data_is_known_by_its_contents) {
     CHECK_CONTAINS(outcome.err, "old/text.txt");
 }
 
+TEST(moved_alone_a_run_keeps_its_data) {
+    shell("mkdir -p p/data data");
+    program_write_text("p/data/text.txt", 5000, 1);
+    shell(
+        "cp p/data/text.txt data; echo more > data/other.txt; cd p; \"$TRAIN\" " TINY_MODEL CPU HALF
+        "--data data --out r; mv r renamed");
+    CHECK(!strstr(test_train("--resume p/renamed " CPU).err, "warning"));
+
+    // Its copy of a pipe goes with it, and on into a branch.
+    test_train(TINY_MODEL CPU HALF "--data - --out piped < data/text.txt");
+    shell("cp -R piped copy");
+    test_train("--resume copy/step-000004 " CPU "--stop-after 5 --out branch");
+    shell("rm -r piped copy");
+    test_train("--resume branch " CPU);
+}
+
 QUICK_TEST(copied_with_links_followed_a_run_gets_its_links_back) {
     write_text();
     test_train(ON_TEXT HALF "--out run");

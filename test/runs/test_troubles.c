@@ -109,12 +109,33 @@ TEST(diverged_runs_fail_and_their_advice_works) {
 TEST(diverged_runs_go_back_to_their_best) {
     write_text();
     test_train(ON_TEXT "--steps 20 --save-every 2 --out run");
-    Outcome outcome = test_shell("\"$TRAIN\" --resume run " CPU "--steps 300 --weight-decay 9000");
+    Outcome outcome = test_shell("mv text.txt moved.txt; \"$TRAIN\" --resume run " CPU
+                                 "--data moved.txt --steps 300 --weight-decay 9000");
     CHECK_EQUAL(outcome.status, 1);
     CHECK_CONTAINS(outcome.err, "--resume run/best");
     CHECK_EQUAL(follow_advice(outcome.err, "").status, 0);
     CHECK(number_in("runs/001/summary.json", "val_loss") <
           number_in("run/summary.json", "best_val_loss"));
+}
+
+TEST(diverged_runs_leave_their_rate_out_of_a_named_checkpoint) {
+    write_text();
+    test_train(ON_TEXT "--steps 40 --out whole");
+    test_train(ON_TEXT "--steps 40 --stop-after 10 --out run");
+    CHECK_EQUAL(test_shell("\"$TRAIN\" --resume run " CPU "--lr 1e30").status, 1);
+    test_train("--resume run/best " CPU);
+    CHECK(test_files_equal("whole/latest/model.safetensors", "run/latest/model.safetensors"));
+}
+
+TEST(changed_data_may_bring_trained_text_into_the_tail) {
+    write_text();
+    program_write_text("more.txt", 9000, 2);
+    test_train(ON_TEXT "--steps 9 --stop-after 1 --out run");
+    const char *resume = "--resume run " CPU "--stop-after 2";
+    CHECK_CONTAINS(test_train("%s --data more.txt --data text.txt --out a", resume).err,
+                   "has had to");
+    CHECK(!strstr(test_train("%s --data text.txt --data more.txt --out b", resume).err,
+                  "has had to"));
 }
 
 TEST(changed_inputs_are_noticed_by_a_resume) {
