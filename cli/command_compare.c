@@ -13,8 +13,8 @@
 #include "cli/plot/plot.h"
 #include "cli/run/pipes.h"
 #include "cli/run/run.h"
-#include "cli/run/run_files.h"
 #include "core/heap.h"
+#include "data/checkpoint/run_files.h"
 
 static bool stops_early(const Settings *shared) {
     return run_last_step(shared) < shared->schedule.steps;

@@ -4,8 +4,8 @@
 
 #include "cli/commands.h"
 #include "cli/plot/plot.h"
-#include "cli/run/run_files.h"
 #include "core/list.h"
+#include "data/checkpoint/run_files.h"
 
 typedef struct {
     RunCurves *items; // each owns its name

@@ -8,8 +8,7 @@
 
 #include "core/heap.h"
 #include "core/io/json.h"
-#include "data/checkpoint/integrity.h"
-#include "data/checkpoint/step_folders.h"
+#include "data/checkpoint/run_files.h"
 
 // Globs.
 #define COMPARED_RUN "*-seed[0-9]*"
@@ -20,8 +19,8 @@
 static const char *const early_names[] = {"stdin", "stdin-[0-9]*", "stdin-validation*", PARTIAL,
                                           NULL};
 static const char *const later_names[] = {
-    "settings.json", "metrics.jsonl", "metrics-*.jsonl", "summary.json", "loss.svg",  "loss.png",
-    "sample.png",    "compare.json",  BEST_LINK,         LATEST_LINK,    STEP_FOLDER, NULL};
+    SETTINGS_FILE,    METRICS_FILE,    "metrics-*.jsonl", SUMMARY_FILE, PLOT_FILE,   "loss.png",
+    SAMPLE_GRID_FILE, COMPARISON_FILE, BEST_LINK,         LATEST_LINK,  STEP_FOLDER, NULL};
 
 static bool is_among(const char *name, const char *const *globs) {
     while (*globs && fnmatch(*globs, name, 0) != 0) globs++;
@@ -45,8 +44,8 @@ static bool is_checkpoint(const char *folder) {
 }
 
 static bool is_run(const char *folder) {
-    return has_json_with(folder, "settings.json", "val_fraction") ||
-           has_json_with(folder, LATEST_LINK "/" TRAINER_FILE, TRAINER_VERSION_KEY);
+    return has_json_with(folder, SETTINGS_FILE, "val_fraction") ||
+           has_json_with(folder, LATEST_TRAINER_FILE, TRAINER_VERSION_KEY);
 }
 
 // A comparison is known by its runs, since its table comes last.
@@ -84,7 +83,7 @@ static bool holds_results(OwnOutput *own, const char *folder) {
     free(own->last_folder);
     own->last_folder = heap_format("%s", folder);
     own->last_holds_results = is_being_written(folder, own->out) || is_run(folder) ||
-                              has_json_with(folder, "compare.json", "results") ||
+                              has_json_with(folder, COMPARISON_FILE, "results") ||
                               is_comparison_or_new(folder);
     return own->last_holds_results;
 }

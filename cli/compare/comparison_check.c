@@ -11,8 +11,8 @@
 #include "cli/machine/fit.h"
 #include "cli/run/pipes.h"
 #include "cli/run/run.h"
-#include "cli/run/run_files.h"
 #include "cli/run/start.h"
+#include "data/checkpoint/run_files.h"
 #include "optim/presets.h"
 
 #define SAME_SETTINGS_ADVICE "give the same settings to go on, or choose another folder with --out"

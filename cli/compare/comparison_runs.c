@@ -6,9 +6,9 @@
 #include "cli/flags/flag_value.h"
 #include "cli/flags/former_presets.h"
 #include "cli/folder/summary.h"
-#include "cli/run/run_files.h"
 #include "core/heap.h"
 #include "core/io/file.h"
+#include "data/checkpoint/run_files.h"
 #include "optim/presets.h"
 
 static void set_flag(Settings *settings, const char *name, const char *value) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/flags/settings_json.h"
+#include "data/checkpoint/run_files.h"
 
 static bool steers_update(const Flag *flag) {
     return flag->group == GROUP_SCHEDULE || flag->group == GROUP_RULE || flag->group == GROUP_MODEL;

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 
 #include "cli/flags/flag_value.h"
-#include "cli/run/run_files.h"
 #include "core/heap.h"
 #include "core/io/file.h"
+#include "data/checkpoint/run_files.h"
 
 static TextList made; // parents first
 

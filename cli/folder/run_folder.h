@@ -1,5 +1,5 @@
 // The order in which a run's files are written, so that a stop at any point leaves a run that can
-// go on. cli/run/run_files.h names them. Every rank calls these, and the first alone writes.
+// go on. Every rank calls these, and the first alone writes.
 #pragma once
 
 #include "cli/folder/input_checksums.h"

@@ -5,9 +5,9 @@
 
 #include "cli/plot/plot.h"
 #include "cli/plot/sketch.h"
-#include "cli/run/run_files.h"
 #include "core/heap.h"
 #include "core/io/copy.h"
+#include "data/checkpoint/run_files.h"
 
 struct RunLog {
     const char *folder;

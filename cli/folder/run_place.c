@@ -6,9 +6,10 @@
 #include "cli/flags/flag_text.h"
 #include "cli/folder/provisional.h"
 #include "cli/machine/job.h"
-#include "cli/run/run_files.h"
 #include "core/heap.h"
 #include "data/checkpoint/model_weights.h"
+#include "data/checkpoint/run_files.h"
+#include "data/checkpoint/step_folders.h"
 
 static bool holds_run(const char *folder) {
     char *newest = step_folders_find_newest(folder);

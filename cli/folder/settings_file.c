@@ -6,8 +6,8 @@
 #include "cli/flags/settings_json.h"
 #include "cli/folder/moved_paths.h"
 #include "cli/machine/job.h"
-#include "cli/run/run_files.h"
 #include "core/io/file.h"
+#include "data/checkpoint/run_files.h"
 
 #define FOLDER_KEY "folder"
 

@@ -4,8 +4,8 @@
 #include <sys/resource.h>
 
 #include "cli/flags/settings_json.h"
-#include "cli/run/run_files.h"
 #include "core/ranks.h"
+#include "data/checkpoint/run_files.h"
 
 static void write_step(JsonWriter *writer, const char *key, int64_t step) {
     if (step > 0)

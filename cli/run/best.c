@@ -6,9 +6,10 @@
 
 #include "cli/machine/job.h"
 #include "cli/run/evaluate.h"
-#include "cli/run/run_files.h"
 #include "core/heap.h"
 #include "core/io/crc32.h"
+#include "data/checkpoint/integrity.h"
+#include "data/checkpoint/run_files.h"
 
 // All that decides which tokens a validation scores, and with what before them.
 static int64_t basis_of(const Run *run) {

@@ -9,10 +9,10 @@
 
 #include "cli/folder/provisional.h"
 #include "cli/machine/job.h"
-#include "cli/run/run_files.h"
 #include "core/heap.h"
 #include "core/io/copy.h"
 #include "core/io/file.h"
+#include "data/checkpoint/run_files.h"
 
 #define BUFFER_BYTES MIB
 

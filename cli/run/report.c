@@ -8,8 +8,8 @@
 #include "cli/flags/resolve.h"
 #include "cli/machine/job.h"
 #include "cli/run/generate.h"
-#include "cli/run/run_files.h"
 #include "core/heap.h"
+#include "data/checkpoint/run_files.h"
 #include "optim/presets.h"
 
 // ---- The beginning ----
@@ -102,7 +102,7 @@ void report_sample(const Run *run) {
     if (!ranks_is_first()) return;
     Error error;
     notice("step %" PRId64 ": a sample", run->step);
-    char *png_path = path_join(run->place.folder, "sample.png"); // for a model of images
+    char *png_path = path_join(run->place.folder, SAMPLE_GRID_FILE);
     if (!generate_sample(png_path, &run->engine, &run->tokenizer, run->settings, run->step, &error))
         warning("%s", error.message);
     free(png_path);

@@ -15,8 +15,8 @@
 #include "cli/run/best.h"
 #include "cli/run/pipes.h"
 #include "cli/run/report.h"
-#include "cli/run/run_files.h"
 #include "cli/run/start.h"
+#include "data/checkpoint/run_files.h"
 #include "model/init.h"
 
 // ---- Read and resolve ----

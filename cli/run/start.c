@@ -8,11 +8,11 @@
 #include "cli/folder/settings_file.h"
 #include "cli/machine/job.h"
 #include "cli/run/pipes.h"
-#include "cli/run/run_files.h"
 #include "cli/run/tokenizer_choice.h"
 #include "core/heap.h"
 #include "core/io/crc32.h"
 #include "core/io/file.h"
+#include "data/checkpoint/run_files.h"
 
 const ModelFolder *start_model(const Start *start) {
     if (start->checkpoint.found) return &start->checkpoint.model;

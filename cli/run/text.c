@@ -13,10 +13,10 @@
 #include "cli/machine/machine.h"
 #include "cli/run/evaluate.h"
 #include "cli/run/progress.h"
-#include "cli/run/run_files.h"
 #include "core/clock.h"
 #include "core/heap.h"
 #include "core/io/file.h"
+#include "data/checkpoint/run_files.h"
 #include "data/overlap.h"
 
 static ReadingProgress reading;

@@ -6,6 +6,7 @@
 #include "cli/flags/flags.h"
 #include "cli/run/text.h"
 #include "core/io/file.h"
+#include "data/checkpoint/run_files.h"
 #include "data/checkpoint/side_files.h"
 #include "data/checkpoint/step_folders.h"
 

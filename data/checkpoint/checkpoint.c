@@ -5,6 +5,7 @@
 #include "core/io/copy.h"
 #include "core/io/file.h"
 #include "data/checkpoint/integrity.h"
+#include "data/checkpoint/run_files.h"
 #include "data/checkpoint/safetensors.h"
 
 #define OPTIMIZER_FILE "optimizer.safetensors"

@@ -3,9 +3,8 @@
 #pragma once
 
 #include "core/io/json.h"
+#include "data/checkpoint/run_files.h"
 
-#define TRAINER_FILE "trainer.json"
-#define TRAINER_VERSION_KEY "format_version"
 #define TRAINER_CRC_KEY "crc32"
 enum { TRAINER_FORMAT_VERSION = 1 };
 

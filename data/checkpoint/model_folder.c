@@ -6,6 +6,7 @@
 #include "core/io/file.h"
 #include "data/checkpoint/integrity.h"
 #include "data/checkpoint/llmc.h"
+#include "data/checkpoint/run_files.h"
 #include "data/checkpoint/step_folders.h"
 #include "model/families.h"
 

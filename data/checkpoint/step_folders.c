@@ -8,6 +8,7 @@
 #include "core/io/copy.h"
 #include "core/io/file.h"
 #include "data/checkpoint/integrity.h"
+#include "data/checkpoint/run_files.h"
 
 #define STEP_PREFIX "step-"
 #define OLD_SUFFIX ".old"

@@ -10,9 +10,6 @@
 
 #include "core/error.h"
 
-#define LATEST_LINK "latest" // to the newest whole checkpoint
-#define BEST_LINK "best"     // to the one with the lowest validation loss
-
 typedef struct {
     const char *run;
     int64_t keep;       // the newest checkpoints to keep; 0 is all

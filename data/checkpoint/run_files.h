@@ -1,9 +1,6 @@
 // The names in a run's folder, and in a comparison's. doc/use/files.md says what each file holds.
 #pragma once
 
-#include "data/checkpoint/integrity.h"
-#include "data/checkpoint/step_folders.h"
-
 #define RUNS_FOLDER "runs" // of the numbered folders that are made without --out
 
 #define SETTINGS_FILE "settings.json"
@@ -11,7 +8,15 @@
 #define OLD_METRICS_PREFIX "metrics-" // of a log that was set aside
 #define SUMMARY_FILE "summary.json"
 #define PLOT_FILE "loss.svg"
+#define SAMPLE_GRID_FILE "sample.png" // for a model of images
+#define PIPE_COPY_PREFIX "stdin"      // of the copies of piped data
+
+#define LATEST_LINK "latest" // to the newest whole checkpoint
+#define BEST_LINK "best"     // to the one with the lowest validation loss
+
+// A checkpoint is known by this file, with this key.
+#define TRAINER_FILE "trainer.json"
+#define TRAINER_VERSION_KEY "format_version"
 #define LATEST_TRAINER_FILE LATEST_LINK "/" TRAINER_FILE
-#define PIPE_COPY_PREFIX "stdin" // of the copies of piped data
 
 #define COMPARISON_FILE "compare.json"
