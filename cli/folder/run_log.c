@@ -54,15 +54,31 @@ static bool set_aside(const RunLog *log, MetricsCut cut, int64_t steps_done, Err
     return ok;
 }
 
-static bool take_over(RunLog *log, LogStart start, Error *error) {
-    char *earlier = path_join(start.trunk ? start.trunk : log->folder, METRICS_FILE);
+// A branch that cannot have its trunk's lines still logs its own.
+static MetricsCut copy_from_trunk(RunLog *log, LogStart start) {
+    char *earlier = path_join(start.trunk, METRICS_FILE);
     MetricsCut cut;
-    bool ok = metrics_find_cut(&cut, earlier, start.steps_done, error);
-    if (ok && start.trunk && cut.bytes > 0) ok = copy_file(log->path, earlier, cut.bytes, error);
-    if (ok && !start.trunk && cut.last_dropped_step > start.repeated_to)
-        ok = set_aside(log, cut, start.steps_done, error);
+    Error error;
+    bool ok = metrics_find_cut(&cut, earlier, start.steps_done, &error) &&
+              (cut.bytes == 0 || copy_file(log->path, earlier, cut.bytes, &error));
     free(earlier);
-    return ok && metrics_open(&log->metrics, log->path, cut.bytes, error) &&
+    if (!ok) complain(log, &error);
+    return ok ? cut : (MetricsCut){0};
+}
+
+static bool cut_in_place(MetricsCut *cut, const RunLog *log, LogStart start, Error *error) {
+    return metrics_find_cut(cut, log->path, start.steps_done, error) &&
+           (cut->last_dropped_step <= start.repeated_to ||
+            set_aside(log, *cut, start.steps_done, error));
+}
+
+static bool take_over(RunLog *log, LogStart start, Error *error) {
+    MetricsCut cut;
+    if (start.trunk)
+        cut = copy_from_trunk(log, start);
+    else if (!cut_in_place(&cut, log, start, error))
+        return false;
+    return metrics_open(&log->metrics, log->path, cut.bytes, error) &&
            (cut.bytes == 0 || metrics_visit(add_point, log, log->path, error));
 }
 

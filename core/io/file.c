@@ -137,7 +137,7 @@ static bool sync_parent(const char *path, Error *error) {
     char *parent = slash ? heap_format("%.*s", (int)(slash - path) + 1, path) : heap_format(".");
     bool ok = folder_sync(parent, error);
     free(parent);
-    return ok;
+    return ok || error_set(error, "%s: in its folder %s", path, error->message);
 }
 
 bool file_rename(const char *from, const char *to, Error *error) {

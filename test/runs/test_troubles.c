@@ -32,6 +32,14 @@ TEST(side_files_never_stop_a_save) {
     }
 }
 
+TEST(side_files_of_a_trunk_do_not_cost_a_branch_its_log) {
+    write_text();
+    test_train(ON_TEXT "--steps 8 --stop-after 4 --out run");
+    shell("rm run/metrics.jsonl; mkdir run/metrics.jsonl");
+    CHECK_CONTAINS(test_train("--resume run " CPU "--out branch").err, "run/metrics.jsonl");
+    check_output("grep -c '\"loss\"' branch/metrics.jsonl", "4\n");
+}
+
 TEST(side_files_may_vanish_or_fill_up_under_a_run) {
     write_text();
     Outcome outcome = test_shell(START(ENDLESS "--data text.txt --val-fraction 0",
