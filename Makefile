@@ -24,12 +24,8 @@ endif
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 OPENMP ?= $(shell echo 'int main(void) { return omp_in_parallel(); }' | \
 	$(CC) -fopenmp -include omp.h -x c - -o /dev/null 2>/dev/null && echo -fopenmp)
-# stb's headers, for PNG. `make STB=` leaves them out.
-ifeq ($(origin STB),undefined)
-STB := $(shell $(CC) $(CPPFLAGS) -include stb/stb_image_write.h -E -x c /dev/null >/dev/null 2>&1 \
-	&& echo yes)
-endif
-STB_SOURCES := data/image/image.c data/image/stb.c
+
+include cli/install/libraries.mk
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wformat=2 \
 	-Wdouble-promotion -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla
@@ -37,7 +33,7 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion 
 # The other two change no result; they let loops with square roots and selections vectorize.
 FLOATS := -ffp-contract=off -fno-math-errno -fno-trapping-math
 LANGUAGE := -std=c11 -D_GNU_SOURCE -I. $(FLOATS) -pthread $(or $(OPENMP),-fopenmp-simd)
-LDLIBS += -lm
+LDLIBS += $(OPTIONAL_LIBS) -lm
 
 # A file named for an instruction set is compiled for it, and left out on other architectures.
 FLAGS_avx2 := -mavx2 -mfma -mf16c
@@ -45,7 +41,7 @@ FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefe
 FOREIGN := $(if $(filter x86_64,$(ARCH)),,%_avx2.c %_avx512.c) \
 	$(if $(filter aarch64 arm64,$(ARCH)),,%_neon.c)
 target_flags = $(FLAGS_$(lastword $(subst _, ,$(basename $1)))) \
-	$(if $(STB),$(if $(filter $(STB_SOURCES),$1),-DHAVE_STB)) \
+	$(call library_flags,$1) \
 	$(if $(filter $(MPI_SOURCE),$1),$(MPI_INCLUDES))
 
 include core/ranks.mk
@@ -69,14 +65,14 @@ all: $(PROGRAM)
 include cuda/cuda.mk
 
 # Says which optional parts were found, and rebuilds what depends on them when that changes.
-FOUND = OpenMP: $(if $(OPENMP),yes,no); stb (PNG): $(if $(STB),yes,no); MPI: $(if $(MPI),yes,no); \
+FOUND = OpenMP: $(if $(OPENMP),yes,no); $(LIBRARIES_FOUND); MPI: $(if $(MPI),yes,no); \
 	CUDA: $(CUDA_FOUND)
 
 $(BUILD)/found: FORCE
 	@mkdir -p $(@D)
 	@echo '$(FOUND)' | cmp -s - $@ || echo '$(FOUND)' | tee $@
 
-$(STB_SOURCES:%.c=$(BUILD)/%.o): $(BUILD)/found
+$(LIBRARY_SOURCES:%.c=$(BUILD)/%.o): $(BUILD)/found
 
 run: $(PROGRAM)
 	$(abspath $(PROGRAM))

@@ -73,6 +73,7 @@ static void run_command(const Settings *given) {
     case COMMAND_SAMPLE: command_sample(given); break;
     case COMMAND_EVAL: command_eval(given); break;
     case COMMAND_TOKENIZE: command_tokenize(given); break;
+    case COMMAND_EXPORT: command_export(given); break;
     case COMMAND_INFO: command_info(given); break;
     case COMMAND_CHECK: command_check(given); break;
     default: train(given); break;

@@ -28,10 +28,10 @@ typedef struct {
 static CheckSize choose_size(const Machine *machine, const Settings *settings) {
     CheckSize size = {*gpt2_family.default_shape, .rows = 4, .timed_runs = 10};
     if (machine->device == machine->host)
-        size = (CheckSize){{2, size.shape.heads, size.shape.width, 256, 4099, &gpt2_family},
-                           .rows = 1};
+        size = (CheckSize){
+            {2, size.shape.heads, size.shape.width, 256, 4099, .family = &gpt2_family}, .rows = 1};
     else if (!cuda_card().is_fast)
-        size = (CheckSize){{1, 2, 128, 140, 1283, &gpt2_family}, .rows = 1};
+        size = (CheckSize){{1, 2, 128, 140, 1283, .family = &gpt2_family}, .rows = 1};
     if (settings_given(settings, &settings->batch)) size.rows = settings->batch;
     return size;
 }

@@ -11,5 +11,6 @@ void command_plot(const Settings *settings);
 void command_sample(const Settings *given);
 void command_eval(const Settings *given);
 void command_tokenize(const Settings *given);
+void command_export(const Settings *given);
 void command_info(const Settings *settings);
 void command_check(const Settings *settings);

@@ -83,6 +83,12 @@ typedef struct {
     void (*embed_backward)(const EmbedBackward *op);
     void (*layer_norm)(const LayerNorm *op);
     void (*layer_norm_backward)(const LayerNormBackward *op);
+    void (*rms_norm)(const RmsNorm *op);
+    void (*rms_norm_backward)(const RmsNormBackward *op);
+    void (*rotary_table)(const RotaryTable *op);
+    void (*rotate)(const Rotate *op);
+    void (*swiglu)(const Swiglu *op);
+    void (*swiglu_backward)(const SwigluBackward *op);
     void (*matmul)(const Matmul *op);
     void (*bias_backward)(const BiasBackward *op);
     void (*attention)(const Attention *op);

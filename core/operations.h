@@ -11,6 +11,7 @@
 
 #include "core/format.h"
 #include "core/philox.h"
+#include "core/rotary.h"
 
 // How a value is stored as bf16: to nearest, or with the random carry of its element's number.
 // The other formats always round to nearest.
@@ -56,7 +57,7 @@ typedef struct {
     Array out;                         // [B, T, C]
     const int32_t *tokens, *positions; // [B, T]
     Array token_table;                 // [V, C]
-    Array position_table;              // [context, C]
+    Array position_table;              // [context, C], optional
     int64_t rows, seq_len, width;
 } Embed;
 
@@ -90,6 +91,61 @@ typedef struct {
     Array weight;              // [C]
     int64_t tokens, width;
 } LayerNormBackward;
+
+// out = in * rstd * weight, with rstd = 1 / sqrt(mean(in^2) + epsilon) over each row (Zhang and
+// Sennrich, "Root Mean Square Layer Normalization", 2019). A row is a token's vector, or one
+// head's.
+typedef struct {
+    Array out;    // [rows, width]
+    float *rstd;  // [rows], kept for the backward pass
+    Array in;     // [rows, width]
+    Array weight; // [width]
+    int64_t rows, width;
+    float epsilon;
+} RmsNorm;
+
+typedef struct {
+    Array d_in;        // [rows, width]; is not d_out
+    bool accumulate;   // add to d_in, which holds the residual stream's gradient
+    Gradient d_weight; // [width]
+    Array d_out, in;   // [rows, width]
+    const float *rstd; // [rows]
+    Array weight;      // [width]
+    int64_t rows, width;
+} RmsNormBackward;
+
+// The cosine and sine of position * frequency, for each token and each of a head's D / 2 pairs.
+// The angle is rounded to fp32, as transformers rounds it. All layers of a pass share the table.
+typedef struct {
+    float *table;             // [N, 2, D / 2]: a token's cosines, and then its sines
+    const int32_t *positions; // [N]
+    int64_t tokens, head_size;
+    RotaryFrequencies frequencies;
+} RotaryTable;
+
+// Turns each pair (a, b) = (x[j], x[j + D / 2]) of every head into (a cos - b sin, b cos + a sin).
+// A rotation's transpose is its inverse, so the backward pass is the same with the sines negated.
+typedef struct {
+    Array x;            // [N, heads, D], in place
+    const float *table; // [N, 2, D / 2]
+    int64_t tokens, heads, head_size;
+    bool is_backward;
+} Rotate;
+
+// out = silu(gate) * up, with silu(z) = z * sigmoid(z) (Shazeer, "GLU Variants Improve
+// Transformer", 2020).
+typedef struct {
+    Array out;      // [count]; may be `gate`
+    Array gate, up; // [count]
+    int64_t count;
+} Swiglu;
+
+// d_up = d_out * silu(gate), and d_gate = d_out * up * s * (1 + gate * (1 - s)), s = sigmoid(gate).
+typedef struct {
+    Array d_gate, d_up;    // [count]; either may be d_out
+    Array d_out, gate, up; // [count]
+    int64_t count;
+} SwigluBackward;
 
 // The three products of a linear layer y = x W, none of which moves a matrix to transpose it.
 typedef enum {

@@ -130,11 +130,11 @@ static void layer_backward(const Pass *pass, int64_t number) {
 // clang-format off
 static const NamedShape shapes[] = {
     //               layers heads width context vocab
-    {"tiny",        {4,     4,    128,  64,     0,     &gpt2_family}},
-    {"gpt2",        {12,    12,   768,  1024,   50257, &gpt2_family}},
-    {"gpt2-medium", {24,    16,   1024, 1024,   50257, &gpt2_family}},
-    {"gpt2-large",  {36,    20,   1280, 1024,   50257, &gpt2_family}},
-    {"gpt2-xl",     {48,    25,   1600, 1024,   50257, &gpt2_family}},
+    {"tiny",        {4,     4,    128,  64,     0,     .family = &gpt2_family}},
+    {"gpt2",        {12,    12,   768,  1024,   50257, .family = &gpt2_family}},
+    {"gpt2-medium", {24,    16,   1024, 1024,   50257, .family = &gpt2_family}},
+    {"gpt2-large",  {36,    20,   1280, 1024,   50257, .family = &gpt2_family}},
+    {"gpt2-xl",     {48,    25,   1600, 1024,   50257, .family = &gpt2_family}},
 };
 // clang-format on
 

@@ -8,8 +8,10 @@
 // emulator needs only more than one tile, and a vocabulary long enough to be sliced.
 static CheckSize size_for(int64_t head_size) {
     if (cuda_card().is_fast)
-        return (CheckSize){{1, 512 / head_size, 512, 1024, 1283, &gpt2_family}, .rows = 2};
-    return (CheckSize){{1, 1, head_size, 140, 1283, &gpt2_family}, .rows = 1, .logit_tokens = 12};
+        return (CheckSize){{1, 512 / head_size, 512, 1024, 1283, .family = &gpt2_family},
+                           .rows = 2};
+    return (CheckSize){
+        {1, 1, head_size, 140, 1283, .family = &gpt2_family}, .rows = 1, .logit_tokens = 12};
 }
 
 static void keep_first_failure(void *context, const CheckResult *result) {

@@ -117,7 +117,8 @@ static bool check_operands(const Settings *settings, Error *error) {
         return error_set(error, "%s needs --data. Usage: train %s", command->name, command->usage);
     if (settings->command == COMMAND_COMPARE && settings->compared.count == 0)
         return error_set(error, "compare needs --optimizers. Usage: train %s", command->usage);
-    if ((settings->command == COMMAND_PLOT || tokenizes) && !settings->out)
+    bool exports = settings->command == COMMAND_EXPORT;
+    if ((settings->command == COMMAND_PLOT || tokenizes || exports) && !settings->out)
         return error_set(error, "%s needs --out. Usage: train %s", command->name, command->usage);
     return true;
 }

@@ -27,6 +27,9 @@ const CommandInfo commands[COMMAND_COUNT] = {
         {"tokenize", "tokenize --tokenizer DIR --data PATH --out FILE",
          "Writes the data's tokens as an llm.c shard; --out - prints them, one a line.", NULL, 0,
          0},
+    [COMMAND_EXPORT] = {"export", "export MODEL --out FILE.gguf|DIR [flags]",
+                        "Writes a model for llama.cpp and Ollama, or as a Hugging Face folder.",
+                        "MODEL", 1, 1},
     [COMMAND_INFO] = {"info", "info [flags]",
                       "Prints the version, and what this build and this machine have.", NULL, 0, 0},
     [COMMAND_CHECK] = {"check", "check [flags]",
@@ -99,6 +102,10 @@ static const char *matmul_choice(int value) {
     return value == CUDA_MATMUL_OWN ? "own" : value == CUDA_MATMUL_CUBLAS ? "cublas" : NULL;
 }
 
+static const char *dtype_choice(int value) {
+    return value < EXPORT_TYPE_COUNT ? export_type_name((ExportType)value) : NULL;
+}
+
 enum {
     COMPARE = 1U << COMMAND_COMPARE,
     PLAN = 1U << COMMAND_PLAN,
@@ -109,6 +116,7 @@ enum {
     EVAL = 1U << COMMAND_EVAL,
     TOKENIZE = 1U << COMMAND_TOKENIZE,
     READERS = TRAIN | EVAL | TOKENIZE,
+    EXPORT = 1U << COMMAND_EXPORT,
     INFO = 1U << COMMAND_INFO,
     CHECK = 1U << COMMAND_CHECK,
     MODEL_COMMANDS = TRAIN | SAMPLE | EVAL,
@@ -168,9 +176,9 @@ const Flag flags[] = {
      .help = "the tail of the data that is kept for validation; 0 is none"},
     {"order", GROUP_DATA, TRAIN, CHOICE(data.order, order_choice), .initial = "shuffled",
      .help = "the order of the rows"},
-    {"tokenizer", GROUP_DATA, MODEL_COMMANDS | TOKENIZE, PATH(data.tokenizer, "bytes|DIR"),
+    {"tokenizer", GROUP_DATA, MODEL_COMMANDS | TOKENIZE | EXPORT, PATH(data.tokenizer, "bytes|DIR"),
      .keyword = "bytes", .derived = "the model's own, else bytes",
-     .help = "how text becomes tokens: by its bytes, or by the GPT-2 tokenizer in a folder"},
+     .help = "how text becomes tokens: by its bytes, or by the tokenizer of a model"},
     {"data-format", GROUP_DATA, READERS, CHOICE(data.format, data_format_choice), .initial = "auto",
      .help = "how the files are read"},
     {"text-key", GROUP_DATA, READERS, TEXT(data.text_key), .initial = "text",
@@ -348,9 +356,12 @@ const Flag flags[] = {
      .resume = RESUME_FORGETS,
      .help = "on a GPU, run the plain kernels in place of our tensor-core ones"},
 
-    {"out", GROUP_OUTPUT, TRAIN | SAMPLE | TOKENIZE | PLOT, PATH(out, "PATH"),
+    {"out", GROUP_OUTPUT, TRAIN | SAMPLE | TOKENIZE | EXPORT | PLOT, PATH(out, "PATH"),
      .derived = "for a run, the first free runs/NNN", .resume = RESUME_FORGETS,
-     .help = "the folder of a run; the file of a figure, a shard or a grid of images"},
+     .help = "the folder of a run; where an export, a figure, a shard or a grid of images goes"},
+    {"dtype", GROUP_OUTPUT, EXPORT, CHOICE(dtype, dtype_choice),
+     .initial = "bf16", .resume = RESUME_FORGETS,
+     .help = "how the matrices are stored"},
     {"save-every", GROUP_OUTPUT, TRAIN, INTEGER(save_every, 0, MOST_STEPS), .initial = "500",
      .help = "steps between checkpoints; 0 saves only the best and the last"},
     {"no-save", GROUP_OUTPUT, TRAIN, SWITCH(no_save),
@@ -372,7 +383,8 @@ const Flag flags[] = {
     {"json", GROUP_OUTPUT, COMPARE | PLAN | EVAL | INFO | CHECK, SWITCH(json),
      .resume = RESUME_FORGETS,
      .help = "print the result as JSON"},
-    {"quiet", GROUP_OUTPUT, MODEL_COMMANDS | TOKENIZE, SWITCH(quiet), .resume = RESUME_FORGETS,
+    {"quiet", GROUP_OUTPUT, MODEL_COMMANDS | TOKENIZE | EXPORT, SWITCH(quiet),
+     .resume = RESUME_FORGETS,
      .help = "print no progress and no notices"},
     {"help", GROUP_OUTPUT, ALL_COMMANDS, SWITCH(help), .resume = RESUME_FORGETS,
      .help = "print the command's flags"},

@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "cpu/cpu.h"
 #include "cuda/cuda.h"
+#include "data/export/export_type.h"
 #include "data/inputs.h"
 #include "model/shape.h"
 #include "optim/schedule.h"
@@ -23,6 +24,7 @@ typedef enum {
     COMMAND_SAMPLE,
     COMMAND_EVAL,
     COMMAND_TOKENIZE,
+    COMMAND_EXPORT,
     COMMAND_PLOT,
     COMMAND_INFO,
     COMMAND_CHECK,
@@ -118,6 +120,7 @@ typedef struct {
     int64_t keep, eval_batches;
     int64_t stop_after; // 0 runs to the end
     bool no_save, quiet, json;
+    ExportType dtype;
 
     char *prompt;
     int64_t tokens, top_k; // top_k 0 is off

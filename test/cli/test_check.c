@@ -70,7 +70,7 @@ static Checker checker_of(const Backend *subject) {
     failures = 0;
     return (Checker){subject,
                      cpu_plain_twin(),
-                     {{1, 2, 32, 70, 131, &gpt2_family}, .rows = 2},
+                     {{1, 2, 32, 70, 131, .family = &gpt2_family}, .rows = 2},
                      .report = note_failure};
 }
 

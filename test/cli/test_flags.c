@@ -7,7 +7,7 @@
 #include "test/support/command_lines.h"
 #include "test/support/test.h"
 
-static const ModelShape gpt2 = {12, 12, 768, 1024, 50257, &gpt2_family};
+static const ModelShape gpt2 = {12, 12, 768, 1024, 50257, .family = &gpt2_family};
 
 static void check_shape(ModelShape found, ModelShape wanted) {
     CHECK(memcmp(&found, &wanted, sizeof found) == 0);
@@ -16,7 +16,7 @@ static void check_shape(ModelShape found, ModelShape wanted) {
 QUICK_TEST(flags_defaults) {
     Settings s = test_settings("", NULL);
     CHECK(s.command == COMMAND_TRAIN && s.data.paths.count == 0 && !s.out && !s.init && !s.resume);
-    check_shape(s.shape, (ModelShape){4, 4, 128, 64, 256, &gpt2_family});
+    check_shape(s.shape, (ModelShape){4, 4, 128, 64, 256, .family = &gpt2_family});
     CHECK(s.batch == 12 && s.seq_len == 64 && s.accumulate == 1 && s.optimizer.seed == 1);
     CHECK(s.data.order == ROWS_SHUFFLED && s.data.val_fraction == 0.1 && s.dropout == 0);
     CHECK(s.schedule.kind == SCHEDULE_COSINE && s.schedule.steps == 2000);
@@ -44,7 +44,7 @@ QUICK_TEST(flags_values_reach_their_fields) {
     CHECK(!s.machine.device.automatic && s.machine.device.kind == DEVICE_CUDA &&
           s.machine.device.index == 3);
     CHECK(s.no_save && s.optimizer.seed == 7 && !signbit(s.optimizer.rule.clip));
-    check_shape(s.shape, (ModelShape){2, 12, 768, 1024, 50257, &gpt2_family});
+    check_shape(s.shape, (ModelShape){2, 12, 768, 1024, 50257, .family = &gpt2_family});
     CHECK(settings_given(&s, &s.shape.layers) && !settings_given(&s, &s.shape.heads));
     settings_free(&s);
 
@@ -75,7 +75,7 @@ QUICK_TEST(flags_defaults_follow_a_loaded_model) {
     CHECK(s.batch == 4 && s.seq_len == 256 && s.schedule.lr == 1e-4 && s.schedule.min_lr == 1e-5);
     settings_free(&s);
 
-    s = test_settings("--init m", &(ModelShape){1, 3, 60, 37, 263, &gpt2_family});
+    s = test_settings("--init m", &(ModelShape){1, 3, 60, 37, 263, .family = &gpt2_family});
     CHECK(s.seq_len == 37 && s.shape.vocab == 263);
     settings_free(&s);
 

@@ -106,7 +106,7 @@ QUICK_TEST(flags_resume_takes_the_original_command_again) {
         CHECK(strcmp(saved_text(resume(saved, lines[i])), saved) == 0);
 
     saved = saved_text(
-        test_settings("--init m", &(ModelShape){12, 12, 768, 1024, 50257, &gpt2_family}));
+        test_settings("--init m", &(ModelShape){12, 12, 768, 1024, 50257, .family = &gpt2_family}));
     CHECK(strcmp(saved_text(resume(saved, "--init ./m")), saved) == 0);
 }
 

@@ -84,7 +84,7 @@ QUICK_TEST(llmc_is_transposed_and_loses_its_padding) {
 }
 
 TEST(llmc_reads_matrices_larger_than_its_buffer) {
-    check_model((ModelShape){1, 2, 520, 3, 4, &gpt2_family}, FORMAT_FP32, 100003);
+    check_model((ModelShape){1, 2, 520, 3, 4, .family = &gpt2_family}, FORMAT_FP32, 100003);
 }
 
 QUICK_TEST(llmc_refuses_bad_headers) {

@@ -409,9 +409,10 @@ QUICK_TEST(model_sampler_follows_temperature_top_k_and_top_p) {
 }
 
 QUICK_TEST(model_has_gpt2s_parameter_counts) {
-    Model small = model_create((ModelShape){12, 12, 768, 1024, 50257, &gpt2_family}, FORMAT_FP32);
+    Model small =
+        model_create((ModelShape){12, 12, 768, 1024, 50257, .family = &gpt2_family}, FORMAT_FP32);
     Model largest =
-        model_create((ModelShape){48, 25, 1600, 1024, 50257, &gpt2_family}, FORMAT_FP32);
+        model_create((ModelShape){48, 25, 1600, 1024, 50257, .family = &gpt2_family}, FORMAT_FP32);
     CHECK_EQUAL(model_parameter_count(&small), 124439808);
     CHECK_EQUAL(model_parameter_count(&largest), 1557611200);
     CHECK(strcmp(small.tensors[model_layer(&small, 11)[4].weight].name, "h.11.mlp.c_fc.weight") ==
@@ -421,7 +422,8 @@ QUICK_TEST(model_has_gpt2s_parameter_counts) {
 }
 
 TEST(model_starts_as_gpt2_does) {
-    Model model = model_create((ModelShape){2, 4, 128, 128, 256, &gpt2_family}, FORMAT_FP32);
+    Model model =
+        model_create((ModelShape){2, 4, 128, 128, 256, .family = &gpt2_family}, FORMAT_FP32);
     TensorSource source = init_open(&model, 1);
     Error error;
     for (int t = 0; t < model.tensor_count; t++) {
