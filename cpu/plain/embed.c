@@ -3,7 +3,8 @@
 //   forward    out[b, t] = token_table[tokens[b, t]] + position_table[positions[b, t]]
 //   backward   a row's gradient is the sum of d_out over the places that read it
 //
-// These only move memory, so every instruction set uses them as they are.
+// A model with rotary positions (rotary.c) has no position table. These only move memory, so every
+// instruction set uses them as they are.
 #include <assert.h>
 
 #include "cpu/plain/plain.h"
@@ -13,9 +14,10 @@ void cpu_plain_embed(const Embed *op) {
 #pragma omp parallel for
     for (int64_t n = 0; n < op->rows * op->seq_len; n++) {
         Array token = array_from(op->token_table, op->tokens[n] * op->width);
-        Array position = array_from(op->position_table, op->positions[n] * op->width);
         float *out = (float *)op->out.data + n * op->width;
         for (int64_t c = 0; c < op->width; c++) out[c] = array_load(token, c);
+        if (!op->position_table.data) continue;
+        Array position = array_from(op->position_table, op->positions[n] * op->width);
         for (int64_t c = 0; c < op->width; c++) out[c] += array_load(position, c);
     }
 }
@@ -75,7 +77,7 @@ static int64_t table_backward(Gradient d_table, const int32_t *ids, const EmbedB
 
 static void token_table_backward(const EmbedBackward *op) {
     Gradient d_table = op->d_token_table;
-    d_table.accumulate = true; // the table is also the output layer, whose gradient is there
+    d_table.accumulate = true; // a tied table is the output layer too, whose gradient is there
     table_backward(d_table, op->tokens, op);
 }
 

@@ -64,6 +64,12 @@ void cpu_install_plain(Backend *table) {
     table->embed_backward = cpu_plain_embed_backward;
     table->layer_norm = cpu_plain_layer_norm;
     table->layer_norm_backward = cpu_plain_layer_norm_backward;
+    table->rms_norm = cpu_plain_rms_norm;
+    table->rms_norm_backward = cpu_plain_rms_norm_backward;
+    table->rotary_table = cpu_plain_rotary_table;
+    table->rotate = cpu_plain_rotate;
+    table->swiglu = cpu_plain_swiglu;
+    table->swiglu_backward = cpu_plain_swiglu_backward;
     table->matmul = cpu_plain_matmul;
     table->bias_backward = cpu_plain_bias_backward;
     table->attention = cpu_plain_attention;

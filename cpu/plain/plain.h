@@ -16,6 +16,18 @@ void cpu_plain_embed_backward(const EmbedBackward *op);
 void cpu_plain_layer_norm(const LayerNorm *op);
 void cpu_plain_layer_norm_backward(const LayerNormBackward *op);
 
+// rms_norm.c
+void cpu_plain_rms_norm(const RmsNorm *op);
+void cpu_plain_rms_norm_backward(const RmsNormBackward *op);
+
+// rotary.c
+void cpu_plain_rotary_table(const RotaryTable *op);
+void cpu_plain_rotate(const Rotate *op);
+
+// swiglu.c
+void cpu_plain_swiglu(const Swiglu *op);
+void cpu_plain_swiglu_backward(const SwigluBackward *op);
+
 // matmul.c
 void cpu_plain_matmul(const Matmul *op);
 void cpu_plain_bias_backward(const BiasBackward *op);
