@@ -136,6 +136,12 @@ void cuda_install(Backend *table) {
     table->embed_backward = cuda_embed_backward;
     table->layer_norm = cuda_layer_norm;
     table->layer_norm_backward = cuda_layer_norm_backward;
+    table->rms_norm = cuda_rms_norm;
+    table->rms_norm_backward = cuda_rms_norm_backward;
+    table->rotary_table = cuda_rotary_table;
+    table->rotate = cuda_rotate;
+    table->swiglu = cuda_swiglu;
+    table->swiglu_backward = cuda_swiglu_backward;
     table->matmul = cuda_plain_matmul;
     table->bias_backward = cuda_bias_backward;
     table->attention = cuda_plain_attention;

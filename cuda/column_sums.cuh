@@ -52,21 +52,12 @@ DEVICE int64_t strip_column(int64_t strip, int across) {
     return (strip * across + static_cast<int>(threadIdx.x) % across) * PACK_SIZE;
 }
 
-// The whole block calls this. add_row(sum, row) adds one row of this thread's pack, which starts at
-// `column` of the sums. A spare thread has nothing available.
-template <class AddRow>
-DEVICE void strip_sum(const ColumnSums &sums, int64_t rows, int across, int64_t column,
-                      int64_t available, AddRow add_row) {
+// The whole block calls this, and its first line is left with the sums of all lines.
+DEVICE void lines_fold(Pack &sum, int across) {
     int thread = static_cast<int>(threadIdx.x);
     int line = thread / across;
     int lines = static_cast<int>(blockDim.x) / across; // a power of two
-    int64_t first_row = blockIdx.y * sums.group_rows;
-    int64_t end_row = available > 0 ? smaller(first_row + sums.group_rows, rows) : 0;
-
-    Pack sum = {};
-    for (int64_t row = first_row + line; row < end_row; row += lines) add_row(sum, row);
-
-    float *folded = shared_memory<float>() + thread; // [PACK_SIZE, threads]: no bank conflicts
+    float *folded = shared_memory<float>() + thread;   // [PACK_SIZE, threads]: no bank conflicts
     for (int half = lines / 2; half > 0; half /= 2) {
 #pragma unroll
         for (int i = 0; i < PACK_SIZE; i++)
@@ -76,5 +67,20 @@ DEVICE void strip_sum(const ColumnSums &sums, int64_t rows, int across, int64_t 
         for (int i = 0; i < PACK_SIZE; i++)
             if (line < half) sum.value[i] += folded[i * SUMS_THREADS + half * across];
     }
+}
+
+// The whole block calls this. add_row(sum, row) adds one row of this thread's pack, which starts at
+// `column` of the sums. A spare thread has nothing available.
+template <class AddRow>
+DEVICE void strip_sum(const ColumnSums &sums, int64_t rows, int across, int64_t column,
+                      int64_t available, AddRow add_row) {
+    int line = static_cast<int>(threadIdx.x) / across;
+    int lines = static_cast<int>(blockDim.x) / across;
+    int64_t first_row = blockIdx.y * sums.group_rows;
+    int64_t end_row = available > 0 ? smaller(first_row + sums.group_rows, rows) : 0;
+
+    Pack sum = {};
+    for (int64_t row = first_row + line; row < end_row; row += lines) add_row(sum, row);
+    lines_fold(sum, across);
     if (line == 0 && available > 0) column_sums_store(sums, blockIdx.y, column, available, sum);
 }

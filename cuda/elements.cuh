@@ -173,6 +173,13 @@ DEVICE void pack_add(Pack &sum, const Pack &term) {
     for (int i = 0; i < PACK_SIZE; i++) sum.value[i] += term.value[i];
 }
 
+DEVICE float pack_dot(const Pack &a, const Pack &b) {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < PACK_SIZE; i++) sum += a.value[i] * b.value[i];
+    return sum;
+}
+
 // gradient_store, for a pack.
 DEVICE void pack_store_gradient(Gradient gradient, int64_t first, int64_t available, Pack sum) {
     if (gradient.accumulate) pack_add(sum, pack_load(gradient.array, first, available));

@@ -1,4 +1,4 @@
-// The embedding: a token's vector is a row of one table plus a row of another.
+// The embedding: a token's vector is a row of one table, plus in GPT-2 a row of another.
 //
 //   forward    out[b, t] = token_table[tokens[b, t]] + position_table[positions[b, t]]
 //   backward   a row's gradient is the sum of d_out over the places that read it
@@ -12,40 +12,27 @@
 
 #include "cuda/column_sums.cuh"
 #include "cuda/operations.cuh"
-
-constexpr int EMBED_THREADS = 128;
-
-struct RowPack {
-    int64_t row, column, available;
-};
-
-// This thread's pack, in a grid from grid_of_packs. A spare thread gets a row past the end.
-DEVICE RowPack row_pack(int64_t width) {
-    int64_t packs = divide_up(width, PACK_SIZE);
-    int64_t row = thread_number() / packs;
-    int64_t column = (thread_number() - row * packs) * PACK_SIZE;
-    return {row, column, width - column};
-}
-
-static Grid grid_of_packs(int64_t rows, int64_t width) {
-    return {divide_up(rows * divide_up(width, PACK_SIZE), EMBED_THREADS)};
-}
+#include "cuda/row_packs.cuh"
 
 static __global__ void embed_kernel(Embed op) {
     RowPack at = row_pack(op.width);
     if (at.row >= op.rows * op.seq_len) return;
-    int64_t position = op.positions[at.row];
     Pack sum = pack_load(op.token_table, op.tokens[at.row] * op.width + at.column, at.available);
-    pack_add(sum, pack_load(op.position_table, position * op.width + at.column, at.available));
+    if (op.position_table.data != nullptr) {
+        int64_t position = op.positions[at.row];
+        pack_add(sum, pack_load(op.position_table, position * op.width + at.column, at.available));
+    }
     pack_store(op.out, at.row * op.width + at.column, at.available, sum);
 }
 
 void cuda_embed(const Embed *op) {
-    launch("embed", embed_kernel, grid_of_packs(op->rows * op->seq_len, op->width), EMBED_THREADS,
-           0, *op);
+    launch("embed", embed_kernel, grid_of_packs(op->rows * op->seq_len, op->width),
+           ROW_PACK_THREADS, 0, *op);
 }
 
 // ---- Sorting the places by id
+
+constexpr int SORT_THREADS = 128;
 
 struct alignas(8) TokenPlace {
     int32_t id, token; // tokens[token] == id
@@ -86,10 +73,10 @@ static __global__ void merge_places_kernel(TokenPlace *merged, const TokenPlace 
 static const TokenPlace *sort_places(const int32_t *tokens, int count) {
     TokenPlace *places = static_cast<TokenPlace *>(gpu.workspace);
     TokenPlace *spare = places + MOST_PLACES;
-    Grid grid = {divide_up(count, EMBED_THREADS)};
-    launch("list_places", list_places_kernel, grid, EMBED_THREADS, 0, places, tokens, count);
+    Grid grid = {divide_up(count, SORT_THREADS)};
+    launch("list_places", list_places_kernel, grid, SORT_THREADS, 0, places, tokens, count);
     for (int run = 1; run < count; run *= 2) {
-        launch("merge_places", merge_places_kernel, grid, EMBED_THREADS, 0, spare, places, count,
+        launch("merge_places", merge_places_kernel, grid, SORT_THREADS, 0, spare, places, count,
                run);
         std::swap(places, spare);
     }
@@ -158,10 +145,10 @@ static void token_table_backward(const EmbedBackward *op, int64_t first_token, i
                       count,
                       segment,
                       op->width};
-    sums.d_table.accumulate = true; // the table is also the output layer, whose gradient is there
+    sums.d_table.accumulate = true; // a tied head has left its gradient there
     launch("sum_segments", sum_segments_kernel, grid_of_packs(count / segment, op->width),
-           EMBED_THREADS, 0, sums);
-    launch("sum_ids", sum_ids_kernel, grid_of_packs(count, op->width), EMBED_THREADS, 0, sums);
+           ROW_PACK_THREADS, 0, sums);
+    launch("sum_ids", sum_ids_kernel, grid_of_packs(count, op->width), ROW_PACK_THREADS, 0, sums);
 }
 
 // ---- Summing each position's places

@@ -222,6 +222,11 @@ inline float __fmaf_rn(float a, float b, float c) {
     return fmaf(a, b, c);
 }
 
+inline void sincospif(float x, float *sine, float *cosine) {
+    *sine = static_cast<float>(sin(M_PI * static_cast<double>(x)));
+    *cosine = static_cast<float>(cos(M_PI * static_cast<double>(x)));
+}
+
 // The C library has taken some of these names for itself.
 #define rsqrtf(x) (1 / sqrtf(x))
 #define __fsqrt_rn(x) sqrtf(x)
