@@ -37,6 +37,7 @@ typedef struct Bpe {
     int32_t merge_count;
     HashTable ids, ranks; // by a token's bytes, and by a merge's pair
     AddedTokens added;
+    bool splits_digits;
 } Bpe;
 
 static inline const char *bpe_token(int64_t *bytes, const Bpe *bpe, int32_t id) {

@@ -5,6 +5,7 @@
 
 #include "core/list.h"
 #include "data/tokenizer/bpe.h"
+#include "data/tokenizer/unicode.h"
 
 enum { PIECE_BYTES = 1 << 15, MAX_CACHED_WORDS = 1 << 15 };
 
@@ -31,13 +32,23 @@ static int64_t encode_word(int32_t *ids, Encoder *encoder, const char *word, int
     return seen->count;
 }
 
+static int64_t digits_end(const char *text, int64_t start, int64_t bytes) {
+    for (int64_t at = start; at < bytes;) {
+        Character next = unicode_first(text + at, bytes - at);
+        if (next.kind == UNICODE_NUMBER) return at > start ? at : at + next.bytes;
+        at += next.bytes;
+    }
+    return bytes;
+}
+
 // Each stage takes its added tokens out of the text, and hands what lies between to the next.
 static int64_t encode_text(int32_t *ids, Encoder *encoder, AddedStage stage, const char *text,
                            int64_t bytes) {
     int64_t count = 0;
     if (stage == ADDED_STAGE_COUNT) {
-        for (int64_t at = 0, word = 0; at < bytes; at += word) {
-            word = bpe_word_bytes(text + at, bytes - at);
+        for (int64_t at = 0, word = 0, end = 0; at < bytes; at += word) {
+            if (at == end) end = encoder->merger.bpe->splits_digits ? digits_end(text, at, bytes) : bytes;
+            word = bpe_word_bytes(text + at, end - at);
             count += encode_word(ids + count, encoder, text + at, word);
         }
         return count;

@@ -97,9 +97,14 @@ static int64_t merge_window(int32_t *ids, int64_t count, Merger *merger, const c
 }
 
 int64_t bpe_merge_word(int32_t *ids, Merger *merger, const char *word, int64_t bytes) {
-    int64_t count = 0;
+    int64_t count = 0, kept = 0;
+    char *known = heap_allocate(bytes, 1);
+    for (int64_t i = 0; i < bytes; i++)
+        if (merger->bpe->byte_ids[(uint8_t)word[i]] != TOKEN_NONE) known[kept++] = word[i];
+    word = known, bytes = kept;
     for (int64_t start = 0; start < bytes; start += WINDOW_BYTES)
         count = merge_window(ids, count, merger, word, start, smaller(start + WINDOW_BYTES, bytes));
+    free(known);
     return count;
 }
 

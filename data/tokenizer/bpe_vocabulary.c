@@ -138,7 +138,7 @@ static bool find_byte_ids(Bpe *bpe, const char *origin, Error *error) {
     for (int value = 0; value < BYTE_VALUES; value++) {
         char byte = (char)value, spelling[UTF8_MAX_BYTES + 1];
         bpe->byte_ids[value] = *id_slot(bpe, &byte, 1);
-        if (bpe->byte_ids[value] != TOKEN_NONE) continue;
+        if (bpe->byte_ids[value] != TOKEN_NONE || bpe->splits_digits) continue;
         bpe_spell(spelling, &byte, 1);
         return error_set(error, "%s: has no token \"%s\" for the byte 0x%02x, but needs all 256",
                          origin, spelling, (unsigned)value);

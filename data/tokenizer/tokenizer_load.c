@@ -56,13 +56,20 @@ static bool adds_no_tokens(const Json *root) {
             single->count == 1 && json_find(single->items, "Sequence"));
 }
 
+static bool splits_digits(const Json *root) {
+    const Json *steps = json_find(json_find(root, "pre_tokenizer"), "pretokenizers");
+    return steps && steps->count == 2 &&
+           json_is(json_find(steps->items, "individual_digits"), "true") &&
+           json_is(json_find(&steps->items[1], "type"), "ByteLevel");
+}
+
 static bool check_stages(const Json *root, Error *error) {
     const Json *model = json_find(root, "model");
     if (json_find(model, "type") && !stage_is(root, "model", "BPE"))
         return refuse_stage(root, "model", "\"BPE\"", error);
     if (!is_off(json_find(root, "normalizer")))
         return refuse_stage(root, "normalizer", "null", error);
-    if (!stage_is(root, "pre_tokenizer", "ByteLevel"))
+    if (!stage_is(root, "pre_tokenizer", "ByteLevel") && !splits_digits(root))
         return refuse_stage(root, "pre_tokenizer", "\"ByteLevel\"", error);
     if (!adds_no_tokens(root))
         return refuse_stage(root, "post_processor", "one that adds no tokens", error);
@@ -107,6 +114,7 @@ static bool load_object(Json *root, const char *folder, const char *name, Error 
 
 static bool read_description(Bpe *bpe, const Json *root, Error *error) {
     const Json *model = NULL, *vocab = NULL, *merges = NULL;
+    bpe->splits_digits = splits_digits(root);
     return json_get(&model, root, "model", JSON_OBJECT, error) && check_stages(root, error) &&
            json_get(&vocab, model, "vocab", JSON_OBJECT, error) &&
            json_get(&merges, model, "merges", JSON_ARRAY, error) &&
