@@ -39,7 +39,8 @@ static bool has_json_with(const char *folder, const char *name, const char *key)
 
 // A model's folder without the trainer's state counts too.
 static bool is_checkpoint(const char *folder) {
-    return file_exists_in(folder, "model.safetensors") &&
+    return (file_exists_in(folder, "model.safetensors") ||
+            file_exists_in(folder, "model.safetensors.index.json")) &&
            (file_exists_in(folder, TRAINER_FILE) || file_exists_in(folder, "config.json"));
 }
 

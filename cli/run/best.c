@@ -26,7 +26,7 @@ static char *folder_of(const Run *run, const Checkpoint *resumed, int64_t step) 
     char *folder = run->place.trunk ? step_folders_find(run->place.trunk, step) : NULL;
     Json trainer = {0};
     Error error;
-    if (folder && !integrity_verify(&trainer, folder, MODEL_WEIGHTS_FILE, &error)) {
+    if (folder && !integrity_verify(&trainer, folder, VERIFY_WEIGHTS, &error)) {
         if (!integrity_proves_damage(folder))
             fail("%s; to go on without this, the best checkpoint, move %s away", error.message,
                  folder);

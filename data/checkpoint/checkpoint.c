@@ -7,16 +7,17 @@
 #include "data/checkpoint/integrity.h"
 #include "data/checkpoint/run_files.h"
 #include "data/checkpoint/safetensors.h"
+#include "data/checkpoint/weight_files.h"
 
 #define OPTIMIZER_FILE "optimizer.safetensors"
 
 // Also writes the file's CRC-32, as a member of the object that is open in `trainer`.
-static bool write_tensors(JsonWriter *trainer, const char *folder, const char *name,
-                          const TensorSource *source, Error *error) {
-    char *path = path_join(folder, name);
+static bool write_optimizer(JsonWriter *trainer, const char *folder, const TensorSource *source,
+                            Error *error) {
+    char *path = path_join(folder, OPTIMIZER_FILE);
     uint32_t crc = 0;
     bool ok = safetensors_write(&crc, path, source, error);
-    json_write_integer(trainer, name, crc);
+    json_write_integer(trainer, OPTIMIZER_FILE, crc);
     free(path);
     return ok;
 }
@@ -24,6 +25,7 @@ static bool write_tensors(JsonWriter *trainer, const char *folder, const char *n
 // Saving trainer.json syncs the folder, and with it the names of the files written before.
 static bool write_files(const char *folder, const void *context, Error *error) {
     const CheckpointContents *contents = context;
+    int64_t file_bytes = contents->file_bytes > 0 ? contents->file_bytes : WEIGHT_FILE_BYTES;
     JsonWriter trainer = {.indented = true};
     json_begin_object(&trainer, NULL);
     json_write_integer(&trainer, TRAINER_VERSION_KEY, TRAINER_FORMAT_VERSION);
@@ -34,8 +36,8 @@ static bool write_files(const char *folder, const void *context, Error *error) {
     bool ok = model_files_save(folder, contents->files, contents->shape, contents->dropout,
                                contents->tokenizer, contents->weights, error) &&
               integrity_write_crcs(&trainer, folder, error) &&
-              write_tensors(&trainer, folder, MODEL_WEIGHTS_FILE, contents->weights, error) &&
-              write_tensors(&trainer, folder, OPTIMIZER_FILE, contents->optimizer, error);
+              weight_files_write(&trainer, folder, contents->weights, file_bytes, error) &&
+              write_optimizer(&trainer, folder, contents->optimizer, error);
     integrity_write_own_crc(&trainer);
     json_end_object(&trainer);
     json_end_object(&trainer);
@@ -69,7 +71,7 @@ static bool open_tensors(Checkpoint *checkpoint, const char *folder, Error *erro
 
 static bool open_files(void *out, const char *folder, Error *error) {
     Checkpoint *checkpoint = out;
-    bool ok = integrity_verify(&checkpoint->trainer, folder, NULL, error) &&
+    bool ok = integrity_verify(&checkpoint->trainer, folder, VERIFY_ALL, error) &&
               open_tensors(checkpoint, folder, error);
     if (!ok) checkpoint_close(checkpoint);
     return ok;

@@ -17,6 +17,7 @@ typedef struct {
     void (*write_members)(JsonWriter *writer, const void *context);
     const void *context;
     const ModelFiles *files; // that came with the model; may be NULL
+    int64_t file_bytes;      // at which the weights are split; 0 is WEIGHT_FILE_BYTES
 } CheckpointContents;
 
 // Each adds a checkpoint to a run, through step_folders_publish.

@@ -6,7 +6,9 @@
 
 #include "core/heap.h"
 #include "core/io/crc32.h"
+#include "data/checkpoint/model_weights.h"
 #include "data/checkpoint/side_files.h"
+#include "data/checkpoint/weight_files.h"
 
 typedef enum { VERDICT_WHOLE, VERDICT_DAMAGED, VERDICT_UNKNOWN } Verdict;
 
@@ -102,7 +104,22 @@ static Verdict judge_all(const Json *crcs, uint32_t own_crc, const char *folder,
     return verdict;
 }
 
-static Verdict judge(Json *trainer, const char *folder, const char *name, Error *error) {
+const char *integrity_weights_file(const Json *trainer) {
+    bool has_index = json_find(json_find(trainer, TRAINER_CRC_KEY), MODEL_INDEX_FILE) != NULL;
+    return has_index ? MODEL_INDEX_FILE : MODEL_WEIGHTS_FILE;
+}
+
+static Verdict judge_weights(const Json *crcs, const char *folder, Error *error) {
+    if (!json_find(crcs, MODEL_INDEX_FILE))
+        return judge_file(folder, crcs, MODEL_WEIGHTS_FILE, error);
+    Verdict verdict = VERDICT_WHOLE;
+    for (int64_t i = 0; verdict == VERDICT_WHOLE && i < crcs->count; i++)
+        if (weight_files_is_part(crcs->items[i].key))
+            verdict = judge_file(folder, crcs, crcs->items[i].key, error);
+    return verdict;
+}
+
+static Verdict judge(Json *trainer, const char *folder, VerifiedFiles files, Error *error) {
     char *path = path_join(folder, TRAINER_FILE);
     uint32_t own_crc = 0;
     Verdict verdict = load(trainer, &own_crc, path, error);
@@ -110,7 +127,8 @@ static Verdict judge(Json *trainer, const char *folder, const char *name, Error 
     if (verdict != VERDICT_WHOLE) return verdict;
     const Json *crcs = NULL;
     if (!json_get(&crcs, trainer, TRAINER_CRC_KEY, JSON_OBJECT, error)) return VERDICT_DAMAGED;
-    return name ? judge_file(folder, crcs, name, error) : judge_all(crcs, own_crc, folder, error);
+    return files == VERIFY_ALL ? judge_all(crcs, own_crc, folder, error)
+                               : judge_weights(crcs, folder, error);
 }
 
 // People edit a model card, and that must not cost them the checkpoint.
@@ -123,19 +141,19 @@ static void warn_of_side_files(const Json *crcs, const char *folder) {
     }
 }
 
-bool integrity_verify(Json *trainer, const char *folder, const char *name, Error *error) {
-    if (judge(trainer, folder, name, error) != VERDICT_WHOLE) {
+bool integrity_verify(Json *trainer, const char *folder, VerifiedFiles files, Error *error) {
+    if (judge(trainer, folder, files, error) != VERDICT_WHOLE) {
         json_free(trainer);
         return false;
     }
-    if (!name) warn_of_side_files(json_find(trainer, TRAINER_CRC_KEY), folder);
+    if (files == VERIFY_ALL) warn_of_side_files(json_find(trainer, TRAINER_CRC_KEY), folder);
     return true;
 }
 
 bool integrity_proves_damage(const char *folder) {
     Json trainer;
     Error ignored;
-    Verdict verdict = judge(&trainer, folder, NULL, &ignored);
+    Verdict verdict = judge(&trainer, folder, VERIFY_ALL, &ignored);
     json_free(&trainer);
     return verdict == VERDICT_DAMAGED;
 }

@@ -13,10 +13,14 @@ enum { TRAINER_FORMAT_VERSION = 1 };
 bool integrity_write_crcs(JsonWriter *trainer, const char *folder, Error *error);
 void integrity_write_own_crc(JsonWriter *trainer);
 
-// Loads the folder's trainer.json, and checks the file `name` beside it against its CRC-32, or all
-// files if `name` is NULL. A changed side file only gets a warning. After a failure there is
-// nothing to free.
-bool integrity_verify(Json *trainer, const char *folder, const char *name, Error *error);
+typedef enum { VERIFY_ALL, VERIFY_WEIGHTS } VerifiedFiles;
+
+// Loads the folder's trainer.json, and checks files beside it against their CRC-32. A changed side
+// file only gets a warning. After a failure there is nothing to free.
+bool integrity_verify(Json *trainer, const char *folder, VerifiedFiles files, Error *error);
+
+// The file through which the checked weights are opened: model.safetensors, or an index.
+const char *integrity_weights_file(const Json *trainer);
 
 // Whether a file is missing, or was read to its end and is not what was saved. A read that fails
 // proves no damage, and neither does a newer format.

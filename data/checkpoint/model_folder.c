@@ -8,6 +8,7 @@
 #include "data/checkpoint/llmc.h"
 #include "data/checkpoint/run_files.h"
 #include "data/checkpoint/step_folders.h"
+#include "data/checkpoint/weight_files.h"
 #include "model/families.h"
 
 #define PICKLE_FILE "pytorch_model.bin"
@@ -36,12 +37,17 @@ static bool open_files(ModelFolder *model, const char *folder, const char *weigh
 }
 
 bool model_folder_open_verified(ModelFolder *model, const char *folder, Error *error) {
-    return open_files(model, folder, MODEL_WEIGHTS_FILE, error);
+    Json trainer;
+    *model = (ModelFolder){0};
+    if (!json_load_in(&trainer, folder, TRAINER_FILE, error)) return false;
+    const char *weights = integrity_weights_file(&trainer);
+    json_free(&trainer);
+    return open_files(model, folder, weights, error);
 }
 
 static bool open_checkpoint(void *model, const char *folder, Error *error) {
     Json trainer;
-    if (!integrity_verify(&trainer, folder, MODEL_WEIGHTS_FILE, error)) return false;
+    if (!integrity_verify(&trainer, folder, VERIFY_WEIGHTS, error)) return false;
     json_free(&trainer);
     return model_folder_open_verified(model, folder, error);
 }
@@ -117,6 +123,8 @@ static bool open_file(ModelFolder *model, const char *path, const char *folder, 
                       Error *error) {
     if (strcmp(name, MODEL_WEIGHTS_FILE) == 0 || strcmp(name, MODEL_CONFIG_FILE) == 0)
         return open_model_files(model, folder, error);
+    if (weight_files_is_part(name) && file_exists_in(folder, TRAINER_FILE))
+        return open_checkpoint(model, folder, error);
     if (strcmp(name, PICKLE_FILE) == 0) {
         bool has_config = model_config_load(&model->shape, folder, error);
         return refuse_pickle(folder, has_config ? model->shape.family : families[0], error);
