@@ -12,7 +12,6 @@
 
 #include "cuda/column_sums.cuh"
 #include "cuda/operations.cuh"
-#include "cuda/row_packs.cuh"
 
 static __global__ void embed_kernel(Embed op) {
     RowPack at = row_pack(op.width);

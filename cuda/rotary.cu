@@ -1,7 +1,7 @@
 // Rotary positions, which core/rotary.h explains. A pass makes its table of cosines and sines once,
 // so that turning q and k in each layer is only a trip through memory.
+#include "cuda/elements.cuh"
 #include "cuda/operations.cuh"
-#include "cuda/row_packs.cuh"
 
 constexpr int TABLE_THREADS = 128;
 constexpr int TABLE_TOKENS_EACH = 8; // for a thread, to spread the cost of its pow in fp64
