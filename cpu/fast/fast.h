@@ -5,11 +5,19 @@
 
 #include "cpu/fast/attention.h"
 #include "cpu/fast/matmul.h"
+#include "cpu/fast/norms.h"
+#include "cpu/fast/rotary.h"
 #include "cpu/fast/rows.h"
+#include "cpu/fast/swiglu.h"
 
 static void fast_install(Backend *table) {
     table->layer_norm = fast_layer_norm;
     table->layer_norm_backward = fast_layer_norm_backward;
+    table->rms_norm = fast_rms_norm;
+    table->rms_norm_backward = fast_rms_norm_backward;
+    table->rotate = fast_rotate;
+    table->swiglu = fast_swiglu;
+    table->swiglu_backward = fast_swiglu_backward;
     table->matmul = fast_matmul;
     table->bias_backward = fast_bias_backward;
     table->attention = fast_attention;

@@ -28,12 +28,17 @@ SHARED Vector vector_exp(Vector x) {
     return vector_if_less(x, vector_of(EXP_FLOOR), vector_of(0), series * power);
 }
 
+// exp(-|x|), by setting the sign bit.
+SHARED Vector vector_decay(Vector x) {
+    return vector_exp((Vector)((Words)x | 0x80000000U));
+}
+
 // GELU is z * sigmoid(2u), as (1 + tanh(u)) / 2 = sigmoid(2u). It comes in two halves, of which the
 // first is decay = exp(-|2u|): a single chain is too long to overlap with the next.
 SHARED Vector gelu_decay(Vector z) {
     Vector cubic = vector_of(2 * GELU_SCALE * GELU_CUBIC);
     Vector twice_u = z * vector_fma(z * z, cubic, vector_of(2 * GELU_SCALE));
-    return vector_exp((Vector)((Words)twice_u | 0x80000000U));
+    return vector_decay(twice_u);
 }
 
 SHARED Vector vector_gelu(Vector z, Vector decay) {

@@ -37,6 +37,7 @@ void cpu_plain_rotate(const Rotate *op) {
         const float *sines = cosines + pairs;
         for (int64_t head = 0; head < op->heads; head++) {
             float *x = (float *)op->x.data + (n * op->heads + head) * op->head_size;
+#pragma omp simd
             for (int64_t j = 0; j < pairs; j++) {
                 float a = x[j];
                 float b = x[j + pairs];

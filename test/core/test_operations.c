@@ -77,17 +77,19 @@ static void embed_case(const Backend *backend, Shape s, int number) {
     Buffer *position_table =
         operand_random("position_table", &trial, trial.weight, first_position + s.seq_len, s.width);
     if (number % 5 == 4) operand_spoil(position_table);
+    bool has_positions = number % 7 % 4 != 2;
     Embed op = {.out = out->array,
                 .tokens = upload_ids(ids, tokens),
                 .positions = upload_ids(positions, tokens),
                 .token_table = token_table->array,
-                .position_table = position_table->array,
+                .position_table = has_positions ? position_table->array : (Array){0},
                 .rows = s.rows,
                 .seq_len = s.seq_len,
                 .width = s.width};
     backend->embed(&op);
     Bounded *wanted = expected_for(out);
-    reference_embed(wanted, &op, ids, positions, token_table->values, position_table->values);
+    reference_embed(wanted, &op, ids, positions, token_table->values,
+                    has_positions ? position_table->values : NULL);
     expect_near(out, wanted);
 }
 
@@ -103,7 +105,7 @@ static void embed_backward_case(const Backend *backend, Shape s, int number) {
     Destination d_tokens =
         destination_create("d_token_table", &trial, true, number % 11 == 5, vocab, s.width);
     Destination d_positions = destination_create("d_position_table", &trial, number % 2,
-                                                 number % 11 == 8, context, s.width);
+                                                 number % 11 % 6 == 2, context, s.width);
     EmbedBackward op = {.d_token_table = d_tokens.gradient,
                         .d_position_table = d_positions.gradient,
                         .d_out = d_out->array,

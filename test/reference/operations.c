@@ -5,24 +5,7 @@
 
 #include "core/heap.h"
 #include "core/rows.h"
-
-// One fp32 rounding moves a number by at most half of this fraction, and a truncation, which is
-// what tensor cores do, by all of it.
-#define FP32_STEP 0x1p-23
-
-// A short formula, or an exp, may round this many times.
-#define FEW_STEPS (4 * FP32_STEP)
-
-// The error of a sum of `count` terms, over the sum of their sizes. Roundings of either sign add up
-// like a random walk.
-static double sum_steps(int64_t count) {
-    return FEW_STEPS + sqrt((double)count) * FP32_STEP;
-}
-
-static void add_term(Bounded *sum, double term, int64_t count) {
-    sum->value += term;
-    sum->error += fabs(term) * sum_steps(count);
-}
+#include "test/reference/bounds.h"
 
 static Bounded dot(const double *x, const double *y, int64_t count) {
     double sum = 0;
@@ -92,7 +75,8 @@ void reference_embed(Bounded *out, const Embed *shape, const int32_t *tokens,
     for (int64_t n = 0; n < shape->rows * shape->seq_len; n++)
         for (int64_t c = 0; c < width; c++) {
             Bounded token = {token_table[tokens[n] * width + c], 0};
-            *out++ = reference_add(token, position_table[positions[n] * width + c]);
+            *out++ = position_table ? reference_add(token, position_table[positions[n] * width + c])
+                                    : token;
         }
 }
 

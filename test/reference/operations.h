@@ -24,6 +24,7 @@ Bounded reference_gelu(Bounded z);
 Bounded reference_gelu_backward(Bounded d_out, double z);
 double reference_dropout_factor(DropoutMask mask, int64_t element);
 
+// The position table is optional.
 void reference_embed(Bounded *out, const Embed *shape, const int32_t *tokens,
                      const int32_t *positions, const double *token_table,
                      const double *position_table);
@@ -41,6 +42,23 @@ void reference_layer_norm(Bounded *out, Bounded *mean, Bounded *rstd, const doub
 void reference_layer_norm_backward(Bounded *d_in, Bounded *d_weight, const double *d_out,
                                    const double *in, double mean, double rstd, const double *weight,
                                    const LayerNormBackward *shape);
+
+// One row.
+void reference_rms_norm(Bounded *out, Bounded *rstd, const double *in, const double *weight,
+                        const RmsNorm *shape);
+
+// One row, whose share is added to d_weight.
+void reference_rms_norm_backward(Bounded *d_in, Bounded *d_weight, const double *d_out,
+                                 const double *in, double rstd, const double *weight,
+                                 const RmsNormBackward *shape);
+
+void reference_rotary_table(Bounded *table, const RotaryTable *shape, const int32_t *positions);
+void reference_rotate(Bounded *out, const Rotate *shape, const double *x, const double *table);
+
+// One element.
+Bounded reference_swiglu(double gate, double up);
+void reference_swiglu_backward(Bounded *d_gate, Bounded *d_up, double d_out, double gate,
+                               double up);
 
 // The product alone, without bias or epilogue.
 void reference_product(Bounded *out, const Matmul *shape, const double *a, const double *b);

@@ -93,6 +93,62 @@ QUICK_TEST(reference_layer_norm_gradient) {
     check_gradient(d_bias, p->z, WIDTH, norm_forward, p);
 }
 
+static const RmsNorm rms_shape = {.rows = TOKENS, .width = WIDTH, .epsilon = 0.25F};
+
+static void rms_norm_forward(Bounded *out, const Problem *p) {
+    Bounded rstd;
+    for (int first = 0; first < TOKENS * WIDTH; first += WIDTH)
+        reference_rms_norm(out + first, &rstd, p->x + first, p->y, &rms_shape);
+}
+
+QUICK_TEST(reference_rms_norm_gradient) {
+    Problem *p = problem_create(TOKENS * WIDTH);
+    Bounded d_in[TOKENS * WIDTH];
+    Bounded d_weight[WIDTH] = {{0}};
+    for (int first = 0; first < TOKENS * WIDTH; first += WIDTH) {
+        Bounded out[WIDTH];
+        Bounded rstd;
+        reference_rms_norm(out, &rstd, p->x + first, p->y, &rms_shape);
+        reference_rms_norm_backward(d_in + first, d_weight, p->d_out + first, p->x + first,
+                                    rstd.value, p->y,
+                                    &(RmsNormBackward){.rows = TOKENS, .width = WIDTH});
+    }
+    check_gradient(d_in, p->x, LENGTH(d_in), rms_norm_forward, p);
+    check_gradient(d_weight, p->y, WIDTH, rms_norm_forward, p);
+}
+
+static const Rotate rotate_shape = {.tokens = TOKENS, .heads = 2, .head_size = 6};
+
+// The backward pass is the transpose whatever the table holds, so y serves as one.
+static void rotate_forward(Bounded *out, const Problem *p) {
+    reference_rotate(out, &rotate_shape, p->x, p->y);
+}
+
+QUICK_TEST(reference_rotate_gradient) {
+    Bounded d_x[TOKENS * 2 * 6];
+    Problem *p = problem_create(LENGTH(d_x));
+    Rotate backward = rotate_shape;
+    backward.is_backward = true;
+    reference_rotate(d_x, &backward, p->d_out, p->y);
+    check_gradient(d_x, p->x, LENGTH(d_x), rotate_forward, p);
+}
+
+static void swiglu_forward(Bounded *out, const Problem *p) {
+    for (int i = 0; i < p->outputs; i++) out[i] = reference_swiglu(p->x[i], p->y[i]);
+}
+
+QUICK_TEST(reference_swiglu_gradient) {
+    Bounded d_gate[TOKENS * WIDTH];
+    Bounded d_up[TOKENS * WIDTH];
+    Problem *p = problem_create(TOKENS * WIDTH);
+    for (int i = 0; i < p->outputs; i++) {
+        p->x[i] *= 4; // into both tails of the sigmoid
+        reference_swiglu_backward(d_gate + i, d_up + i, p->d_out[i], p->x[i], p->y[i]);
+    }
+    check_gradient(d_gate, p->x, p->outputs, swiglu_forward, p);
+    check_gradient(d_up, p->y, p->outputs, swiglu_forward, p);
+}
+
 // x y + z, with x [TOKENS, INNER], y [INNER, WIDTH] and z [WIDTH].
 static void linear_forward(Bounded *out, const Problem *p) {
     reference_product(out, &(Matmul){.layout = MATMUL_A_B, .m = TOKENS, .n = WIDTH, .k = INNER},
