@@ -49,13 +49,14 @@ void reference_rotary_table(Bounded *table, const RotaryTable *shape, const int3
 
 // A pair is a complex number, and turning it is a multiplication.
 void reference_rotate(Bounded *out, const Rotate *shape, const double *x, const double *table) {
+    const double complex i = (double complex)I;
     int64_t pairs = shape->head_size / 2;
     for (int64_t head = 0; head < shape->tokens * shape->heads; head++)
         for (int64_t j = 0; j < pairs; j++) {
             int64_t at = head * shape->head_size + j;
             const double *angle = table + head / shape->heads * shape->head_size + j;
-            double complex turn = CMPLX(angle[0], angle[pairs]);
-            double complex pair = CMPLX(x[at], x[at + pairs]);
+            double complex turn = angle[0] + i * angle[pairs];
+            double complex pair = x[at] + i * x[at + pairs];
             pair *= shape->is_backward ? conj(turn) : turn;
             out[at] = (Bounded){creal(pair), FEW_STEPS * cabs(pair)};
             out[at + pairs] = (Bounded){cimag(pair), FEW_STEPS * cabs(pair)};
