@@ -2,7 +2,7 @@
 //
 //   B  rows in a pass      T  positions in a row     N  B * T tokens
 //   C  the model's width   H  attention heads        V  vocabulary size
-//   D  a head's size       K  key and value heads
+//   D  a head's size       K  key and value heads    F  a gated MLP's width
 //
 // Every pointer is device memory and every array is row-major. Outputs come first, and are
 // overwritten unless they say otherwise. Sums run in fp32, in an order that does not depend on the

@@ -30,10 +30,10 @@ Activations activations_for_sampling(const Activations *activations, const Model
     view.layers = heap_allocate(layers + 1, sizeof(LayerActivations));
     memcpy(view.layers, activations->layers, (layers + 1) * sizeof(LayerActivations));
     if (!view.recomputes) return view;
-    int64_t fitting = view.rows * view.seq_len * model->shape.width / model->qkv_width;
+    int64_t fitting = view.rows * view.seq_len * model->shape.width / model->cache_width;
     view.seq_len = smaller(view.seq_len, larger(fitting, 1));
     for (int64_t i = 0; i < layers; i++) {
-        view.layers[i].qkv = view.layers[i].in;
+        view.layers[i].cache = view.layers[i].in;
         view.layers[i].in = view.d.stream;
     }
     return view;
@@ -57,20 +57,21 @@ static void *take_words(Arena *arena, Space space, int64_t count) {
     return arena_take(arena, space, USE_ACTIVATIONS, count * (int64_t)sizeof(float));
 }
 
-static float *take_floats(const TokenArena *arena, int64_t width) {
+float *token_arena_take_floats(const TokenArena *arena, int64_t width) {
     return take_words(arena->arena, SPACE_DEVICE, arena->tokens * width);
 }
 
 Normed token_arena_take_normed(const TokenArena *arena) {
     Normed normed = {.out = token_arena_take(arena, arena->shape.width)};
-    normed.mean = take_floats(arena, 1);
-    normed.rstd = take_floats(arena, 1);
+    if (arena->shape.family->norm_kind == NORM_LAYER)
+        normed.mean = token_arena_take_floats(arena, 1);
+    normed.rstd = token_arena_take_floats(arena, 1);
     return normed;
 }
 
 Attended token_arena_take_attended(const TokenArena *arena, int64_t width) {
     Attended attended = {.out = token_arena_take(arena, width)};
-    attended.log_sum_exp = take_floats(arena, arena->shape.heads);
+    attended.log_sum_exp = token_arena_take_floats(arena, arena->shape.heads);
     return attended;
 }
 
@@ -93,7 +94,7 @@ static void take_layers(Activations *x, const TokenArena *arena, const Model *mo
         *layer = x->layers[0];
         if (owns_all || x->recomputes) layer->in = token_arena_take(arena, shape.width);
         if (owns_all || x->mode == MODE_SAMPLE)
-            layer->qkv = token_arena_take(arena, model->qkv_width);
+            layer->cache = token_arena_take(arena, model->cache_width);
         if (!owns_all) continue;
         layer->own = x->own_structs + i * shape.family->activations_bytes;
         shape.family->take_activations(layer->own, arena);
@@ -107,7 +108,7 @@ static void take_gradients(ActivationGradients *d, const TokenArena *arena) {
     d->normed = token_arena_take(arena, arena->shape.width);
     d->branch = d->normed; // a branch's gradient has been used up before its norm's is made
     arena->shape.family->take_gradients(d->own, arena);
-    d->attention_scratch = take_floats(arena, arena->shape.heads);
+    d->attention_scratch = token_arena_take_floats(arena, arena->shape.heads);
 }
 
 int64_t activations_logit_stride(int64_t vocab) {
@@ -140,12 +141,14 @@ void activations_layout(Activations *activations, Arena *arena, const Model *mod
     x->device_losses = take_words(arena, SPACE_DEVICE, rows_tokens(x->device_rows));
 
     // Under --recompute, sampling uses a layer's input as its KV cache, so one token must fit.
-    int64_t least_tokens = x->recomputes ? divide_up(model->qkv_width, model->shape.width) : 1;
+    int64_t least_tokens = x->recomputes ? divide_up(model->cache_width, model->shape.width) : 1;
     TokenArena token_arena = {.arena = arena,
                               .format = device.narrow_activations ? model->precision : FORMAT_FP32,
                               .tokens = larger(rows_tokens(x->device_rows), least_tokens),
                               .shape = model->shape,
                               .mode = x->mode};
+    if (shape_is_rotary(&model->shape))
+        x->rotary_table = token_arena_take_floats(&token_arena, shape_head_size(&model->shape));
     take_layers(x, &token_arena, model);
     take_logits(x, &token_arena, device);
     if (x->mode == MODE_TRAIN) take_gradients(&x->d, &token_arena);

@@ -7,14 +7,14 @@
 // What a pass is for, which decides what must outlive its layer. Layers share all other buffers.
 typedef enum {
     MODE_EVALUATE, // nothing
-    MODE_SAMPLE,   // qkv, as the KV cache
+    MODE_SAMPLE,   // the keys and values: the KV cache
     MODE_TRAIN,    // everything, for the backward pass; under --recompute, only the input
 } Mode;
 
 // A norm's output.
 typedef struct {
     Array out;          // [N, C]
-    float *mean, *rstd; // [N]
+    float *mean, *rstd; // [N]; RMSNorm has no mean
 } Normed;
 
 // Attention's output.
@@ -24,9 +24,9 @@ typedef struct {
 } Attended;
 
 typedef struct {
-    Array in;  // [N, C] the residual stream as it enters
-    Array qkv; // [N, qkv_width]
-    void *own; // the rest, in a struct that the family defines
+    Array in;    // [N, C] the residual stream as it enters
+    Array cache; // N x cache_width: the keys and values, laid out as the family likes
+    void *own;   // the rest, in a struct that the family defines
 } LayerActivations;
 
 // The gradients of activations. Each is needed only for a moment, so all layers share these.
@@ -50,6 +50,7 @@ typedef struct {
     Rows device_rows;   // [B, T]
     float *device_losses;
 
+    float *rotary_table;      // [N, 2, D / 2], if positions are rotary
     LayerActivations *layers; // [L + 1]; the last has only `in`, the final norm's input
     char *own_structs;        // the storage behind each layer's `own`
     Normed final_norm;
@@ -81,5 +82,6 @@ struct TokenArena {
 };
 
 Array token_arena_take(const TokenArena *arena, int64_t width);
+float *token_arena_take_floats(const TokenArena *arena, int64_t width);
 Normed token_arena_take_normed(const TokenArena *arena);
 Attended token_arena_take_attended(const TokenArena *arena, int64_t width);

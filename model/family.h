@@ -1,13 +1,6 @@
 // A family of models, such as GPT-2: one table of an architecture's tensors, layer and config keys.
 // The layer loop, the memory plan, the initialization, config.json and --model all read it, so a
 // new architecture is a file like model/gpt2.c, and a row in model/families.c.
-//
-// The shared code still assumes these of every family, and one that differs must change it:
-//
-//   model/pass.c         a learned position table, a final layer norm, and a tied head
-//   model/shape.h        five sizes; any other key of config.json has a fixed value
-//   model/modules.c      q, k and v in one array, with equally many heads
-//   core/operations.h    layer norm and GELU; there is no RMSNorm, rotary embedding or gated MLP
 #pragma once
 
 #include "core/format.h"
@@ -23,26 +16,44 @@ typedef struct {
     ModelShape shape; // a vocabulary of 0 is the tokenizer's
 } NamedShape;
 
+typedef enum { NORM_LAYER, NORM_RMS } NormKind;
+
 typedef enum {
-    CONFIG_SIZE,           // one of the shape's numbers
-    CONFIG_SIZE_ALIAS,     // another name for a size, which takes precedence; not written
-    CONFIG_SIZE_COPY,      // a size again, for other programs; not read
+    // Keys that set a field of the shape.
+    CONFIG_SIZE,         // one of its numbers
+    CONFIG_SIZE_ALIAS,   // another name for a size, which takes precedence; not written
+    CONFIG_SIZE_COPY,    // a size again, for other programs; not read
+    CONFIG_DERIVED_SIZE, // a size that follows from the others if it is null
+    CONFIG_EPSILON,      // the norms'
+    CONFIG_OPTION,       // a switch, which is on if the key is `is_on`
+    CONFIG_OPTION_ALIAS, // a second switch that the same key sets; not written
+    CONFIG_PADDING,      // the padding token; not written
+
+    // Keys that are read together with others, by data/checkpoint/config_positions.c.
+    CONFIG_ROTARY,
+    CONFIG_WINDOW,          // a sliding window, unless the key is null
+    CONFIG_SWITCHED_WINDOW, // the same, if some layer is said to use it
+
+    // Keys that may have only one value here.
     CONFIG_WIDTH_MULTIPLE, // must be `number` times the width; it is not written
     CONFIG_TEXT,           // must be one of `texts`, of which the first is written
     CONFIG_NUMBER,         // must be `number`
     CONFIG_SWITCH,         // must be `is_on`
-    CONFIG_DROPOUT,        // is written from --dropout, and not read
+    CONFIG_RARE_SWITCH,    // likewise, but not written
+
+    CONFIG_DROPOUT, // is written from --dropout, and not read
 } ConfigKind;
 
 // A key of config.json. One that is absent or null has the family's default.
 typedef struct {
     const char *name;
     ConfigKind kind;
-    size_t field; // of a size: its offset in ModelShape
+    size_t field; // of a size or an option: its offset in ModelShape
     const char *texts[5];
     float number;
     bool is_on;
-    const char *wanted; // for the error message: the value that is required
+    const char *wanted;        // for the error message: the value that is required
+    const Family *only_for[2]; // of the families that share a list; none means all
 } ConfigKey;
 
 struct Family {
@@ -52,6 +63,7 @@ struct Family {
 
     // Calls model_add_module and model_add_layers, in the order of the forward pass.
     void (*add_modules)(Model *model);
+    NormKind norm_kind;
 
     // What a layer keeps for its backward pass, and that pass's own buffers. Each is a struct that
     // the family defines: here are its size, and the function that allocates its buffers.
@@ -71,8 +83,9 @@ struct Family {
     const ModelShape *default_shape;
     const ConfigKey *config_keys; // in the order in which they are written
     int config_key_count;
-    const char *name_prefix; // which users may put before a tensor's name
-    // What a tensor's name may begin with, up to a NULL. In a file, what stands before is a prefix.
+    const char *name_prefix; // before all tensors' names but the head's; users may leave it out
+    bool keeps_prefix;       // our own names have it too
+    // What may follow that prefix, up to a NULL. In a file, anything may stand before one of these.
     const char *const *top_modules;
     bool (*is_buffer)(const char *name); // a tensor that files hold, but that is no parameter
     const char *token_table_name;

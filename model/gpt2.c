@@ -41,12 +41,12 @@ static void add_modules(Model *model) {
     model->position_table = model_add_module(model, wpe);
     model_add_layers(model, "h", layer, LENGTH(layer));
     model->final_norm = model_add_module(model, ln_f);
-    model->qkv_width = layer[QKV].outputs;
+    model->cache_width = layer[QKV].outputs; // one matmul makes q, k and v, so they stay together
 }
 
 // ---- Activations
 
-// What a layer keeps beside its input and qkv, in the order in which they are made.
+// What a layer keeps beside its input and its cache, in the order in which they are made.
 typedef struct {
     Normed norm_1;
     Attended attended;
@@ -78,6 +78,12 @@ static void take_gradients(void *gradients, const TokenArena *arena) {
     d->wide = token_arena_take(arena, 4 * arena->shape.width);
 }
 
+// The parts of [N, 3, H, D].
+static Qkv split_qkv(const Pass *pass, Array fused) {
+    const ModelShape *shape = &pass->model->shape;
+    return qkv_of_fused(fused, shape->heads, shape->heads, shape_head_size(shape));
+}
+
 // ---- A layer
 
 // All but the last line of the forward pass: everything that the backward pass reads.
@@ -85,10 +91,11 @@ static void layer_activations(const Pass *pass, int64_t number) {
     const Module *w = model_layer(pass->model, number);
     const LayerActivations *layer = &pass->activations->layers[number];
     const Gpt2Activations *x = layer->own;
+    Qkv qkv = split_qkv(pass, layer->cache);
 
     norm_forward(pass, x->norm_1, layer->in, w[NORM_1]);
-    linear_forward(pass, attention_new_qkv(pass, layer->qkv), x->norm_1.out, w[QKV]);
-    attention_forward(pass, x->attended, layer->qkv, w[QKV]);
+    linear_forward(pass, attention_after_cache(pass, qkv.q), x->norm_1.out, w[QKV]);
+    attention_forward(pass, x->attended, qkv, w[QKV]);
     linear_residual_forward(pass, x->middle, layer->in, x->attended.out, w[ATTENTION_OUT]);
 
     norm_forward(pass, x->norm_2, x->middle, w[NORM_2]);
@@ -112,16 +119,17 @@ static void layer_backward(const Pass *pass, int64_t number) {
     const Gpt2Activations *x = layer->own;
     const Gpt2Gradients *d = pass->activations->d.own;
     Array d_stream = pass->activations->d.stream, d_normed = pass->activations->d.normed;
+    Qkv qkv = split_qkv(pass, layer->cache), d_qkv = split_qkv(pass, d->wide);
 
     Array d_mlp = residual_backward(pass, d_stream, w[MLP_DOWN]);
     gelu_linear_backward(pass, d->wide, d_mlp, x->gelu_in, x->hidden, w[MLP_DOWN]);
-    linear_backward(pass, d_normed, d->wide, x->norm_2.out, w[MLP_UP]);
+    linear_backward(pass, d_normed, OVERWRITE, d->wide, x->norm_2.out, w[MLP_UP]);
     norm_backward(pass, d_stream, ADD_TO, d_normed, x->norm_2, x->middle, w[NORM_2]);
 
     Array d_attention = residual_backward(pass, d_stream, w[ATTENTION_OUT]);
-    linear_backward(pass, d->attended, d_attention, x->attended.out, w[ATTENTION_OUT]);
-    attention_backward(pass, d->wide, d->attended, x->attended, layer->qkv, w[QKV]);
-    linear_backward(pass, d_normed, d->wide, x->norm_1.out, w[QKV]);
+    linear_backward(pass, d->attended, OVERWRITE, d_attention, x->attended.out, w[ATTENTION_OUT]);
+    attention_backward(pass, d_qkv, d->attended, x->attended, qkv, w[QKV]);
+    linear_backward(pass, d_normed, OVERWRITE, d->wide, x->norm_1.out, w[QKV]);
     norm_backward(pass, d_stream, ADD_TO, d_normed, x->norm_1, layer->in, w[NORM_1]);
 }
 
@@ -180,6 +188,7 @@ const Family gpt2_family = {
     .shapes = shapes,
     .shape_count = LENGTH(shapes),
     .add_modules = add_modules,
+    .norm_kind = NORM_LAYER,
     .activations_bytes = sizeof(Gpt2Activations),
     .gradients_bytes = sizeof(Gpt2Gradients),
     .take_activations = take_activations,

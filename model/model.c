@@ -30,6 +30,8 @@ static void begin_group(Model *model) {
     model->groups[model->group_count++].first = model->tensor_count;
 }
 
+static const Module left_out = {.weight = NO_TENSOR, .bias = NO_TENSOR};
+
 Module model_add_module(Model *model, ModuleSpec spec) {
     int64_t rows = spec.is_transposed ? spec.outputs : spec.inputs;
     int64_t columns = spec.is_transposed ? spec.inputs : spec.outputs;
@@ -44,6 +46,8 @@ void model_add_layers(Model *model, const char *prefix, const ModuleSpec *specs,
     for (int64_t layer = 0; layer < model->shape.layers; layer++) {
         begin_group(model);
         for (int i = 0; i < count; i++) {
+            model->layers[layer * count + i] = left_out;
+            if (!specs[i].name) continue;
             char name[TENSOR_NAME_BYTES - sizeof ".weight"];
             snprintf(name, sizeof name, "%s.%" PRId64 ".%s", prefix, layer, specs[i].name);
             ModuleSpec spec = specs[i];
@@ -57,9 +61,13 @@ void model_add_layers(Model *model, const char *prefix, const ModuleSpec *specs,
 Model model_create(ModelShape shape, Format precision) {
     Model model = {.shape = shape,
                    .precision = precision,
+                   .position_table = left_out,
                    .groups = heap_allocate(shape.layers + 2, sizeof(TensorGroup))};
     begin_group(&model);
     shape.family->add_modules(&model);
+    if (!shape.is_untied)
+        model.head = (Module){model.token_table.weight, NO_TENSOR, .is_transposed = true,
+                              .inputs = shape.width, .outputs = shape.vocab};
     return model;
 }
 

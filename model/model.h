@@ -4,7 +4,7 @@
 //
 // A tensor's number in the list keys the random bits of its initialization, rounding and dropout,
 // so a family's order never changes. The tensors fall into L + 2 groups: the embeddings, each
-// layer, the final norm.
+// layer, and the final norm with the head.
 #pragma once
 
 #include "core/arena.h"
@@ -15,7 +15,7 @@ enum { NO_TENSOR = -1, EMBEDDING_GROUP = 0 };
 
 // A family's description of a module. Its tensors are NAME.weight and, if it has one, NAME.bias.
 typedef struct {
-    const char *name;
+    const char *name;        // NULL leaves the module out
     TensorRole role;         // of the weight
     int64_t inputs, outputs; // a norm has no inputs, and a table has an input for each of its rows
     bool has_bias;
@@ -24,7 +24,7 @@ typedef struct {
 
 // A table, a norm or a linear layer, by the numbers of its tensors.
 typedef struct {
-    int weight, bias; // the bias may be NO_TENSOR
+    int weight, bias; // the bias may be NO_TENSOR, and a module that is left out has neither
     bool is_transposed;
     int64_t inputs, outputs;
 } Module;
@@ -42,12 +42,13 @@ struct Model {
     TensorGroup *groups; // [L + 2]
     int group_count;
 
-    Module token_table;    // [V, C], which is also the head
-    Module position_table; // [context, C]
+    Module token_table;    // [V, C]
+    Module position_table; // [context, C]; left out if positions are rotary
     Module *layers;        // [L, modules_per_layer]
     int modules_per_layer;
     Module final_norm;
-    int64_t qkv_width; // of one token's query, key and value together
+    Module head;         // [V, C]; unless the shape is untied, its weight is the token table
+    int64_t cache_width; // of what a layer keeps of one token for the later ones: its key and value
 };
 
 // Names and shapes only; model_layout gives the weights their memory.
@@ -59,6 +60,10 @@ int64_t model_parameter_count(const Model *model);
 // For a family's add_modules. Layer i's modules are named PREFIX.i.NAME.
 Module model_add_module(Model *model, ModuleSpec spec);
 void model_add_layers(Model *model, const char *prefix, const ModuleSpec *specs, int count);
+
+static inline bool module_exists(Module module) {
+    return module.weight != NO_TENSOR;
+}
 
 // A layer's modules, in the order of their specs.
 static inline const Module *model_layer(const Model *model, int64_t layer) {

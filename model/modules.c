@@ -41,9 +41,9 @@ void dropout_in_place(const Pass *pass, Array x, Module module) {
     if (has_dropout(pass)) dropout(pass, x, x, ABSENT, module);
 }
 
-// ---- Layer norm
+// ---- Norms
 
-void norm_forward(const Pass *pass, Normed out, Array in, Module norm) {
+static void layer_norm_forward(const Pass *pass, Normed out, Array in, Module norm) {
     pass->backend->layer_norm(&(LayerNorm){.out = out.out,
                                            .mean = out.mean,
                                            .rstd = out.rstd,
@@ -54,8 +54,8 @@ void norm_forward(const Pass *pass, Normed out, Array in, Module norm) {
                                            .width = norm.outputs});
 }
 
-void norm_backward(const Pass *pass, Array d_in, Writing writing, Array d_out, Normed out, Array in,
-                   Module norm) {
+static void layer_norm_backward(const Pass *pass, Array d_in, Writing writing, Array d_out,
+                                Normed out, Array in, Module norm) {
     pass->backend->layer_norm_backward(
         &(LayerNormBackward){.d_in = d_in,
                              .accumulate = writing == ADD_TO,
@@ -68,6 +68,51 @@ void norm_backward(const Pass *pass, Array d_in, Writing writing, Array d_out, N
                              .weight = pass_weights(pass, norm.weight),
                              .tokens = pass_tokens(pass),
                              .width = norm.outputs});
+}
+
+void head_norm_forward(const Pass *pass, Normed out, Array in, int64_t heads, Module norm) {
+    pass->backend->rms_norm(&(RmsNorm){.out = out.out,
+                                       .rstd = out.rstd,
+                                       .in = in,
+                                       .weight = pass_weights(pass, norm.weight),
+                                       .rows = pass_tokens(pass) * heads,
+                                       .width = norm.outputs,
+                                       .epsilon = pass->model->shape.norm_epsilon});
+}
+
+static void rms_norm_backward(const Pass *pass, Array d_in, Writing writing, Array d_out,
+                              Normed out, Array in, int64_t heads, Module norm) {
+    pass->backend->rms_norm_backward(
+        &(RmsNormBackward){.d_in = d_in,
+                           .accumulate = writing == ADD_TO,
+                           .d_weight = pass_gradient(pass, norm.weight),
+                           .d_out = d_out,
+                           .in = in,
+                           .rstd = out.rstd,
+                           .weight = pass_weights(pass, norm.weight),
+                           .rows = pass_tokens(pass) * heads,
+                           .width = norm.outputs});
+}
+
+void head_norm_backward(const Pass *pass, Array d_in, Array d_out, Normed out, Array in,
+                        int64_t heads, Module norm) {
+    rms_norm_backward(pass, d_in, OVERWRITE, d_out, out, in, heads, norm);
+}
+
+// To RMSNorm, a whole token is one head.
+void norm_forward(const Pass *pass, Normed out, Array in, Module norm) {
+    if (pass->model->shape.family->norm_kind == NORM_RMS)
+        head_norm_forward(pass, out, in, 1, norm);
+    else
+        layer_norm_forward(pass, out, in, norm);
+}
+
+void norm_backward(const Pass *pass, Array d_in, Writing writing, Array d_out, Normed out, Array in,
+                   Module norm) {
+    if (pass->model->shape.family->norm_kind == NORM_RMS)
+        rms_norm_backward(pass, d_in, writing, d_out, out, in, 1, norm);
+    else
+        layer_norm_backward(pass, d_in, writing, d_out, out, in, norm);
 }
 
 // ---- Linear. Its three products read a matrix as it is stored, in either orientation:
@@ -167,9 +212,11 @@ static void linear_parameter_gradients(const Pass *pass, Array d_out, Array in, 
                            all_rows(pass, linear));
 }
 
-void linear_backward(const Pass *pass, Array d_in, Array d_out, Array in, Module linear) {
+void linear_backward(const Pass *pass, Array d_in, Writing writing, Array d_out, Array in,
+                     Module linear) {
     linear_parameter_gradients(pass, d_out, in, linear);
     Matmul op = linear_input_gradient(pass, d_in, d_out, all_rows(pass, linear));
+    if (writing == ADD_TO) op.addend = d_in;
     pass->backend->matmul(&op);
 }
 
@@ -182,40 +229,67 @@ void gelu_linear_backward(const Pass *pass, Array d_gelu_in, Array d_out, Array 
     pass->backend->matmul(&op);
 }
 
-// ---- Attention
+// ---- SwiGLU
 
-static Qkv views_of(const Pass *pass, Array qkv) {
-    ModelShape shape = pass->model->shape;
-    return qkv_of_fused(qkv, shape.heads, shape.heads, shape.width / shape.heads);
+void swiglu_forward(const Pass *pass, Array out, Array gate, Array up) {
+    int64_t count = pass_tokens(pass) * pass->model->shape.mlp_width;
+    pass->backend->swiglu(&(Swiglu){out, gate, up, count});
 }
 
-static AttentionInput attention_input(const Pass *pass, Array qkv, Module projection) {
-    ModelShape shape = pass->model->shape;
-    return (AttentionInput){.qkv = views_of(pass, qkv),
+void swiglu_backward(const Pass *pass, Array d_gate, Array d_up, Array d_out, Array gate,
+                     Array up) {
+    int64_t count = pass_tokens(pass) * pass->model->shape.mlp_width;
+    pass->backend->swiglu_backward(&(SwigluBackward){d_gate, d_up, d_out, gate, up, count});
+}
+
+// ---- Rotary positions
+
+static void rotate(const Pass *pass, Array x, int64_t heads, bool is_backward) {
+    pass->backend->rotate(&(Rotate){.x = x,
+                                    .table = pass->activations->rotary_table,
+                                    .tokens = pass_tokens(pass),
+                                    .heads = heads,
+                                    .head_size = shape_head_size(&pass->model->shape),
+                                    .is_backward = is_backward});
+}
+
+void rotary_forward(const Pass *pass, Array x, int64_t heads) {
+    rotate(pass, x, heads, false);
+}
+
+void rotary_backward(const Pass *pass, Array d_x, int64_t heads) {
+    rotate(pass, d_x, heads, true);
+}
+
+// ---- Attention
+
+static AttentionInput attention_input(const Pass *pass, Qkv qkv, Module projection) {
+    const ModelShape *shape = &pass->model->shape;
+    return (AttentionInput){.qkv = qkv,
                             .rows = pass->rows,
                             .seq_len = pass->seq_len,
-                            .heads = shape.heads,
-                            .key_heads = shape.heads,
-                            .head_size = shape.width / shape.heads,
+                            .heads = shape->heads,
+                            .key_heads = shape_key_heads(shape),
+                            .head_size = shape_head_size(shape),
                             .dropout = dropout_mask(pass, projection),
                             .first_row = first_row_in_step(pass)};
 }
 
-Array attention_new_qkv(const Pass *pass, Array qkv) {
-    return array_from(qkv, pass->cached * pass->model->qkv_width);
+Array attention_after_cache(const Pass *pass, View view) {
+    return array_from(view.array, pass->cached * view.stride);
 }
 
-void attention_forward(const Pass *pass, Attended out, Array qkv, Module projection) {
+void attention_forward(const Pass *pass, Attended out, Qkv qkv, Module projection) {
     pass->backend->attention(&(Attention){.out = out.out,
                                           .log_sum_exp = out.log_sum_exp,
                                           .in = attention_input(pass, qkv, projection),
                                           .first_query = pass->cached});
 }
 
-void attention_backward(const Pass *pass, Array d_qkv, Array d_out, Attended out, Array qkv,
+void attention_backward(const Pass *pass, Qkv d_qkv, Array d_out, Attended out, Qkv qkv,
                         Module projection) {
     pass->backend->attention_backward(
-        &(AttentionBackward){.d_qkv = views_of(pass, d_qkv),
+        &(AttentionBackward){.d_qkv = d_qkv,
                              .scratch = pass->activations->d.attention_scratch,
                              .d_out = d_out,
                              .out = out.out,

@@ -5,18 +5,25 @@
 
 #include "model/pass_context.h"
 
-// ---- Layer norm
-
+// A value that several modules read has the sum of their gradients.
 typedef enum { OVERWRITE, ADD_TO } Writing;
+
+// ---- Layer norm or RMSNorm, whichever the family has, over each token's [C]
 
 void norm_forward(const Pass *pass, Normed out, Array in, Module norm);
 void norm_backward(const Pass *pass, Array d_in, Writing writing, Array d_out, Normed out, Array in,
                    Module norm);
 
+// RMSNorm over each head of in [N, heads, D], with the same weights [D] for all.
+void head_norm_forward(const Pass *pass, Normed out, Array in, int64_t heads, Module norm);
+void head_norm_backward(const Pass *pass, Array d_in, Array d_out, Normed out, Array in,
+                        int64_t heads, Module norm);
+
 // ---- Linear: out [N, outputs] = in [N, inputs] W + bias
 
 void linear_forward(const Pass *pass, Array out, Array in, Module linear);
-void linear_backward(const Pass *pass, Array d_in, Array d_out, Array in, Module linear);
+void linear_backward(const Pass *pass, Array d_in, Writing writing, Array d_out, Array in,
+                     Module linear);
 
 // out = gelu(linear(in)). In training, gelu_in keeps linear(in).
 void linear_gelu_forward(const Pass *pass, Array out, Array gelu_in, Array in, Module linear);
@@ -45,12 +52,24 @@ Matmul linear_input_gradient(const Pass *pass, Array d_in, Array d_out, LinearRo
 void linear_weight_gradient(const Pass *pass, Gradient d_weight, Array d_out, Array in,
                             LinearRows linear);
 
-// ---- Causal self-attention over qkv [B, T, 3, H, D], which `projection` made
+// ---- out = silu(gate) * up, all [N, F]
 
-// Where the pass's own tokens go in qkv: after those in the KV cache.
-Array attention_new_qkv(const Pass *pass, Array qkv);
-void attention_forward(const Pass *pass, Attended out, Array qkv, Module projection);
-void attention_backward(const Pass *pass, Array d_qkv, Array d_out, Attended out, Array qkv,
+void swiglu_forward(const Pass *pass, Array out, Array gate, Array up);
+void swiglu_backward(const Pass *pass, Array d_gate, Array d_up, Array d_out, Array gate, Array up);
+
+// ---- Rotary positions, in place on x [N, heads, D] or on its gradient
+
+void rotary_forward(const Pass *pass, Array x, int64_t heads);
+void rotary_backward(const Pass *pass, Array d_x, int64_t heads);
+
+// ---- Causal self-attention
+
+// Where the pass's own tokens go in q, k or v: after those in the KV cache.
+Array attention_after_cache(const Pass *pass, View view);
+
+// `projection` made q. It names this attention's dropout.
+void attention_forward(const Pass *pass, Attended out, Qkv qkv, Module projection);
+void attention_backward(const Pass *pass, Qkv d_qkv, Array d_out, Attended out, Qkv qkv,
                         Module projection);
 
 // ---- Dropout

@@ -1,5 +1,5 @@
 // What every family shares: the embedding, the loop over the layers, the head and the loss. A layer
-// itself is in its family's file, such as model/gpt2.c.
+// itself is in its family's file, model/gpt2.c or model/llama.c.
 #include "model/pass.h"
 
 #include "model/modules.h"
@@ -32,6 +32,12 @@ void pass_forward(const Pass *pass) {
                  .seq_len = pass->seq_len - pass->cached,
                  .width = model->shape.width});
     dropout_in_place(pass, x->layers[0].in, model->token_table);
+    if (shape_is_rotary(&model->shape))
+        pass->backend->rotary_table(&(RotaryTable){.table = x->rotary_table,
+                                                   .positions = x->device_rows.positions,
+                                                   .tokens = pass_tokens(pass),
+                                                   .head_size = shape_head_size(&model->shape),
+                                                   .frequencies = model->shape.rotary});
 
     for (int64_t layer = 0; layer < model->shape.layers; layer++)
         model->shape.family->layer_forward(pass, layer);
@@ -54,16 +60,10 @@ static void end_gradients(const Pass *pass, int group) {
     sink->end(sink->context, tensors.first, tensors.count);
 }
 
-// ---- The head, a chunk of tokens at a time: logits [tokens, V] = final_norm(x) token_table^T
+// ---- The head, a chunk of tokens at a time: logits [tokens, V] = final_norm(x) head^T
 
 static LinearRows head(const Pass *pass, int64_t tokens) {
-    ModelShape shape = pass->model->shape;
-    Module tied = {.weight = pass->model->token_table.weight,
-                   .bias = NO_TENSOR,
-                   .is_transposed = true,
-                   .inputs = shape.width,
-                   .outputs = shape.vocab};
-    return (LinearRows){tied, tokens, pass->activations->logit_stride};
+    return (LinearRows){pass->model->head, tokens, pass->activations->logit_stride};
 }
 
 // The rows of x [N, C] from token `first` on.
@@ -75,11 +75,11 @@ static int64_t chunk_count(const Pass *pass) {
     return divide_up(pass_tokens(pass), pass->activations->logit_tokens);
 }
 
-// The token table has two uses. A pass adds to its gradient once for each chunk of logits, and then
-// once for the embedding; `addition` counts those.
-static Gradient token_table_gradient(const Pass *pass, int64_t addition) {
+// A pass adds to the head's gradient once for each chunk of logits, and then, if the head is the
+// token table, once for the embedding; `addition` counts those.
+static Gradient head_gradient(const Pass *pass, int64_t addition) {
     int64_t earlier = pass->number * (chunk_count(pass) + 1) + addition;
-    return pass_gradient_after(pass, pass->model->token_table.weight, earlier);
+    return pass_gradient_after(pass, pass->model->head.weight, earlier);
 }
 
 static void head_forward(const Pass *pass, int64_t first, int64_t tokens) {
@@ -92,10 +92,10 @@ static void head_forward(const Pass *pass, int64_t first, int64_t tokens) {
 // The logits have been replaced by their gradient.
 static void head_backward(const Pass *pass, int64_t first, int64_t tokens) {
     const Activations *x = pass->activations;
-    Gradient d_table = token_table_gradient(pass, first / x->logit_tokens);
+    Gradient d_head = head_gradient(pass, first / x->logit_tokens);
     Array in = from_token(pass, x->final_norm.out, first);
     Array d_in = from_token(pass, x->d.normed, first);
-    linear_weight_gradient(pass, d_table, x->logits, in, head(pass, tokens));
+    linear_weight_gradient(pass, d_head, x->logits, in, head(pass, tokens));
     Matmul op = linear_input_gradient(pass, d_in, x->logits, head(pass, tokens));
     pass->backend->matmul(&op);
 }
@@ -104,7 +104,10 @@ void pass_loss(const Pass *pass) {
     const Activations *x = pass->activations;
     int64_t count = pass_tokens(pass);
     copy_words(pass, x->device_rows.targets, pass_rows(pass).targets);
-    if (pass->training) begin_gradients(pass, EMBEDDING_GROUP); // until the end of pass_backward
+    if (pass->training) { // the head is in one of these groups; pass_backward ends both
+        begin_gradients(pass, EMBEDDING_GROUP);
+        begin_gradients(pass, model_layer_group(pass->model->shape.layers));
+    }
     for (int64_t first = 0; first < count; first += x->logit_tokens) {
         int64_t tokens = smaller(x->logit_tokens, count - first);
         head_forward(pass, first, tokens);
@@ -130,11 +133,23 @@ void pass_last_logits(const Pass *pass) {
 
 // ---- Backward
 
+// The embedding adds only to the rows of its tokens. A tied head has written all the others; an
+// untied table is the one gradient that must be zeroed.
+static Gradient token_table_gradient(const Pass *pass) {
+    const Model *model = pass->model;
+    if (!model->shape.is_untied) return head_gradient(pass, chunk_count(pass));
+    Gradient d_table = pass_gradient(pass, model->token_table.weight);
+    int64_t elements = tensor_size(&model->tensors[model->token_table.weight]);
+    if (d_table.array.data && !d_table.accumulate)
+        pass->backend->zero(d_table.array.data, elements * format_bytes(d_table.array.format));
+    d_table.accumulate = true;
+    return d_table;
+}
+
 void pass_backward(const Pass *pass) {
     const Model *model = pass->model;
     const Activations *x = pass->activations;
     int64_t layers = model->shape.layers;
-    begin_gradients(pass, model_layer_group(layers));
     norm_backward(pass, x->d.stream, OVERWRITE, x->d.normed, x->final_norm, x->layers[layers].in,
                   model->final_norm);
     end_gradients(pass, model_layer_group(layers));
@@ -149,7 +164,7 @@ void pass_backward(const Pass *pass) {
 
     dropout_in_place(pass, x->d.stream, model->token_table);
     pass->backend->embed_backward(
-        &(EmbedBackward){.d_token_table = token_table_gradient(pass, chunk_count(pass)),
+        &(EmbedBackward){.d_token_table = token_table_gradient(pass),
                          .d_position_table = pass_gradient(pass, model->position_table.weight),
                          .d_out = x->d.stream,
                          .tokens = x->device_rows.inputs,

@@ -35,7 +35,7 @@ static inline Array pass_weights(const Pass *pass, int tensor) {
 }
 
 // Where a tensor's gradient goes, after `earlier` additions to it in this step. The first
-// overwrites, so nothing is ever zeroed. The later ones round stochastically, or small ones would
+// overwrites, so it need not be zeroed. The later ones round stochastically, or small ones would
 // vanish. It is absent for NO_TENSOR, and for a frozen tensor.
 static inline Gradient pass_gradient_after(const Pass *pass, int tensor, int64_t earlier) {
     const Training *training = pass->training;

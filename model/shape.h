@@ -23,8 +23,16 @@ typedef struct {
     bool has_qkv_bias, has_attention_out_bias, has_mlp_bias;
     bool has_qk_norm; // an RMSNorm on each head of q and of k
     bool is_untied;   // the head has a matrix of its own, and does not use the token table
+    bool has_padding; // as in torch.nn.Embedding, a look-up of this token has no gradient
+    int32_t padding_token;
     bool is_windowed; // the context is a sliding window, which is shorter than the config's own
 } ModelShape;
+
+// Whether positions turn q and k, in place of a learned table. No tensor's size then depends on the
+// context.
+static inline bool shape_is_rotary(const ModelShape *shape) {
+    return shape->rotary.theta > 0;
+}
 
 static inline int64_t shape_key_heads(const ModelShape *shape) {
     return shape->key_heads > 0 ? shape->key_heads : shape->heads;

@@ -128,7 +128,6 @@ enum {
 // counter within its field of RandomKey.
 #define MOST_STEPS 2e9
 #define MOST_WIDTH 65536
-#define MOST_CONTEXT 1048576
 #define MOST_ROWS 1048576
 #define MOST_PASSES 65536
 #define MOST_EXACT 9007199254740991.0 // 2^53 - 1: any reader of JSON gets it back exactly
@@ -196,14 +195,20 @@ const Flag flags[] = {
     {"heads", GROUP_MODEL, TRAIN, INTEGER(shape.heads, 1, MOST_WIDTH),
      .derived = "from --model", .resume = RESUME_FIXES,
      .help = "attention heads; must divide the width"},
+    {"kv-heads", GROUP_MODEL, TRAIN, INTEGER(shape.key_heads, 1, MOST_WIDTH),
+     .derived = "from --model", .resume = RESUME_FIXES,
+     .help = "heads of keys and values in a Llama-style shape; must divide --heads"},
     {"width", GROUP_MODEL, TRAIN, INTEGER(shape.width, 1, MOST_WIDTH),
      .derived = "from --model", .resume = RESUME_FIXES,
      .help = "the size of a token's vector"},
-    {"context", GROUP_MODEL, TRAIN, INTEGER(shape.context, 1, MOST_CONTEXT),
+    {"mlp-width", GROUP_MODEL, TRAIN, INTEGER(shape.mlp_width, 1, 4 * MOST_WIDTH),
+     .derived = "from --model", .resume = RESUME_FIXES,
+     .help = "the size of the MLP's hidden vector in a Llama-style shape"},
+    {"context", GROUP_MODEL, TRAIN, INTEGER(shape.context, 1, MODEL_MAX_CONTEXT),
      .derived = "from --model", .resume = RESUME_FIXES,
      .help = "the most tokens that the model sees at once"},
     {"vocab", GROUP_MODEL, TRAIN, INTEGER(shape.vocab, 1, MODEL_MAX_DIMENSION),
-     .derived = "50257 for the gpt2 shapes, else the tokenizer's", .resume = RESUME_FIXES,
+     .derived = "from --model; the tokenizer's for the tiny shapes", .resume = RESUME_FIXES,
      .help = "rows of the token table"},
     {"dropout", GROUP_MODEL, TRAIN, FRACTION(dropout), .initial = "0",
      .help = "the probability of dropping an activation"},
@@ -232,8 +237,8 @@ const Flag flags[] = {
     {"batch", GROUP_RUN, TRAIN | EVAL | CHECK, INTEGER(batch, 1, MOST_ROWS),
      .derived = "12; 4 with --init, in eval, and in check on a GPU",
      .help = "rows in one pass"},
-    {"seq-len", GROUP_RUN, TRAIN | EVAL, INTEGER(seq_len, 1, MOST_CONTEXT),
-     .derived = "the context; at most 256 with --init",
+    {"seq-len", GROUP_RUN, TRAIN | EVAL, INTEGER(seq_len, 1, MODEL_MAX_CONTEXT),
+     .derived = "the context; at most 256 with --init, and 512 for a Llama-style model",
      .help = "tokens in a row"},
     {"accumulate", GROUP_RUN, TRAIN, INTEGER(accumulate, 1, MOST_PASSES), .initial = "1",
      .help = "passes in one step"},
@@ -251,7 +256,7 @@ const Flag flags[] = {
      .help = "runs of each preset, with seeds from --seed on"},
 
     {"lr", GROUP_SCHEDULE, TRAIN, REAL(schedule.lr, 0, MOST_FLOAT),
-     .derived = "1e-3; 1e-4 with --init",
+     .derived = "1e-3; with --init 1e-4, or 0.04 / width for a wider Llama-style model",
      .help = "the peak learning rate"},
     {"min-lr", GROUP_SCHEDULE, TRAIN, REAL(schedule.min_lr, 0, MOST_FLOAT),
      .derived = "a tenth of --lr", .resume = RESUME_FOLLOWS,

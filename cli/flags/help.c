@@ -56,8 +56,9 @@ static void print_group(FILE *stream, Command command, FlagGroup group) {
 
 void help_print(FILE *stream, Command command) {
     fprintf(stream, "Usage: train %s\n%s\n", commands[command].usage, commands[command].summary);
-    if (command == COMMAND_SAMPLE || command == COMMAND_EVAL)
-        fputs("MODEL is a run, a checkpoint, a Hugging Face GPT-2 folder or an llm.c model.\n",
+    if (command == COMMAND_SAMPLE || command == COMMAND_EVAL || command == COMMAND_EXPORT)
+        fputs("MODEL is a run, a checkpoint, a Hugging Face folder, hf:OWNER/NAME or an "
+              "llm.c\nmodel.\n",
               stream);
     fputs("Defaults are in [brackets]. --SWITCH=false turns a switch off.\n", stream);
     for (int group = 0; group < GROUP_COUNT; group++)

@@ -2,11 +2,17 @@
 
 #include <fnmatch.h>
 
-// transformers shows the same names behind a prefix, and people paste them.
+static const char *after_prefix(const char *name, const char *prefix) {
+    return strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : name;
+}
+
+// transformers shows the same names with a prefix and without, and people paste either.
 static bool matches(const char *pattern, const Model *model, const Tensor *tensor) {
     const char *prefix = model->shape.family->name_prefix;
-    if (strncmp(pattern, prefix, strlen(prefix)) == 0) pattern += strlen(prefix);
-    return fnmatch(pattern, tensor->name, 0) == 0;
+    const char *name = after_prefix(tensor->name, prefix);
+    bool is_head = model->shape.family->keeps_prefix && name == tensor->name;
+    return fnmatch(pattern, tensor->name, 0) == 0 ||
+           (!is_head && fnmatch(after_prefix(pattern, prefix), name, 0) == 0);
 }
 
 static bool matches_any(const TextList *patterns, const Model *model, const Tensor *tensor) {

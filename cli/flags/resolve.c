@@ -42,6 +42,28 @@ static bool resolve_dimension(Settings *settings, int64_t *field, int64_t named,
     return true;
 }
 
+// --kv-heads and --mlp-width. GPT-2 has neither.
+static bool resolve_llama_dimension(Settings *settings, int64_t *field, int64_t named,
+                                    int64_t loaded, Error *error) {
+    if (named || loaded) return resolve_dimension(settings, field, named, loaded, error);
+    const Flag *flag = flag_of_field(settings, field);
+    return flag_origin(settings, flag) == ORIGIN_NONE ||
+           error_set(error, "--%s is for a Llama-style model, such as --model llama-tiny, not a %s",
+                     flag->name, settings->shape.family->name);
+}
+
+// All of a shape that no flag sets.
+static void take_architecture(ModelShape *shape, ModelShape base) {
+    base.layers = shape->layers;
+    base.heads = shape->heads;
+    base.key_heads = shape->key_heads;
+    base.width = shape->width;
+    base.mlp_width = shape->mlp_width;
+    base.context = shape->context;
+    base.vocab = shape->vocab;
+    *shape = base;
+}
+
 static bool resolve_shape(Settings *settings, const ModelShape *loaded, int64_t tokenizer_vocab,
                           Error *error) {
     ModelShape *shape = &settings->shape;
@@ -50,14 +72,22 @@ static bool resolve_shape(Settings *settings, const ModelShape *loaded, int64_t 
     bool is_named = !loaded || settings_given(settings, &settings->model);
     ModelShape named = is_named ? families_named_shape(settings->model)->shape : (ModelShape){0};
     ModelShape file = loaded ? *loaded : (ModelShape){0};
-    shape->family = loaded ? loaded->family : named.family;
+    if (loaded && is_named && named.family != file.family)
+        return error_set(error, "--model %s is a %s, but the model is a %s; leave out --model",
+                         families_named_shape(settings->model)->name, named.family->name,
+                         file.family->name);
+    take_architecture(shape, loaded ? file : named);
     if (!loaded && !named.vocab && takes_default(settings, &shape->vocab))
         shape->vocab = tokenizer_vocab;
     return resolve_dimension(settings, &shape->layers, named.layers, file.layers, error) &&
            resolve_dimension(settings, &shape->heads, named.heads, file.heads, error) &&
            resolve_dimension(settings, &shape->width, named.width, file.width, error) &&
            resolve_dimension(settings, &shape->context, named.context, file.context, error) &&
-           resolve_dimension(settings, &shape->vocab, named.vocab, file.vocab, error);
+           resolve_dimension(settings, &shape->vocab, named.vocab, file.vocab, error) &&
+           resolve_llama_dimension(settings, &shape->key_heads, named.key_heads, file.key_heads,
+                                   error) &&
+           resolve_llama_dimension(settings, &shape->mlp_width, named.mlp_width, file.mlp_width,
+                                   error);
 }
 
 // As takes_default, for a default that is derived again when the flag that it follows changes.
@@ -73,18 +103,29 @@ void settings_set_steps(Settings *settings, int64_t steps) {
     if (follows(settings, &settings->sample_every)) settings->sample_every = steps;
 }
 
+// Adam moves every weight by about the rate, so a layer's output moves in proportion to its width.
+// The rate is rounded to one digit: 7e-5 for SmolLM2-135M, and 1e-5 for Llama 3 8B.
 double settings_default_lr(const Settings *settings) {
-    return settings->init ? 1e-4 : 1e-3;
+    if (!settings->init) return 1e-3;
+    if (!shape_is_rotary(&settings->shape)) return 1e-4;
+    double lr = fmin(1e-4, 0.04 / (double)settings->shape.width);
+    double scale = pow(10, -floor(log10(lr)));
+    return round(lr * scale) / scale;
+}
+
+// A rotary model may claim any context at no cost, so its context says little of what will fit.
+static int64_t default_seq_len(const Settings *settings) {
+    const ModelShape *shape = &settings->shape;
+    if (settings->init) return smaller(256, shape->context);
+    bool is_chosen = !shape_is_rotary(shape) || settings_given(settings, &shape->context);
+    return is_chosen ? shape->context : smaller(512, shape->context);
 }
 
 // A pretrained model is usually large, so fine-tuning defaults to a smaller batch and a lower rate.
 static void resolve_run(Settings *settings) {
-    bool fine_tunes = settings->init != NULL;
-    int64_t context = settings->shape.context;
     if (takes_default(settings, &settings->batch))
-        settings->batch = fine_tunes || !settings_is_training(settings) ? 4 : 12;
-    if (takes_default(settings, &settings->seq_len))
-        settings->seq_len = fine_tunes ? smaller(256, context) : context;
+        settings->batch = settings->init || !settings_is_training(settings) ? 4 : 12;
+    if (takes_default(settings, &settings->seq_len)) settings->seq_len = default_seq_len(settings);
 
     Schedule *schedule = &settings->schedule;
     if (takes_default(settings, &schedule->lr)) schedule->lr = settings_default_lr(settings);
@@ -118,17 +159,38 @@ Settings settings_with_preset(const Settings *settings, int preset) {
     return other;
 }
 
-static bool check_shape(const Settings *settings, int64_t tokenizer_vocab, Error *error) {
-    const ModelShape *shape = &settings->shape;
-    if (shape->heads < 1 || shape->width % shape->heads != 0)
+static bool check_heads(const ModelShape *shape, Error *error) {
+    if (shape->heads < 1 || (shape->head_size == 0 && shape->width % shape->heads != 0))
         return error_set(error,
                          "--width %" PRId64 " is not a multiple of --heads %" PRId64
                          "; the heads share the width equally, so change one of them",
                          shape->width, shape->heads);
+    if (shape->heads % shape_key_heads(shape) != 0)
+        return error_set(error,
+                         "--heads %" PRId64 " is not a multiple of --kv-heads %" PRId64
+                         "; each head of keys serves equally many, so change one of them",
+                         shape->heads, shape->key_heads);
+    if (shape_is_rotary(shape) && shape_head_size(shape) % 2 != 0)
+        return error_set(error,
+                         "--width %" PRId64 " over --heads %" PRId64
+                         " is odd, and rotary positions turn pairs; change one of them",
+                         shape->width, shape->heads);
+    return true;
+}
+
+static bool check_shape(const Settings *settings, int64_t tokenizer_vocab, Error *error) {
+    const ModelShape *shape = &settings->shape;
+    if (!check_heads(shape, error)) return false;
     if (shape->vocab < tokenizer_vocab)
         return error_set(error,
                          "--vocab %" PRId64 " is too small: the tokenizer needs at least %" PRId64,
                          shape->vocab, tokenizer_vocab);
+    if (settings->seq_len > shape->context && shape->is_windowed)
+        return error_set(error,
+                         "--seq-len %" PRId64
+                         " is longer than the model's sliding_window of %" PRId64
+                         ", and rows are held within that; lower it",
+                         settings->seq_len, shape->context);
     if (settings->seq_len > shape->context)
         return error_set(error,
                          "--seq-len %" PRId64 " is longer than the model's context of %" PRId64
@@ -139,7 +201,10 @@ static bool check_shape(const Settings *settings, int64_t tokenizer_vocab, Error
 
 int64_t settings_most_rows(const Settings *settings) {
     double scores = (double)(settings->shape.heads * round_up(settings->seq_len, 8)); // per token
-    double tokens = fmin(MOST_STEP_TOKENS, MOST_STEP_ACTIVATIONS / (double)settings->shape.width);
+    const ModelShape *shape = &settings->shape;
+    int64_t widest =
+        larger(larger(shape->width, shape->mlp_width), shape->heads * shape->head_size);
+    double tokens = fmin(MOST_STEP_TOKENS, MOST_STEP_ACTIVATIONS / (double)widest);
     if (settings->dropout > 0) tokens = fmin(tokens, MOST_RANDOM_ELEMENTS / scores);
     tokens /= (double)settings->optimizer.ranks;
     return (int64_t)fmin(tokens / (double)(settings->accumulate * settings->seq_len),

@@ -82,6 +82,8 @@ void json_write_string(JsonWriter *writer, const char *key, const char *value); 
 // With the fewest digits that read back as the same value; null if it is not finite.
 void json_write_float(JsonWriter *writer, const char *key, float value);
 void json_write_double(JsonWriter *writer, const char *key, double value);
+// For Python, to which "8" is an integer: a whole number is written as "8.0".
+void json_write_real(JsonWriter *writer, const char *key, double value);
 // A parsed value with all that it holds. Its numbers keep their spelling.
 void json_write_copy(JsonWriter *writer, const char *key, const Json *value);
 

@@ -162,6 +162,11 @@ void json_write_double(JsonWriter *writer, const char *key, double value) {
     write_real(writer, key, value, false);
 }
 
+void json_write_real(JsonWriter *writer, const char *key, double value) {
+    json_write_double(writer, key, value);
+    if (value == floor(value) && fabs(value) < 1e15) append(writer, ".0"); // %g wrote digits alone
+}
+
 void json_writer_clear(JsonWriter *writer) {
     writer->bytes = 0;
     writer->depth = 0;

@@ -9,6 +9,7 @@
 
 #define MODEL_CONFIG_FILE "config.json"
 enum { MODEL_MAX_LAYERS = 1 << 10, MODEL_MAX_DIMENSION = 1 << 24 };
+enum { MODEL_MAX_CONTEXT = 1 << 20 }; // a rotary model that claims more is held to this
 
 bool model_config_parse(ModelShape *shape, const Json *config, Error *error);
 bool model_config_load(ModelShape *shape, const char *folder, Error *error);

@@ -25,7 +25,7 @@ static bool open_files(ModelFolder *model, const char *folder, const char *weigh
         return error_set(error, "%s: holds a LoRA or other adapter, and no model; " MERGE_ADVICE,
                          folder);
     if (!model_config_load(&model->shape, folder, error) ||
-        !model_weights_open(&model->weights, model->shape.family, folder, weights, error))
+        !model_weights_open(&model->weights, &model->shape, folder, weights, error))
         return false;
     model->close_weights = model_weights_close;
     model->path = heap_format("%s", folder);

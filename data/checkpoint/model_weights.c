@@ -46,7 +46,9 @@ static bool rename_tensor(char *name, void *context) {
 static bool list_tensor(TensorSource *source, FileTensor stored, Error *error) {
     WeightFiles *reader = source->context;
     const TensorSource *file = &reader->files[stored.file];
-    const SourceTensor *tensor = &file->tensors[stored.tensor];
+    SourceTensor listed = file->tensors[stored.tensor];
+    const SourceTensor *tensor = &listed;
+    tensor_name_add_prefix(listed.name, reader->family);
     if (source->count == MODEL_MAX_TENSORS)
         return error_set(error, "%s: has more than %d tensors, which is the limit", source->origin,
                          MODEL_MAX_TENSORS);
@@ -106,6 +108,7 @@ static bool add_indexed_files(TensorSource *source, const char *folder, Error *e
 }
 
 static bool check_tied(const TensorSource *source, int head, int table, Error *error) {
+    const WeightFiles *reader = source->context;
     const SourceTensor *a = &source->tensors[head];
     const SourceTensor *b = &source->tensors[table];
     bool equal = a->rows == b->rows && a->columns == b->columns && a->type != ELEMENT_BYTE &&
@@ -121,13 +124,14 @@ static bool check_tied(const TensorSource *source, int head, int table, Error *e
     }
     free(values);
     return ok && (equal ||
-                  error_set(error,
-                            "%s: " HEAD
-                            " differs from %s, but only a model that ties the two is computed here",
-                            source->origin, b->name));
+                  error_set(error, "%s: " HEAD " differs from %s, but %s", source->origin, b->name,
+                            shape_is_rotary(reader->family->default_shape)
+                                ? "config.json ties the two; if both are meant, set "
+                                  "\"tie_word_embeddings\" to false"
+                                : "only a model that ties the two is computed here"));
 }
 
-// The head and the token table are one tensor, which may be stored under either name or both.
+// A tied head and the token table are one tensor, which may be stored under either name or both.
 static bool tie_head(TensorSource *source, Error *error) {
     WeightFiles *reader = source->context;
     int head = source_find(source, HEAD);
@@ -145,15 +149,15 @@ static bool tie_head(TensorSource *source, Error *error) {
     return true;
 }
 
-bool model_weights_open(TensorSource *source, const Family *family, const char *folder,
+bool model_weights_open(TensorSource *source, const ModelShape *shape, const char *folder,
                         const char *name, Error *error) {
     WeightFiles *reader = heap_allocate(1, sizeof *reader);
-    reader->family = family;
+    reader->family = shape->family;
     reader->origin = path_join(folder, name);
     *source = (TensorSource){.origin = reader->origin, .read = read_tensor, .context = reader};
     bool ok = strcmp(name, MODEL_INDEX_FILE) == 0 ? add_indexed_files(source, folder, error)
                                                   : add_file(source, reader->origin, error);
-    ok = ok && tie_head(source, error);
+    ok = ok && (shape->is_untied || tie_head(source, error));
     if (ok && reader->other_head)
         notice("%s: passing over %s, a head for another task; only the language model is used",
                source->origin, reader->other_head);

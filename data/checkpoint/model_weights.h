@@ -11,6 +11,6 @@
 enum { MODEL_MAX_FILES = 512, MODEL_MAX_TENSORS = 1 << 14 };
 
 // `name` is MODEL_INDEX_FILE or a safetensors file. After a failure there is nothing to close.
-bool model_weights_open(TensorSource *source, const Family *family, const char *folder,
+bool model_weights_open(TensorSource *source, const ModelShape *shape, const char *folder,
                         const char *name, Error *error);
 void model_weights_close(TensorSource *source);

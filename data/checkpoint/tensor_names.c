@@ -47,3 +47,12 @@ const char *tensor_name_unwrap(char *name, const Family *family) {
     *out = '\0';
     return is_inside ? NULL : other_head;
 }
+
+void tensor_name_add_prefix(char name[TENSOR_NAME_BYTES], const Family *family) {
+    size_t prefix_bytes = strlen(family->name_prefix), bytes = strlen(name) + 1;
+    if (!family->keeps_prefix || !leading_module(name, family->top_modules) ||
+        prefix_bytes + bytes > TENSOR_NAME_BYTES)
+        return;
+    memmove(name + prefix_bytes, name, bytes);
+    memcpy(name, family->name_prefix, prefix_bytes);
+}

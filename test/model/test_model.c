@@ -255,7 +255,7 @@ static void add_transposed_modules(Model *model) {
     model->position_table = model_add_module(model, positions);
     model_add_layers(model, "layers", layer, LENGTH(layer));
     model->final_norm = model_add_module(model, norm);
-    model->qkv_width = 3 * c;
+    model->cache_width = 3 * c;
 }
 
 // The reference is given each matrix the other way round, and zeros for its bias.
