@@ -69,6 +69,8 @@ typedef struct {
     Array d_out;               // [B, T, C]
     const int32_t *tokens, *positions; // [B, T]
     int64_t rows, seq_len, width, context;
+    bool has_padding; // then the row of padding_token is left as it is
+    int32_t padding_token;
 } EmbedBackward;
 
 #define LAYER_NORM_EPSILON 1e-5F

@@ -93,6 +93,7 @@ struct TokenSums {
     const TokenPlace *places; // [count], sorted
     int count, segment;
     int64_t width;
+    int32_t padding_token; // or -1
 };
 
 // Whether a whole segment of one id starts at this index.
@@ -120,7 +121,7 @@ static __global__ void sum_ids_kernel(TokenSums op) {
     int index = static_cast<int>(at.row);
     if (index >= op.count) return;
     int32_t id = op.places[index].id;
-    if (index > 0 && op.places[index - 1].id == id) return;
+    if (id == op.padding_token || (index > 0 && op.places[index - 1].id == id)) return;
     Pack sum = {};
     while (index < op.count && op.places[index].id == id) {
         if (starts_segment(op, index)) {
@@ -143,7 +144,8 @@ static void token_table_backward(const EmbedBackward *op, int64_t first_token, i
                       sort_places(op->tokens + first_token, count),
                       count,
                       segment,
-                      op->width};
+                      op->width,
+                      op->has_padding ? op->padding_token : -1};
     sums.d_table.accumulate = true; // a tied head has left its gradient there
     launch("sum_segments", sum_segments_kernel, grid_of_packs(count / segment, op->width),
            ROW_PACK_THREADS, 0, sums);

@@ -172,6 +172,8 @@ void pass_backward(const Pass *pass) {
                          .rows = pass->rows,
                          .seq_len = pass->seq_len,
                          .width = model->shape.width,
-                         .context = model->shape.context});
+                         .context = model->shape.context,
+                         .has_padding = model->shape.has_padding,
+                         .padding_token = model->shape.padding_token});
     end_gradients(pass, EMBEDDING_GROUP);
 }

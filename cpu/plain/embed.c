@@ -42,7 +42,8 @@ static void tile_backward(Gradient d_table, const int32_t *ids, const EmbedBackw
     memset(tile->occurs, 0, sizeof tile->occurs);
     for (int64_t n = 0; n < places; n++) {
         int64_t row = ids[n] - first_id;
-        if (row < 0 || row >= rows) continue;
+        bool is_padding = op->has_padding && ids == op->tokens && ids[n] == op->padding_token;
+        if (row < 0 || row >= rows || is_padding) continue;
         float *sums = tile->sums + row * columns;
         if (!tile->occurs[row]) memset(sums, 0, columns * sizeof(float));
         tile->occurs[row] = true;
