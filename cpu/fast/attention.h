@@ -338,40 +338,53 @@ static void attention_visit_backward(const HeadBackward *pass, int64_t key_block
     }
 }
 
-// A task serves all the query heads of a group in turn, since they add to the same dk and dv. With
-// enough groups for every thread, it does all their work, in five products for each pair of blocks.
-// Otherwise it makes one block's dk and dv, or one block's dq: that computes dS twice, for seven
-// products, but adds the same terms in the same order.
+// All the work of a group of query heads, in five products for each pair of blocks. The heads take
+// turns, since they add to the same dk and dv.
+static void attention_whole_task(const AttentionBackward *op, int64_t group) {
+    int64_t group_size = attention_group_size(&op->in);
+    int64_t blocks = divide_up(op->in.seq_len, ATTENTION_BLOCK);
+    for (int64_t member = 0; member < group_size; member++) {
+        HeadBackward pass = head_backward_at(op, group * group_size + member);
+        for (int64_t block = 0; block < blocks; block++)
+            attention_visit_backward(&pass, block, (Range){block, blocks - block}, FOR_BOTH);
+    }
+}
+
+// A group's dk and dv, or its dq, for the one block that meets `length` others. Such tasks compute
+// dS twice, for seven products, but add the same terms in the same order.
+static void attention_split_task(const AttentionBackward *op, int64_t group, int64_t length,
+                                 Wanted wanted) {
+    int64_t group_size = attention_group_size(&op->in);
+    int64_t first = divide_up(op->in.seq_len, ATTENTION_BLOCK) - length;
+    for (int64_t member = 0; member < group_size; member++) {
+        HeadBackward pass = head_backward_at(op, group * group_size + member);
+        if (wanted == FOR_KEYS)
+            attention_visit_backward(&pass, first, (Range){first, length}, FOR_KEYS);
+        else
+            for (int64_t key_block = 0; key_block < length; key_block++)
+                attention_visit_backward(&pass, key_block, (Range){length - 1, 1}, FOR_QUERIES);
+    }
+}
+
+// Each thread takes the same number of whole groups. Those left over are split among all the
+// threads, if the two extra products cost less than the idle threads would.
 static void fast_attention_backward(const AttentionBackward *op) {
     if (op->in.head_size > LARGEST_HEAD) {
         cpu_plain_attention_backward(op);
         return;
     }
-    int threads = attention_threads(&op->in);
+    int64_t threads = attention_threads(&op->in);
     int64_t groups = op->in.rows * op->in.key_heads;
-    int64_t group_size = attention_group_size(&op->in);
     int64_t blocks = divide_up(op->in.seq_len, ATTENTION_BLOCK);
-    if (blocks == 1 || 5 * round_up(groups, threads) <= 7 * groups) {
-#pragma omp parallel for schedule(static) num_threads(threads)
-        for (int64_t group = 0; group < groups; group++)
-            for (int64_t member = 0; member < group_size; member++) {
-                HeadBackward pass = head_backward_at(op, group * group_size + member);
-                for (int64_t block = 0; block < blocks; block++)
-                    attention_visit_backward(&pass, block, (Range){block, blocks - block},
-                                             FOR_BOTH);
-            }
-        return;
+    int64_t left_over = groups % threads;
+    int64_t split = blocks > 1 && 7 * left_over < 5 * threads ? left_over : 0;
+#pragma omp parallel num_threads((int)threads)
+    {
+#pragma omp for schedule(static) nowait
+        for (int64_t group = split; group < groups; group++) attention_whole_task(op, group);
+#pragma omp for schedule(dynamic) nowait
+        for (int64_t task = 0; task < 2 * split * blocks; task++) // the longest first
+            attention_split_task(op, task / 2 % split, blocks - task / (2 * split),
+                                 task % 2 ? FOR_QUERIES : FOR_KEYS);
     }
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
-    for (int64_t task = 0; task < 2 * groups * blocks; task++)
-        for (int64_t member = 0; member < group_size; member++) {
-            HeadBackward pass = head_backward_at(op, task / 2 % groups * group_size + member);
-            int64_t length = blocks - task / (2 * groups); // in blocks, the longest first
-            if (task % 2 == 0)
-                attention_visit_backward(&pass, blocks - length, (Range){blocks - length, length},
-                                         FOR_KEYS);
-            else
-                for (int64_t key_block = 0; key_block < length; key_block++)
-                    attention_visit_backward(&pass, key_block, (Range){length - 1, 1}, FOR_QUERIES);
-        }
 }

@@ -23,13 +23,18 @@ _Static_assert(sizeof(float[MATVEC_SLABS][MATVEC_ROWS][MATVEC_COLUMNS]) <=
                "the partial sums fit the workspace");
 
 // The dot products of a with `streams` rows of b. `streams` is a constant wherever this is inlined.
+//
+// A row can be shorter than a page, which is too short for the processor's own prefetcher. So the
+// rows that come next are requested here, in the order of memory and as fast as these are read.
 SHARED void matvec_dots(float *sums, const float *a, Array b, int64_t stride, int64_t k,
                         int streams) {
     Vector dots[MATVEC_STREAMS];
     UNROLLED for (int i = 0; i < streams; i++) dots[i] = vector_of(0);
     int64_t at = 0;
     for (; at + LANES <= k; at += LANES) {
-        UNROLLED for (int i = 0; i < streams; i++) {
+        Array next = array_from(b, streams * (stride + at));
+        UNROLLED for (int64_t i = 0; i < streams; i++) {
+            prefetch_to_l2(array_from(next, i * LANES).data);
             Vector row = vector_load_array(b, i * stride + at);
             dots[i] = vector_fma(vector_load(a + at), row, dots[i]);
         }

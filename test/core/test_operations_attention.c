@@ -286,6 +286,8 @@ TEST(operations_attention_grouped_tensor_head_sizes) {
 // among tasks or not, according to the number of threads.
 static void check_groups_of_long_rows(const Backend *backend) {
     check_groups(backend, (Shape){1, 197, 4, 8}, 0, 2);
+    // On two threads, two of these groups stay whole and the third is split.
+    check_backward(backend, (Shape){1, 197, 6, 8}, separate_layout(3), 0);
 }
 
 TEST(operations_attention_grouped_long_rows) {
