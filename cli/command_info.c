@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/machine/machine.h"
 #include "core/io/json.h"
+#include "data/hub/http.h"
 #include "data/image/image.h"
 #include "optim/presets.h"
 
@@ -13,7 +14,7 @@ typedef struct {
     bool is_built_in;
 } OptionalPart;
 
-enum { PART_COUNT = 3 };
+enum { PART_COUNT = 4 };
 
 static void print_json(const OptionalPart *parts, int gpus) {
     JsonWriter writer = {0};
@@ -51,7 +52,8 @@ static void print_table(const OptionalPart *parts, int gpus, const char *why_no_
 void command_info(const Settings *settings) {
     OptionalPart parts[PART_COUNT] = {{"cuda", cuda_is_built_in()},
                                       {"images", image_is_built_in()},
-                                      {"mpi", ranks_are_built_in()}};
+                                      {"mpi", ranks_are_built_in()},
+                                      {"libcurl", http_is_built_in()}};
     Error why_no_gpu;
     int gpus = cuda_device_count(&why_no_gpu);
     if (settings->json)

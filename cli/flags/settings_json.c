@@ -6,6 +6,7 @@
 #include "cli/flags/flag_value.h"
 #include "core/heap.h"
 #include "core/io/file.h"
+#include "data/hub/name.h"
 
 // Lists the RESUME_FOLLOWS flags that nobody gave. Their values are saved for information only, and
 // derived again on a resume.
@@ -57,8 +58,12 @@ static void write_as_typed(JsonWriter *writer, const char *key, const Settings *
     free(text);
 }
 
-static bool is_keyword(const Flag *flag, const char *value) {
-    return flag->keyword && value && strcmp(flag->keyword, value) == 0;
+// Whether a TYPE_PATH flag's value is a path, and not its keyword or a model on the hub.
+static bool holds_path(const Settings *settings, const Flag *flag) {
+    char *const *field = flag_field(settings, flag);
+    if (!*field || (flag->keyword && strcmp(flag->keyword, *field) == 0)) return false;
+    bool takes_model = field == &settings->init || field == &settings->data.tokenizer;
+    return !takes_model || !hub_is_named(*field);
 }
 
 static void write_flag(JsonWriter *writer, const char *key, const Settings *settings,
@@ -69,7 +74,7 @@ static void write_flag(JsonWriter *writer, const char *key, const Settings *sett
         json_write_bool(writer, key, *(const bool *)field);
     else if (flag_is_repeatable(flag))
         write_list(writer, key, flag, field);
-    else if (flag->type == TYPE_PATH && !is_keyword(flag, *(char *const *)field))
+    else if (flag->type == TYPE_PATH && holds_path(settings, flag))
         write_path(writer, key, *(char *const *)field);
     else if (flag->type == TYPE_TEXT || flag->type == TYPE_PATH)
         json_write_string(writer, key, *(char *const *)field);
@@ -133,8 +138,17 @@ static bool read_flag(Settings *settings, const Flag *flag, const Json *value, E
 
 // A given value as it would be saved, in a new string.
 static char *given_text(const Settings *settings, const Flag *flag) {
-    if (flag->type != TYPE_PATH) return flag_value_text(settings, flag);
+    if (flag->type != TYPE_PATH || !holds_path(settings, flag))
+        return flag_value_text(settings, flag);
     return path_to_save(*(char *const *)flag_field(settings, flag));
+}
+
+// A local folder named hf:... that has since been removed reads as a model on the hub.
+static bool is_same_path(const char *saved, const char *given) {
+    char *absolute = path_absolute(given);
+    bool is_same = strcmp(saved, absolute) == 0 || file_is_same(saved, given);
+    free(absolute);
+    return is_same;
 }
 
 static bool check_unchanged(const Settings *settings, const Flag *flag, const Json *value,
@@ -144,7 +158,7 @@ static bool check_unchanged(const Settings *settings, const Flag *flag, const Js
     // A comparison checks its starting weights by their contents, wherever they lie now.
     bool same = json_is(value, given) ||
                 (flag->type == TYPE_PATH &&
-                 (settings->command == COMMAND_COMPARE || file_is_same(saved, given)));
+                 (settings->command == COMMAND_COMPARE || is_same_path(saved, given)));
     if (!same)
         error_set(error,
                   "--%s %s: the run has %s, and a resumed run cannot change that; leave out --%s",

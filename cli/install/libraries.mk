@@ -22,8 +22,9 @@ ifeq ($(origin UTF8PROC),undefined)
 UTF8PROC := $(call can_link,utf8proc.h,$(UTF8PROC_LIBS))
 endif
 
+# libcurl is loaded at its first use, so the build needs only its header.
 LIBCURL_SOURCES := data/hub/http.c
-LIBCURL_LIBS := -lcurl
+LIBCURL_LIBS := -ldl
 ifeq ($(origin LIBCURL),undefined)
 LIBCURL := $(call can_link,curl/curl.h,$(LIBCURL_LIBS))
 endif

@@ -19,10 +19,17 @@ links() {
     echo 'int main(void) { return 0; }' | "$@" -include stdio.h -x c - -o /dev/null
 }
 
-# shellcheck disable=SC2086 # CC may hold arguments
-need "gcc libc6-dev" links ${CC:-cc}
-# shellcheck disable=SC2086
-need libstb-dev links ${CC:-cc} -include stb/stb_image_write.h
+# cc_links FLAG...: the same, for the compiler that the build uses.
+cc_links() {
+    # shellcheck disable=SC2086 # CC may hold arguments
+    links ${CC:-cc} "$@"
+}
+
+need "gcc libc6-dev" cc_links
+need libstb-dev cc_links -include stb/stb_image_write.h
+need libpcre2-dev cc_links -DPCRE2_CODE_UNIT_WIDTH=8 -include pcre2.h -lpcre2-8
+need libutf8proc-dev cc_links -include utf8proc.h -lutf8proc
+need "libcurl4-openssl-dev ca-certificates" cc_links -include curl/curl.h
 need libopenmpi-dev links "${MPICC:-mpicc}" -include mpi.h
 need openmpi-bin command -v mpirun
 need binutils command -v ar

@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "cli/machine/footprint.h"
 #include "core/error.h"
 #include "core/ranks.h"
 
@@ -91,6 +92,17 @@ void progress_update(Progress *progress, int64_t step, double loss, double now_m
     progress->loss_count = progress->step_count = 0;
 }
 
+typedef struct {
+    char text[BAR_COLUMNS + 1];
+} Bar;
+
+static Bar bar_of(double fraction) {
+    Bar bar = {""};
+    for (int i = 0; i < BAR_COLUMNS; i++)
+        bar.text[i] = i < (int)(fraction * BAR_COLUMNS) ? '#' : '.';
+    return bar;
+}
+
 void progress_of_reading(ReadingProgress *progress, int64_t done, int64_t total, double now_ms) {
     bool on_terminal = progress->style == PROGRESS_TERMINAL;
     double elapsed_ms = now_ms - progress->start_ms;
@@ -101,15 +113,60 @@ void progress_of_reading(ReadingProgress *progress, int64_t done, int64_t total,
     progress->shown_ms = now_ms;
 
     double fraction = fmin((double)done / (double)total, 1);
-    char bar[BAR_COLUMNS + 1] = "";
-    for (int i = 0; i < BAR_COLUMNS; i++) bar[i] = i < (int)(fraction * BAR_COLUMNS) ? '#' : '.';
     char left[48];
     format_duration(left, sizeof left, elapsed_ms * (1 - fraction) / fraction);
     char line[LINE_BYTES];
-    snprintf(line, sizeof line, "reading    [%s] %d%% of %.1f MiB  %s left", bar,
+    snprintf(line, sizeof line, "reading    [%s] %d%% of %.1f MiB  %s left", bar_of(fraction).text,
              (int)(100 * fraction), (double)total / (double)MIB, left);
     if (on_terminal)
         show_within_terminal(line);
     else
         notice("%s", line);
+}
+
+// The file's name comes last, where a narrow terminal cuts the line. The speed leaves out what an
+// earlier run had brought.
+static void format_download(char *out, const DownloadProgress *progress, DownloadStatus status,
+                            double now_ms) {
+    if (status.total <= 0) {
+        snprintf(out, LINE_BYTES, "  %s of %s", size_text(status.done).text, status.file);
+        return;
+    }
+    double fraction = fmin((double)status.done / (double)status.total, 1);
+    double bytes_per_ms =
+        (double)(status.done - progress->first.done) / fmax(now_ms - progress->start_ms, 1);
+    char pace[96] = "";
+    if (status.stage == DOWNLOAD_CHECKING) {
+        snprintf(pace, sizeof pace, "checking ");
+    } else if (bytes_per_ms > 0) {
+        char left[48];
+        format_duration(left, sizeof left,
+                        (double)larger(status.total - status.done, 0) / bytes_per_ms);
+        snprintf(pace, sizeof pace, "%s/s  %s left  ",
+                 size_text((int64_t)(1000 * bytes_per_ms)).text, left);
+    }
+    int length = snprintf(out, LINE_BYTES, "  [%s] %d%% of %s  ", bar_of(fraction).text,
+                          (int)(100 * fraction), size_text(status.total).text);
+    snprintf(out + length, LINE_BYTES - length, "%s%s", pace, status.file);
+}
+
+void progress_of_download(DownloadProgress *progress, DownloadStatus status, double now_ms) {
+    if (progress->style == PROGRESS_QUIET) return;
+    bool on_terminal = progress->style == PROGRESS_TERMINAL;
+    bool begins = status.file != progress->first.file || status.stage != progress->first.stage ||
+                  status.done < progress->first.done;
+    if (begins) *progress = (DownloadProgress){progress->style, status, now_ms, now_ms};
+    bool is_due =
+        now_ms - progress->shown_ms >= (on_terminal ? TERMINAL_INTERVAL_MS : LOG_INTERVAL_MS);
+    if (status.stage == DOWNLOAD_DONE) {
+        notice("  %-34s %9s", status.file, size_text(status.total).text);
+    } else if (is_due || (begins && on_terminal)) {
+        char line[LINE_BYTES];
+        format_download(line, progress, status, now_ms);
+        progress->shown_ms = now_ms;
+        if (on_terminal)
+            show_within_terminal(line);
+        else
+            notice("%s", line);
+    }
 }

@@ -2,7 +2,7 @@
 // second; a log gets a plain line now and then. Times are those of clock_ms.
 #pragma once
 
-#include "core/shared.h"
+#include "data/hub/download.h"
 
 typedef enum { PROGRESS_QUIET, PROGRESS_LOG, PROGRESS_TERMINAL } ProgressStyle;
 
@@ -38,3 +38,14 @@ typedef struct {
 
 // `done` and `total` are bytes. The caller erases a terminal's bar.
 void progress_of_reading(ReadingProgress *progress, int64_t done, int64_t total, double now_ms);
+
+// The progress of downloads. Each file leaves a line that stays.
+typedef struct {
+    ProgressStyle style;
+
+    // These start at zero.
+    DownloadStatus first; // of this file and stage
+    double start_ms, shown_ms;
+} DownloadProgress;
+
+void progress_of_download(DownloadProgress *progress, DownloadStatus status, double now_ms);

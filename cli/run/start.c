@@ -7,6 +7,7 @@
 #include "cli/flags/resolve.h"
 #include "cli/folder/settings_file.h"
 #include "cli/machine/job.h"
+#include "cli/run/fetch.h"
 #include "cli/run/pipes.h"
 #include "cli/run/tokenizer_choice.h"
 #include "core/heap.h"
@@ -65,15 +66,80 @@ static void check_same_model(const ModelFolder *model, const Tokenizer *tokenize
     free(text);
 }
 
+// ---- The tokenizer ----
+
+// A resumed run has its own tokenizer, and reads that of --tokenizer only to check a new value.
+static bool reads_named_tokenizer(const Start *start, const Settings *settings) {
+    const char *name = settings->data.tokenizer;
+    const Checkpoint *checkpoint = &start->checkpoint;
+    if (!name || !checkpoint->found || !tokenizer_is_in(checkpoint->model.path))
+        return name != NULL;
+    const Json *saved = json_find(json_find(&checkpoint->trainer, "settings"), "tokenizer");
+    return settings_given(settings, &settings->data.tokenizer) &&
+           !(hub_is_named(name) && json_is(saved, name));
+}
+
+// The folder that --tokenizer stands for, in a new string.
+static char *find_named_tokenizer(const Settings *settings) {
+    const char *name = settings->data.tokenizer;
+    if (!hub_is_named(name)) return heap_format("%s", name);
+    Fetch fetch;
+    fetch_open(&fetch, name, settings->quiet);
+    char *folder = heap_format("%s", fetch_part(&fetch, HUB_TOKENIZER));
+    fetch_close(&fetch);
+    if (!tokenizer_is_in(folder))
+        fail("--tokenizer %s: has neither tokenizer.json nor vocab.json and merges.txt; name "
+             "another model",
+             name);
+    return folder;
+}
+
+static void open_tokenizer(Tokenizer *tokenizer, const Start *start, const Settings *settings) {
+    char *folder = reads_named_tokenizer(start, settings) ? find_named_tokenizer(settings) : NULL;
+    Settings local = *settings;
+    if (folder) local.data.tokenizer = folder;
+    Error error;
+    if (!tokenizer_choose(tokenizer, start_model(start), start->checkpoint.found, &local, &error)) {
+        if (folder) hub_name_suggest(folder, &error);
+        fail("%s", error.message);
+    }
+    if (folder && start->checkpoint.found && settings_given(settings, &settings->data.tokenizer))
+        tokenizer_check_same(tokenizer, folder);
+    free(folder);
+}
+
+// ---- Both ----
+
+// The weights come last, so that a config or a tokenizer is refused before gigabytes are fetched.
+// A plan needs only their shape.
+static void open_from_hub(Start *start, Tokenizer *tokenizer, const char *name,
+                          const Settings *settings) {
+    Fetch fetch;
+    Error error;
+    fetch_open(&fetch, name, settings->quiet);
+    if (!model_folder_open_config(&start->named, fetch_part(&fetch, HUB_CONFIG), &error))
+        fail("%s: %s", name, error.message);
+    if (!settings->data.tokenizer) fetch_part(&fetch, HUB_TOKENIZER);
+    open_tokenizer(tokenizer, start, settings);
+    if (settings->command != COMMAND_PLAN) {
+        model_folder_close(&start->named);
+        if (!model_folder_open(&start->named, fetch_part(&fetch, HUB_WEIGHTS), &error))
+            fail("%s: %s", name, error.message);
+    }
+    fetch_close(&fetch);
+}
+
 static void open_model_and_tokenizer(Start *start, Tokenizer *tokenizer, const Settings *settings) {
     const char *name = settings->operands.count > 0 ? settings->operands.items[0] : settings->init;
+    if (start->checkpoint.found) name = NULL;
     Error error;
-    if ((name && !start->checkpoint.found && !model_folder_open(&start->named, name, &error)) ||
-        !tokenizer_choose(tokenizer, start_model(start), start->checkpoint.found, settings, &error))
-        fail("%s", error.message);
+    if (name && hub_is_named(name)) {
+        open_from_hub(start, tokenizer, name, settings);
+    } else {
+        if (name && !model_folder_open(&start->named, name, &error)) fail("%s", error.message);
+        open_tokenizer(tokenizer, start, settings);
+    }
     check_same_model(start_model(start), tokenizer);
-    if (start->checkpoint.found && settings_given(settings, &settings->data.tokenizer))
-        tokenizer_check_same(tokenizer, settings->data.tokenizer);
 }
 
 void start_open(Start *start, Tokenizer *tokenizer, const Settings *settings) {

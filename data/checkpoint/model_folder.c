@@ -9,10 +9,9 @@
 #include "data/checkpoint/run_files.h"
 #include "data/checkpoint/step_folders.h"
 #include "data/checkpoint/weight_files.h"
+#include "data/hub/name.h"
 #include "model/families.h"
 
-#define PICKLE_FILE "pytorch_model.bin"
-#define ADAPTER_FILE "adapter_config.json"
 enum { MAX_REVISION_BYTES = 256 };
 
 static bool ends_with(const char *text, const char *end) {
@@ -135,22 +134,34 @@ static bool open_file(ModelFolder *model, const char *path, const char *folder, 
     return open_files(model, folder, is_one_of_several ? MODEL_INDEX_FILE : name, error);
 }
 
+static bool refuse_missing(const char *path, const char *name, Error *error) {
+    error_set(error, "%s: there is no such folder or file; %s", path,
+              strcmp(name, "gpt2") == 0 || ends_with(path, "gpt2/")
+                  ? "`make gpt2` downloads GPT-2 into a folder of that name"
+                  : "a model is a run, a checkpoint, a Hugging Face folder, an llm.c file or "
+                    "hf:OWNER/NAME");
+    return hub_name_suggest(path, error);
+}
+
 bool model_folder_open(ModelFolder *model, const char *path, Error *error) {
     *model = (ModelFolder){0};
     if (file_is_folder(path)) return open_folder(model, path, error);
     const char *slash = strrchr(path, '/');
     const char *name = slash ? slash + 1 : path;
-    if (!file_exists(path))
-        return error_set(
-            error, "%s: there is no such folder or file; %s", path,
-            strcmp(name, "gpt2") == 0 || ends_with(path, "gpt2/")
-                ? "`make gpt2` downloads GPT-2 into a folder of that name"
-                : "a model is a run, a checkpoint, a Hugging Face folder or an llm.c file");
+    if (!file_exists(path)) return refuse_missing(path, name, error);
     char *folder =
         slash ? heap_format("%.*s", (int)larger(slash - path, 1), path) : heap_format(".");
     bool ok = open_file(model, path, folder, name, error);
     free(folder);
     return ok;
+}
+
+bool model_folder_open_config(ModelFolder *model, const char *folder, Error *error) {
+    *model = (ModelFolder){0};
+    if (!model_config_load(&model->shape, folder, error)) return false;
+    model->weights.origin = model->path = heap_format("%s", folder);
+    model->has_config = true;
+    return true;
 }
 
 void model_folder_close(ModelFolder *model) {

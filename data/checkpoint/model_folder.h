@@ -5,6 +5,9 @@
 #include "data/checkpoint/model_config.h"
 #include "data/checkpoint/model_weights.h"
 
+#define PICKLE_FILE "pytorch_model.bin"
+#define ADAPTER_FILE "adapter_config.json"
+
 typedef struct {
     // For tokenizer_load: the folder that holds the files. For an llm.c file with no matching
     // tokenizer beside it, this is the file's own path, so that no tokenizer is found.
@@ -20,6 +23,9 @@ typedef struct {
 // against their CRC-32. After a failure there is nothing to close.
 bool model_folder_open(ModelFolder *model, const char *path, Error *error);
 void model_folder_close(ModelFolder *model); // a zeroed one may be closed too
+
+// Opens a Hugging Face folder whose weights are still to come. It lists no tensors.
+bool model_folder_open_config(ModelFolder *model, const char *folder, Error *error);
 
 // Opens a checkpoint whose checksums the caller has checked.
 bool model_folder_open_verified(ModelFolder *model, const char *folder, Error *error);

@@ -6,8 +6,6 @@
 #include "core/io/file.h"
 #include "data/checkpoint/model_config.h"
 
-#define GENERATION_FILE "generation_config.json"
-
 static bool matches_any(const char *name, const char *const *patterns, int count) {
     for (int i = 0; i < count; i++)
         if (fnmatch(patterns[i], name, FNM_CASEFOLD | FNM_PATHNAME) == 0) return true;

@@ -5,6 +5,8 @@
 
 #include "data/tokenizer/tokenizer.h"
 
+#define GENERATION_FILE "generation_config.json"
+
 bool side_file_is(const char *name);
 
 // A file that cannot be read, or is beyond the copies' limits, is left out with a warning.
