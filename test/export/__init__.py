@@ -1,0 +1,1 @@
+"""What `train export` writes, opened in llama.cpp and transformers."""

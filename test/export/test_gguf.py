@@ -1,0 +1,128 @@
+"""From our GGUF files, llama.cpp gives the ids, the greedy text and the loss that `train` does."""
+
+import json
+from array import array
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+from transformers import AutoTokenizer, GenerationConfig
+
+from export import llama_cpp, models
+from oracle.reference import check_near
+from oracle.tokenizer_families import PROSE
+from tools.program import train, write_text
+
+PROMPT = "The quick brown fox, who was 93,"
+# llama.cpp does not normalize, so the accents are composed.
+MIXED_TEXT = PROSE.replace("e\u0301", "\u00e9") + " unmerged 999 \u20ac\u00df\x01 <tool_call>."
+SPECIAL_TEXT = "<|im_start|>one<|im_end|><|eot_id|> two<|endoftext|>."
+MANUAL = Path(__file__).resolve().parents[2] / "doc/use/runs.md"
+# llama.cpp looks GELU up in a table of fp16.
+F32_TOLERANCE, F32_GELU_TOLERANCE = 1e-4, 1e-3
+ROUNDED_TOLERANCE = 0.02
+
+
+def same_ids(model: object, text: str) -> list[int]:
+    Path("text.txt").write_bytes(text.encode())
+    printed = train("tokenize", tokenizer=model, data="text.txt", data_format="raw", out="-")
+    ours, theirs = list(map(int, printed.split())), llama_cpp.ids("f32.gguf", "text.txt")
+    at = next((i for i, pair in enumerate(zip(ours, theirs, strict=False)) if len({*pair}) > 1), 0)
+    assert theirs == ours, f"from id {at} come {theirs[at : at + 8]}, not {ours[at : at + 8]}"
+    return ours
+
+
+def same_greedy_text(model: object, tokens: int) -> None:
+    printed = train("sample", model, prompt=PROMPT, tokens=tokens, temperature=0, threads=1)
+    ours = printed.removeprefix(PROMPT.encode()).removesuffix(b"\n")
+    theirs = llama_cpp.greedy("f32.gguf", PROMPT, tokens)
+    assert len(ours) >= tokens // 2, f"the sample {ours!r} is too short to tell"
+    assert theirs == ours, f"llama.cpp writes {theirs!r}, not {ours!r}"
+
+
+def total_loss(model: object, ids: list[int]) -> float:
+    Path("ids.bin").write_bytes(array("I", ids).tobytes())
+    flags = {"data_format": "uint32", "seq_len": len(ids) - 1, "batch": 1, "threads": 1}
+    found = json.loads(train("eval", model, data="ids.bin", json=True, **flags))
+    assert found["tokens"] == len(ids) - 1
+    return float(found["loss"] * found["tokens"])
+
+
+def runs_alike(model: object, text: str, window: int, dtypes: list[str]) -> str:
+    train("export", model, out="f32.gguf", dtype="f32")
+    same_greedy_text(model, 24)
+    same_ids(model, MIXED_TEXT + SPECIAL_TEXT)
+    ids = same_ids(model, text)[:window]
+    unscored = window // 2 + 1
+    ours = (total_loss(model, ids) - total_loss(model, ids[:unscored])) / (window - unscored)
+    is_gpt2 = "GPT2" in Path(str(model), "config.json").read_text()
+    notes = []
+    for dtype in dtypes:
+        if dtype != "f32":
+            train("export", model, out=f"{dtype}.gguf", dtype=dtype)
+        exact = F32_GELU_TOLERANCE if is_gpt2 else F32_TOLERANCE
+        theirs = llama_cpp.second_half_loss(f"{dtype}.gguf", "text.txt", window)
+        tolerance = exact if dtype == "f32" else ROUNDED_TOLERANCE
+        notes.append(f"{dtype} {check_near(f'the {dtype} loss', theirs, ours, tolerance):.0e}")
+    return f"loss {ours:.3f}, off by " + ", ".join(notes)
+
+
+def random_model(name: str) -> str:
+    models.save(models.VARIANTS[name], "model")
+    dtypes = ["f32", "f16", "bf16", "q8_0"] if name.startswith(("gpt2", "llama_odd")) else ["f32"]
+    return runs_alike("model", MANUAL.read_text()[:1500], 128, dtypes)
+
+
+def run_on_bytes(shape: str) -> str:
+    text = write_text(Path("words.txt"), 4000).decode()
+    sizes = {"layers": 2, "width": 64, "context": 64, "batch": 4, "threads": 1}
+    train(model=shape, data="words.txt", steps=80, lr=5e-3, sample_every=0, out="run", **sizes)
+    return runs_alike("run/latest", text[:500] + "\v.", 64, ["f32"])
+
+
+def downloaded(name: str) -> str:
+    return str(snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"]))
+
+
+def real_model(name: str, dtypes: list[str]) -> str:
+    return runs_alike(downloaded(name), MANUAL.read_text(), 256, dtypes)
+
+
+def stops_at_each_id() -> None:
+    """The ids are ordinary tokens, which llama.cpp would not know for an end by their text."""
+    models.save(models.VARIANTS["gpt2"], "model")
+    tokenizer = AutoTokenizer.from_pretrained("model")
+    prompt = tokenizer(PROMPT, return_tensors="pt")
+    loaded = models.AutoModelForCausalLM.from_pretrained("model")
+    endless = loaded.generate(**prompt, max_new_tokens=12)[0, -12:].tolist()
+    unseen = next(token for token in range(20, 99) if token not in endless)
+    for stops in ([endless[-1], unseen], [unseen, endless[-1]]):
+        GenerationConfig(eos_token_id=stops).save_pretrained("model")
+        train("export", "model", out="f32.gguf", dtype="f32")
+        theirs = llama_cpp.greedy("f32.gguf", PROMPT, 24).decode(errors="replace")
+        wanted = tokenizer.decode(endless[: endless.index(endless[-1]) + 1])
+        assert theirs.rstrip("\n") == wanted + " [end of text]", f"{theirs!r}, not {wanted!r}"
+
+
+def chats_by_its_template() -> None:
+    models.save(models.VARIANTS["gpt2"], "model")
+    Path("model/chat_template.jinja").write_text(
+        "{% for m in messages %}{{ m.role }} says {{ m.content }}; {% endfor %}reply:"
+    )
+    train("export", "model", out="f32.gguf", dtype="f32")
+    plain = llama_cpp.greedy("f32.gguf", "user says hello; reply:", 16)
+    assert plain != llama_cpp.greedy("f32.gguf", "hello", 16)
+    chatted = llama_cpp.greedy("f32.gguf", "hello", 16, "--jinja", "--single-turn")
+    assert chatted == plain, f"the reply is {chatted!r}, not {plain!r}"
+
+
+def tests() -> Iterator[tuple[str, Callable[[], object]]]:
+    for name in models.VARIANTS:
+        yield f"gguf_random_{name}", partial(random_model, name)
+    for shape in ["tiny", "llama-tiny"]:
+        yield f"gguf_bytes_{shape}", partial(run_on_bytes, shape)
+    yield "gguf_stops_at_each_id", stops_at_each_id
+    yield "gguf_chats_by_its_template", chats_by_its_template
+    yield "gguf_real_distilgpt2", partial(real_model, "distilbert/distilgpt2", ["f32"])
+    yield "gguf_real_smollm2", partial(real_model, "HuggingFaceTB/SmolLM2-135M", ["f32", "q8_0"])
