@@ -14,9 +14,11 @@
 #include "data/checkpoint/run_files.h"
 #include "data/export/chat_templates.h"
 #include "data/export/export.h"
+#include "model/gpt2.h"
 #include "model/model.h"
 
 enum { SUGGESTED_TOKENS = 128 };
+enum { LLAMA_CPP_CONTEXT_STEP = 256 }; // it rounds a context up to a multiple of this
 
 // ---- Checks
 
@@ -118,6 +120,9 @@ static bool has_chat_template(const Tokenizer *tokenizer) {
 }
 
 static void say_how_to_run(const char *out, const ExportRequest *request) {
+    const ModelShape *shape = &request->model->shape;
+    if (shape->family == &gpt2_family && shape->context % LLAMA_CPP_CONTEXT_STEP != 0)
+        notice("keep a text within the model's %" PRId64 " positions: llama.cpp aborts beyond them", shape->context);
     char *path = path_absolute(out), *from = heap_format("FROM \"%s\"", path);
     char *line = shell_quoted(from), *file = shell_quoted(out);
     notice("in Ollama:     echo %s > my-model.txt && ollama create my-model -f my-model.txt && "
@@ -127,7 +132,7 @@ static void say_how_to_run(const char *out, const ExportRequest *request) {
         notice("in llama.cpp:  llama-cli -m %s", file);
     else
         notice("in llama.cpp:  llama-completion -m %s -p The -n %" PRId64, file,
-               smaller(SUGGESTED_TOKENS, request->model->shape.context / 2));
+               smaller(SUGGESTED_TOKENS, shape->context / 2));
     free(file), free(line), free(from), free(path);
 }
 

@@ -3,12 +3,12 @@
 import json
 import math
 import os
-import re
 import subprocess
 from pathlib import Path
 
 # By default it keeps keys and values in fp16.
 EXACT = ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "--no-warmup", "-t", "1"]
+RESULT = b"Final estimate: PPL ="
 
 
 def run(program: str, *words: object) -> subprocess.CompletedProcess[bytes]:
@@ -16,6 +16,16 @@ def run(program: str, *words: object) -> subprocess.CompletedProcess[bytes]:
     done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
     assert done.returncode == 0, f"{command}: {done.stderr.decode(errors='replace')[-2000:]}"
     return done
+
+
+def run_logged(last_words: bytes, program: str, *words: object) -> tuple[bytes, bytes]:
+    """These programs print through a thread that their exit may cut short. Returns the stdout and
+    stderr of a run whose log got as far as `last_words`."""
+    for _ in range(20):
+        done = run(program, *words)
+        if last_words in done.stderr:
+            return done.stdout, done.stderr
+    raise AssertionError(done.stderr.decode(errors="replace")[-2000:])
 
 
 def ids(model: str, text_file: str) -> list[int]:
@@ -27,13 +37,11 @@ def greedy(model: str, prompt: str, tokens: int, *flags: object) -> bytes:
     """What follows the prompt, with its special tokens, and " [end of text]" if it stopped."""
     words = ["-m", model, "-p", prompt, "-n", tokens, "-c", 256, "--temp", 0, "--special"]
     words += [*EXACT, "--no-display-prompt", *(flags or ["-no-cnv"])]
-    return run("llama-completion", *words).stdout.removesuffix(b"\n\n")
+    return run_logged(b"total time", "llama-completion", *words)[0].removesuffix(b"\n\n")
 
 
 def second_half_loss(model: str, text_file: str, window: int) -> float:
     """The mean loss of the tokens after number `window` / 2, in the text's first window."""
     words = ["-m", model, "-f", text_file, "-c", window, "-b", window, "--chunks", 1, "--no-escape"]
-    done = run("llama-perplexity", *words, *EXACT)
-    found = re.search(rb"Final estimate: PPL = (\S+)", done.stdout + done.stderr)
-    assert found, done.stderr.decode(errors="replace")[-2000:]
-    return math.log(float(found[1]))
+    _, log = run_logged(RESULT, "llama-perplexity", *words, *EXACT)
+    return math.log(float(log.split(RESULT)[1].split()[0]))

@@ -1,13 +1,14 @@
 #!/bin/sh
 # Makes an environment for the checks, unless the folder already holds it.
 #
-#   environment.sh lint FOLDER     ruff and mypy
-#   environment.sh oracle FOLDER   PyTorch for the CPU, and transformers
-#   environment.sh cuda FOLDER     CuTe's headers, cuobjdump and nvdisasm
+#   environment.sh lint FOLDER        ruff and mypy
+#   environment.sh oracle FOLDER      PyTorch for the CPU, and transformers
+#   environment.sh cuda FOLDER        CuTe's headers, cuobjdump and nvdisasm
+#   environment.sh llama.cpp FOLDER   llama.cpp's programs for the CPU
 set -eu
 
 RUFF=0.17.5 MYPY=2.4.1 TORCH=2.13.0 TRANSFORMERS=5.17.0
-CUTLASS=4.3.5 CUDA_TOOLS=13.2.51
+CUTLASS=4.3.5 CUDA_TOOLS=13.2.51 LLAMA_CPP=9222
 kind=$1 folder=$2
 
 from_conda_forge() {
@@ -15,18 +16,19 @@ from_conda_forge() {
     micromamba "$verb" --yes --quiet --prefix "$(realpath -m "$folder")" --channel conda-forge "$@"
 }
 
-if [ "$kind" = cuda ]; then
-    set -- "cutlass=$CUTLASS" "cuda-cuobjdump=$CUDA_TOOLS" "cuda-nvdisasm=$CUDA_TOOLS"
+# conda_only NAME=VERSION[=BUILD]...
+conda_only() {
     missing=
     for pin; do
-        ls "$folder/conda-meta/${pin%=*}-${pin#*=}"-*.json >/dev/null 2>&1 || missing=yes
+        package=$(echo "$pin" | cut -d= -f1,2 | tr = -)
+        ls "$folder/conda-meta/$package"-*.json >/dev/null 2>&1 || missing=yes
     done
     [ -n "$missing" ] || exit 0
     command -v micromamba >/dev/null || { echo "installing $* needs micromamba" >&2 && exit 1; }
     echo "installing $* in $folder"
     from_conda_forge "$@"
     exit
-fi
+}
 
 # holds NAME==VERSION...
 holds() {
@@ -40,9 +42,11 @@ PYTHON
 }
 
 case $kind in
+cuda) conda_only "cutlass=$CUTLASS" "cuda-cuobjdump=$CUDA_TOOLS" "cuda-nvdisasm=$CUDA_TOOLS" ;;
+llama.cpp) conda_only "llama.cpp=$LLAMA_CPP=cpu*" ;;
 lint) set -- "ruff==$RUFF" "mypy==$MYPY" ;;
 oracle) set -- "torch==$TORCH" "transformers==$TRANSFORMERS" ;;
-*) echo "environment.sh: $kind is not lint, oracle or cuda" >&2 && exit 2 ;;
+*) echo "environment.sh: $kind is not lint, oracle, cuda or llama.cpp" >&2 && exit 2 ;;
 esac
 holds "$@" && exit 0
 

@@ -14,7 +14,7 @@ SENTENCE = "The quick brown fox jumps over 13 lazy dogs, and then sleeps.\n"
 def command_line(*words: object, **flags: object) -> list[str]:
     """`min_lr=0` becomes `--min-lr 0`, and `quiet=True` `--quiet`."""
     command = [str(PROGRAM), *map(str, words)]
-    if "info" not in words and "tokenize" not in words:
+    if not {"info", "tokenize", "export"} & set(words):
         flags.setdefault("device", "cpu")
     for name, value in flags.items():
         flag = "--" + name.replace("_", "-")
