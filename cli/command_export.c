@@ -122,7 +122,8 @@ static bool has_chat_template(const Tokenizer *tokenizer) {
 static void say_how_to_run(const char *out, const ExportRequest *request) {
     const ModelShape *shape = &request->model->shape;
     if (shape->family == &gpt2_family && shape->context % LLAMA_CPP_CONTEXT_STEP != 0)
-        notice("keep a text within the model's %" PRId64 " positions: llama.cpp aborts beyond them", shape->context);
+        notice("keep a text within the model's %" PRId64 " positions: llama.cpp aborts beyond them",
+               shape->context);
     char *path = path_absolute(out), *from = heap_format("FROM \"%s\"", path);
     char *line = shell_quoted(from), *file = shell_quoted(out);
     notice("in Ollama:     echo %s > my-model.txt && ollama create my-model -f my-model.txt && "

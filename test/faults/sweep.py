@@ -49,7 +49,8 @@ class Story:
 
 
 def run(folder: Path, command: str, fault: str = "", trace: str = "") -> tuple[int, str]:
-    words = [str(PROGRAM), *command.split(), "--device", "cpu", "--threads", "1", "--quiet"]
+    machine = [] if command.startswith("export") else ["--device", "cpu", "--threads", "1"]
+    words = [str(PROGRAM), *command.split(), *machine, "--quiet"]
     environment = {"FAULT": fault, "FAULT_TRACE": trace}
     done = subprocess.run(
         words, cwd=folder, env=environment, capture_output=True, text=True, check=False, timeout=60
