@@ -34,16 +34,21 @@ typedef struct {
 
 static_assert(sizeof(TableTile) <= CPU_THREAD_WORKSPACE_BYTES, "a tile fits a thread's workspace");
 
-static void tile_backward(Gradient d_table, const int32_t *ids, const EmbedBackward *op,
+// The id that each place in the batch looked up, and one that is to get no gradient.
+typedef struct {
+    const int32_t *ids;
+    int32_t padding; // -1 if there is none
+} Lookups;
+
+static void tile_backward(Gradient d_table, Lookups lookups, const EmbedBackward *op,
                           int64_t first_id, int64_t rows, int64_t first_column) {
     TableTile *tile = cpu_thread_workspace();
     int64_t columns = smaller(TILE_COLUMNS, op->width - first_column);
     int64_t places = op->rows * op->seq_len;
     memset(tile->occurs, 0, sizeof tile->occurs);
     for (int64_t n = 0; n < places; n++) {
-        int64_t row = ids[n] - first_id;
-        bool is_padding = op->has_padding && ids == op->tokens && ids[n] == op->padding_token;
-        if (row < 0 || row >= rows || is_padding) continue;
+        int64_t row = lookups.ids[n] - first_id;
+        if (row < 0 || row >= rows || lookups.ids[n] == lookups.padding) continue;
         float *sums = tile->sums + row * columns;
         if (!tile->occurs[row]) memset(sums, 0, columns * sizeof(float));
         tile->occurs[row] = true;
@@ -64,28 +69,28 @@ static void tile_backward(Gradient d_table, const int32_t *ids, const EmbedBackw
 }
 
 // Writes the rows of the ids that occur, and returns the largest id plus one.
-static int64_t table_backward(Gradient d_table, const int32_t *ids, const EmbedBackward *op) {
+static int64_t table_backward(Gradient d_table, Lookups lookups, const EmbedBackward *op) {
     int64_t end_id = 0;
     for (int64_t n = 0; n < op->rows * op->seq_len; n++)
-        end_id = larger(end_id, (int64_t)ids[n] + 1);
+        end_id = larger(end_id, (int64_t)lookups.ids[n] + 1);
     int64_t rows = smaller(TILE_ROWS, divide_up(end_id, cpu_thread_count())); // no thread is idle
 #pragma omp parallel for collapse(2) schedule(dynamic)
     for (int64_t id = 0; id < end_id; id += rows)
         for (int64_t column = 0; column < op->width; column += TILE_COLUMNS)
-            tile_backward(d_table, ids, op, id, rows, column);
+            tile_backward(d_table, lookups, op, id, rows, column);
     return end_id;
 }
 
 static void token_table_backward(const EmbedBackward *op) {
     Gradient d_table = op->d_token_table;
     d_table.accumulate = true; // a tied table is the output layer too, whose gradient is there
-    table_backward(d_table, op->tokens, op);
+    table_backward(d_table, (Lookups){op->tokens, op->has_padding ? op->padding_token : -1}, op);
 }
 
 // Positions count up from 0, so the rows that do not occur are the table's last.
 static void position_table_backward(const EmbedBackward *op) {
     Gradient d_table = op->d_position_table;
-    int64_t used = table_backward(d_table, op->positions, op) * op->width;
+    int64_t used = table_backward(d_table, (Lookups){op->positions, -1}, op) * op->width;
     if (d_table.accumulate) return;
     int64_t unused = op->context * op->width - used;
     memset(array_from(d_table.array, used).data, 0, unused * format_bytes(d_table.array.format));

@@ -114,7 +114,9 @@ static void embed_backward_case(const Backend *backend, Shape s, int number) {
                         .rows = s.rows,
                         .seq_len = s.seq_len,
                         .width = s.width,
-                        .context = context};
+                        .context = context,
+                        .has_padding = number % 4 == 1,
+                        .padding_token = ids[device_random() % tokens]};
     backend->embed_backward(&op);
     Bounded *token_sums = expected_for(d_tokens.buffer);
     Bounded *position_sums = expected_for(d_positions.buffer);

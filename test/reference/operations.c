@@ -90,7 +90,8 @@ void reference_embed_backward(Bounded *d_token_table, Bounded *d_position_table,
     for (int64_t n = 0; n < count; n++)
         for (int64_t c = 0; c < width; c++) {
             double term = d_out[n * width + c];
-            add_term(&d_token_table[tokens[n] * width + c], term, count);
+            if (!shape->has_padding || tokens[n] != shape->padding_token)
+                add_term(&d_token_table[tokens[n] * width + c], term, count);
             add_term(&d_position_table[positions[n] * width + c], term, occurrences[positions[n]]);
         }
     free(occurrences);
