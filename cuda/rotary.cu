@@ -6,8 +6,8 @@
 constexpr int TABLE_THREADS = 128;
 constexpr int TABLE_TOKENS_EACH = 8; // for a thread, to spread the cost of its pow in fp64
 
-// An angle may be 100,000 radians. Its whole turns are taken off in fp64, which keeps the rest
-// exact to fp32, and spares the local memory that sincosf needs for such angles.
+// An angle may pass 100,000 radians, where sincosf takes a slow path. Its whole turns are taken off
+// in fp64 instead, which keeps the rest exact to fp32.
 DEVICE float2 cosine_and_sine(float angle) {
     double turns = static_cast<double>(angle) * (0.5 * M_1_PI);
     float2 result;
