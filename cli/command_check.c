@@ -12,6 +12,7 @@
 #include "core/clock.h"
 #include "core/io/json.h"
 #include "model/gpt2.h"
+#include "model/llama.h"
 
 enum { MOST_ROWS = 64, MOST_SKIPPED = 32 };
 
@@ -25,7 +26,7 @@ typedef struct {
 
 // Smaller sizes on the CPU and on the emulator, which are slow. Those vocabularies are odd, so that
 // the logits are not aligned.
-static CheckSize choose_size(const Machine *machine, const Settings *settings) {
+static CheckSize gpt2_size(const Machine *machine, const Settings *settings) {
     CheckSize size = {*gpt2_family.default_shape, .rows = 4, .timed_runs = 10};
     if (machine->device == machine->host)
         size = (CheckSize){
@@ -36,9 +37,36 @@ static CheckSize choose_size(const Machine *machine, const Settings *settings) {
     return size;
 }
 
+// As many tokens, in two layers of qwen3-0.6b on a GPU, and one of smollm2-135m on the CPU. They
+// have every optional part. GPT-2's checks cover a large vocabulary.
+static CheckSize llama_size(const Machine *machine, CheckSize size) {
+    ModelShape shape = {2, 16, 1024, .key_heads = 8, .head_size = 128, .mlp_width = 3072};
+    if (machine->device == machine->host)
+        shape = (ModelShape){1, 9, 576, .key_heads = 3, .head_size = 64, .mlp_width = 1536};
+    else if (!cuda_card().is_fast)
+        shape = (ModelShape){1, 2, 72, .key_heads = 1, .head_size = 64, .mlp_width = 136};
+    shape.context = size.shape.context;
+    shape.vocab = 1283;
+    shape.family = &llama_family;
+    shape.norm_epsilon = 1e-6F;
+    shape.rotary.theta = 1e6;
+    shape.has_qkv_bias = shape.has_attention_out_bias = shape.has_mlp_bias = true;
+    shape.has_qk_norm = shape.is_untied = true;
+    size.shape = shape;
+    return size;
+}
+
 // ---- For people
 
-static void print_heading(const Machine *machine, CheckSize size) {
+static void print_size(const char *label, CheckSize size) {
+    ModelShape shape = size.shape;
+    printf("%-8s%" PRId64 " x %" PRId64 " tokens, %" PRId64 " layer%s, width %" PRId64
+           ", vocabulary %" PRId64 "\n",
+           label, size.rows, shape.context, shape.layers, plural(shape.layers), shape.width,
+           shape.vocab);
+}
+
+static void print_heading(const Machine *machine, CheckSize gpt2, CheckSize llama) {
     printf("Adamant %s\ndevice  %s\n", PROGRAM_VERSION, machine->device->name);
     if (machine->device != machine->host) {
         CudaCard card = cuda_card();
@@ -50,23 +78,21 @@ static void print_heading(const Machine *machine, CheckSize size) {
                card.driver % 1000 / 10, machine->host->name);
     }
     if (machine->passed_over.message[0]) printf("passed over: %s\n", machine->passed_over.message);
-    ModelShape shape = size.shape;
-    printf("sizes   %" PRId64 " x %" PRId64 " tokens, %" PRId64 " layer%s, width %" PRId64
-           ", vocabulary %" PRId64 "\n\n%-5s%-42s%8s %8s %9s  %s\n",
-           size.rows, shape.context, shape.layers, plural(shape.layers), shape.width, shape.vocab,
-           "", "check", "error", "limit", "ms", "speed");
+    print_size("sizes", gpt2);
+    print_size("llama", llama);
+    printf("\n%-5s%-50s%8s %8s %9s  %s\n", "", "check", "error", "limit", "ms", "speed");
 }
 
 static void print_result(const CheckResult *result) {
     if (result->why_skipped) {
-        printf("%-5s%-42s %s\n", "skip", result->name, result->why_skipped);
+        printf("%-5s%-50s %s\n", "skip", result->name, result->why_skipped);
         return;
     }
     static const char *const prefixes[] = {"", "k", "M", "G", "T", "P"};
     double speed = (double)result->work * 1e3 / result->milliseconds;
     int prefix = 0;
     for (; speed >= 999.5 && prefix + 1 < LENGTH(prefixes); prefix++) speed /= 1000;
-    printf("%-5s%-42s%8.1e %8.1e %9.3f  %.3g %s%s%s/s\n", check_has_passed(result) ? "ok" : "FAIL",
+    printf("%-5s%-50s%8.1e %8.1e %9.3f  %.3g %s%s%s/s\n", check_has_passed(result) ? "ok" : "FAIL",
            result->name, result->error, result->limit, result->milliseconds, speed,
            prefixes[prefix], prefix > 0 && result->unit >= WORK_WEIGHTS ? " " : "",
            unit_names[result->unit]);
@@ -117,29 +143,40 @@ static void report_result(void *context, const CheckResult *result) {
     fflush(stdout);
 }
 
-// The tensor cores have a kernel for each of three head sizes.
-static void check_other_heads(const Checker *checker, Format precision) {
-    static const int64_t head_sizes[] = {32, 128};
-    for (int i = 0; i < LENGTH(head_sizes); i++) {
-        Checker other = *checker;
-        other.size.shape.heads = 2;
-        other.size.shape.width = 2 * head_sizes[i];
-        check_attention(&other, precision);
-    }
+// Two key heads of another size, with `group` query heads for each.
+static void check_heads(const Checker *checker, Format precision, int64_t head_size,
+                        int64_t group) {
+    Checker other = *checker;
+    other.size.shape.heads = 2 * group;
+    other.size.shape.key_heads = 2;
+    other.size.shape.head_size = head_size;
+    check_attention(&other, precision);
 }
 
-static void check_all(const Checker *checker, const Machine *machine, const Settings *settings) {
+// The tensor cores have a kernel for each of three head sizes. GPT-2's own is 64, and a Llama-style
+// model has 64 or 128.
+static void check_operations(const Checker *gpt2, const Checker *llama, Format precision) {
+    bool is_narrow = gpt2->subject->traits.narrow_activations && precision != FORMAT_FP32;
+    bool attends = is_narrow || precision == FORMAT_FP32; // attention reads only activations
+    check_products(gpt2, precision);
+    if (attends) check_attention(gpt2, precision);
+    if (is_narrow) check_heads(gpt2, precision, 32, 1);
+    if (is_narrow) check_heads(gpt2, precision, 128, 1);
+    check_small_operations(gpt2, precision);
+
+    check_products(llama, precision);
+    if (attends) check_attention(llama, precision);
+    if (attends) check_heads(llama, precision, llama->size.shape.head_size == 64 ? 128 : 64, 2);
+    check_small_operations(llama, precision);
+}
+
+static void check_all(const Checker *gpt2, const Checker *llama, const Machine *machine,
+                      const Settings *settings) {
     static const Format formats[] = {FORMAT_BF16, FORMAT_FP16, FORMAT_FP32};
-    for (const Format *format = formats; format < formats + LENGTH(formats); format++) {
-        check_products(checker, *format);
-        // Attention reads only activations.
-        bool is_narrow = checker->subject->traits.narrow_activations && *format != FORMAT_FP32;
-        if (is_narrow || *format == FORMAT_FP32) check_attention(checker, *format);
-        if (is_narrow) check_other_heads(checker, *format);
-        check_small_operations(checker, *format);
-    }
-    check_optimizers(checker, machine, settings);
-    check_steps(checker, machine, settings);
+    for (int i = 0; i < LENGTH(formats); i++) check_operations(gpt2, llama, formats[i]);
+    check_optimizers(gpt2, machine, settings);
+    check_steps(gpt2, machine, settings);
+    check_steps(llama, machine, settings);
 }
 
 void command_check(const Settings *settings) {
@@ -151,17 +188,19 @@ void command_check(const Settings *settings) {
     machine_announce(&machine); // notices are off, so this prints at most a warning
     JsonWriter json = {0};
     Report report = {.json = settings->json ? &json : NULL};
-    Checker checker = {machine.device, cpu_plain_twin(), choose_size(&machine, settings),
-                       report_result, &report};
+    Checker gpt2 = {machine.device, cpu_plain_twin(), gpt2_size(&machine, settings), report_result,
+                    &report};
+    Checker llama = gpt2;
+    llama.size = llama_size(&machine, gpt2.size);
     if (report.json) {
         json_begin_object(&json, NULL);
         json_write_string(&json, "device", machine.device->name);
         json_begin_array(&json, "checks");
     } else {
-        print_heading(&machine, checker.size);
+        print_heading(&machine, gpt2.size, llama.size);
     }
 
-    check_all(&checker, &machine, settings);
+    check_all(&gpt2, &llama, &machine, settings);
 
     if (report.json)
         print_json(&report);

@@ -268,15 +268,18 @@ void check_steps(const Checker *checker, const Machine *machine, const Settings 
     ModelShape shape = checker->size.shape;
     Machine cpu = reference_machine(checker);
     Settings run = settings_for(settings, placed[0], shape, 1, SHORT_SEQ_LEN);
+    const char *name = shape_is_rotary(&shape) ? "steps llama" : "steps";
+    CheckResult all = {0};
+    snprintf(all.name, sizeof all.name, "%s", name);
     Engine engine;
-    if (!open_or_skip(&engine, &cpu, &run, checker, (CheckResult){.name = "steps"})) return;
+    if (!open_or_skip(&engine, &cpu, &run, checker, all)) return;
     History wanted = train_and_release(&engine, SHORT_STEPS);
 
     int64_t rows = count_rows(checker, machine, settings);
     bool is_first = true;
     for (int i = 0; i < LENGTH(placed); i++) {
         CheckResult result = {.work = rows * shape.context, .unit = WORK_TOKENS};
-        snprintf(result.name, sizeof result.name, "steps %s, %" PRId64 " x %" PRId64, placed[i],
+        snprintf(result.name, sizeof result.name, "%s %s, %" PRId64 " x %" PRId64, name, placed[i],
                  rows, shape.context);
         run = settings_for(settings, placed[i], shape, rows, shape.context);
         if (!open_or_skip(&engine, machine, &run, checker, result)) continue;

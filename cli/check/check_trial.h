@@ -50,6 +50,11 @@ Array trial_blank(Trial *trial, Format format, Matrix matrix);
 // Marks an operand as a result, and returns it.
 Array trial_judge(Trial *trial, Array operand);
 
+// A blank that is a result.
+static inline Array trial_result(Trial *trial, Format format, Matrix matrix) {
+    return trial_judge(trial, trial_blank(trial, format, matrix));
+}
+
 // For an input that another operation makes: the reference has just filled a blank operand, and
 // both sides are to read that, rounded to the subject's format.
 bool trial_is_reference(const Trial *trial);

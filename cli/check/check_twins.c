@@ -2,16 +2,24 @@
 
 #include "cli/check/check_operations.h"
 #include "cli/machine/job.h"
-#include "model/gpt2.h"
 
-// A race may show only when the whole GPU is busy, so the matmuls have a few hundred tiles. The
-// emulator needs only more than one tile, and a vocabulary long enough to be sliced.
-static CheckSize size_for(int64_t head_size) {
-    if (cuda_card().is_fast)
-        return (CheckSize){{1, 512 / head_size, 512, 1024, 1283, .family = &gpt2_family},
-                           .rows = 2};
-    return (CheckSize){
-        {1, 1, head_size, 140, 1283, .family = &gpt2_family}, .rows = 1, .logit_tokens = 12};
+enum { MOST_GROUP = 8 }; // of query heads: more would only take longer
+
+// The model's family and groups of heads, in a smaller layer. A race may show only when the whole
+// GPU is busy, so the matmuls have a few hundred tiles. The emulator needs only more than one tile,
+// and a vocabulary long enough to be sliced.
+static CheckSize size_for(const ModelShape *model, int64_t head_size) {
+    bool is_fast = cuda_card().is_fast;
+    int64_t group = smaller(model->heads / shape_key_heads(model), MOST_GROUP);
+    ModelShape shape = *model;
+    shape.width = is_fast ? 512 : head_size;
+    shape.head_size = head_size;
+    shape.key_heads = divide_up(shape.width, group * head_size);
+    shape.heads = group * shape.key_heads;
+    shape.mlp_width = 3 * shape.width; // GPT-2 does not read it
+    shape.context = is_fast ? 1024 : 140;
+    shape.vocab = 1283;
+    return (CheckSize){shape, .rows = is_fast ? 2 : 1, .logit_tokens = is_fast ? 0 : 12};
 }
 
 static void keep_first_failure(void *context, const CheckResult *result) {
@@ -43,13 +51,13 @@ static void verify_plain_kernels(CheckSize size, Format precision) {
 void check_twins(const Machine *machine, const Settings *settings) {
     if (machine->device == machine->host) return;
     Format precision = settings->optimizer.variant.precision;
-    int64_t head_size = settings->shape.width / settings->shape.heads;
+    int64_t head_size = shape_head_size(&settings->shape);
     CudaOptions options = cuda_card().options;
     bool multiplies = !options.plain && precision != FORMAT_FP32;
     bool attends = multiplies && cuda_head_suits_tensor_cores(head_size);
     bool has_cublas = options.matmul == CUDA_MATMUL_CUBLAS;
     Checker checker = {machine->device, cuda_plain_twin(),
-                       .size = size_for(attends ? head_size : 32)};
+                       .size = size_for(&settings->shape, attends ? head_size : 32)};
 
     CheckResult product = {0}, attention = {0};
     if (multiplies || has_cublas) product = first_failure(check_products, checker, precision);

@@ -1,5 +1,5 @@
 // Before a GPU does any work, the kernels that will use its tensor cores are compared with their
-// plain twins, in the run's own format and head size.
+// plain twins, in the run's own format, head size, groups of heads and layout of matrices.
 #pragma once
 
 #include "cli/machine/machine.h"

@@ -3,6 +3,7 @@
 #include "cli/check/check_training.h"
 #include "cli/flags/flag_value.h"
 #include "model/gpt2.h"
+#include "model/llama.h"
 #include "optim/math/kernels.h"
 #include "test/support/command_lines.h"
 #include "test/support/program_gpu.h"
@@ -29,7 +30,7 @@ static void check_json_report(const char *text, const char *device, int count) {
 }
 
 TEST(check_passes_on_the_cpu) {
-    check_json_report(test_train("check --device cpu --json").out, "CPU (", 96);
+    check_json_report(test_train("check --device cpu --json").out, "CPU (", 206);
     CHECK_EQUAL(strlen(test_shell("ls").out), 0); // it writes nothing
 }
 
@@ -45,8 +46,9 @@ TEST(cuda_check_skips_what_has_no_room) {
     const char *table = test_train("check").out;
     CHECK_CONTAINS(table, "device  Emulated GPU (sm_86)");
     CHECK_CONTAINS(table, "\nok   attention backward 128 with dropout, fp16 ");
+    CHECK_CONTAINS(table, "\nok   attention backward 128 grouped with dropout, fp16 ");
     CHECK_CONTAINS(table, "\nskip steps mixed, 1 x 140 ");
-    CHECK_CONTAINS(table, "110 passed, 0 failed, 16 skipped");
+    CHECK_CONTAINS(table, "237 passed, 0 failed, 19 skipped");
 }
 
 // ---- A CPU with one fault
@@ -126,6 +128,79 @@ QUICK_TEST(check_finds_one_wrong_or_missing_element) {
     failures = 0;
     check_small_operations(&checker, FORMAT_BF16);
     expect_failures(1, "cross entropy, bf16");
+    sound->close();
+}
+
+static void rms_norm_without_epsilon(const RmsNorm *op) {
+    RmsNorm wrong = *op;
+    wrong.epsilon = 0;
+    sound->rms_norm(&wrong);
+}
+
+static void rms_norm_backward_that_overwrites(const RmsNormBackward *op) {
+    RmsNormBackward wrong = *op;
+    wrong.accumulate = false;
+    sound->rms_norm_backward(&wrong);
+}
+
+static void rotary_table_without_scaling(const RotaryTable *op) {
+    RotaryTable wrong = *op;
+    wrong.frequencies.scaling = ROTARY_UNSCALED;
+    sound->rotary_table(&wrong);
+}
+
+static void rotate_only_forward(const Rotate *op) {
+    Rotate wrong = *op;
+    wrong.is_backward = false;
+    sound->rotate(&wrong);
+}
+
+static void swiglu_without_its_last_element(const Swiglu *op) {
+    sound->swiglu(&(Swiglu){op->out, op->gate, op->up, op->count - 1});
+}
+
+static void swiglu_backward_with_its_results_swapped(const SwigluBackward *op) {
+    sound->swiglu_backward(
+        &(SwigluBackward){op->d_up, op->d_gate, op->d_out, op->gate, op->up, op->count});
+}
+
+static void attention_with_one_key_head(const Attention *op) {
+    Attention wrong = *op;
+    wrong.in.key_heads = 1;
+    sound->attention(&wrong);
+}
+
+QUICK_TEST(check_finds_a_fault_in_each_operation_of_llama) {
+    Backend subject = open_sound();
+    Checker checker = checker_of(&subject);
+    checker.size.shape = (ModelShape){1,
+                                      4,
+                                      24,
+                                      70,
+                                      131,
+                                      &llama_family,
+                                      .key_heads = 2,
+                                      .head_size = 16,
+                                      .mlp_width = 40,
+                                      .rotary.theta = 1e4};
+    check_products(&checker, FORMAT_BF16);
+    check_attention(&checker, FORMAT_FP32);
+    check_small_operations(&checker, FORMAT_FP32);
+    CHECK_EQUAL(failures, 0);
+
+    subject.rms_norm = rms_norm_without_epsilon;
+    subject.rms_norm_backward = rms_norm_backward_that_overwrites;
+    subject.rotary_table = rotary_table_without_scaling;
+    subject.rotate = rotate_only_forward;
+    subject.swiglu = swiglu_without_its_last_element;
+    subject.swiglu_backward = swiglu_backward_with_its_results_swapped;
+    check_small_operations(&checker, FORMAT_FP32);
+    expect_failures(8, "rms norm, fp32"); // all but the embedding's two, and the forward rotation
+
+    subject.attention = attention_with_one_key_head;
+    failures = 0;
+    check_attention(&checker, FORMAT_FP32);
+    expect_failures(3, "attention 16 grouped, fp32");
     sound->close();
 }
 

@@ -2,6 +2,7 @@
 // never come near. The emulator checks them without running them, and ends the test at a fault.
 #include "cli/flags/resolve.h"
 #include "cli/machine/engine_open.h"
+#include "model/sampler.h"
 #include "test/emulator/emulator.h"
 #include "test/support/command_lines.h"
 #include "test/support/device.h"
@@ -31,27 +32,40 @@ static void take_step(Engine *engine, const Settings *settings) {
     CHECK(!optimizer_finish_step(engine->optimizer).skipped);
 }
 
-// Returns what the step added to the counts.
-static EmulatorCounts check_step(const char *arguments, const char *preset, int64_t parameters) {
+static Settings settings_for(const char *arguments, const char *preset) {
     char line[200];
     snprintf(line, sizeof line, "--device cuda --seq-len 1024 %s --optimizer %s", arguments,
              preset);
     Settings settings;
     Error error;
     CHECK_THAT(test_parse(&settings, line, &error) &&
-                   settings_resolve(&settings, NULL, GPT2_VOCAB, &error),
+                   settings_resolve(&settings, NULL, BYTE_VOCAB, &error),
                "%s", error.message);
+    return settings;
+}
+
+static int64_t plain_launches(void) {
+    return emulator_launches_of("matmul_plain") + emulator_launches_of("attention_plain");
+}
+
+// Returns what the step added to the counts.
+static EmulatorCounts check_step(const char *arguments, const char *preset, int64_t parameters) {
+    Settings settings = settings_for(arguments, preset);
     Engine engine;
     engine_open(&engine, &settings, MODE_TRAIN);
     CHECK_EQUAL(model_parameter_count(&engine.model), parameters);
     EmulatorCounts before = emulator_counts();
+    int64_t plain_before = plain_launches();
     take_step(&engine, &settings);
+    bool has_tensor_cores =
+        !cuda_card().options.plain && settings.optimizer.variant.precision != FORMAT_FP32;
+    CHECK_EQUAL(plain_launches() == plain_before, has_tensor_cores);
     EmulatorCounts step = emulator_counts();
     step.launches -= before.launches;
     step.gemms -= before.gemms;
     step.gemm_flops -= before.gemm_flops;
     step.unaligned_flops -= before.unaligned_flops;
-    // A layer has four matmuls forward and eight backward, beside all else.
+    // A layer has at least four matmuls forward and eight backward, beside all else.
     CHECK(step.launches + step.gemms > 12 * settings.shape.layers);
     engine_close(&engine);
     settings_free(&settings);
@@ -140,4 +154,72 @@ TEST(cuda_launches_of_slices_fill_the_216_blocks_of_an_a100) {
 
 TEST(cuda_launches_of_slices_fill_most_of_the_264_blocks_of_an_h100) {
     check_wave("sm_90", 252);
+}
+
+// ---- Llama-style models
+
+static void check_llamas(const char *card, const char *preset) {
+    choose_card(card);
+    setenv("EMULATOR_MEMORY", "192G", 1);
+    check_step("--model smollm2-135m --batch 64", preset, 134515008);
+    check_step("--model qwen3-0.6b --batch 64 --recompute", preset, 596049920);
+    check_step("--model llama3.2-1b --batch 1 --seq-len 8192", preset, 1235814400);
+    check_step("--model llama3-8b --batch 2", preset, 8030261248);
+}
+
+TEST(cuda_launches_of_llamas_fit_sm_75) {
+    check_llamas("sm_75", "4bit");
+}
+
+TEST(cuda_launches_of_llamas_fit_sm_86) {
+    check_llamas("sm_86", "mixed");
+    check_llamas("sm_86", "minimal");
+}
+
+// Its heads give RMSNorm 65,536 short rows, which must still be spread over the whole card.
+TEST(cuda_launches_for_the_norms_of_heads_fill_a_card) {
+    choose_card("sm_90");
+    check_step("--model qwen3-0.6b --batch 4 --width 128", "mixed", 74512512);
+    CHECK_EQUAL(emulator_most_blocks_of("rms_norm"), 65536 / 16);
+    CHECK_EQUAL(emulator_most_blocks_of("rms_norm_backward"), 1024);
+}
+
+// Every weight of a matrix is multiplied three times, the tied table's too.
+TEST(cuda_launches_of_cublas_for_a_llama_are_all_aligned) {
+    choose_card("sm_90");
+    device_choose_cublas();
+    EmulatorCounts step =
+        check_step("--model smollm2-135m --batch 4 --matmul cublas", "mixed", 134515008);
+    CHECK_EQUAL(step.gemm_flops, 6 * 4096 * (int64_t)(134515008 - (2 * 30 + 1) * 576));
+    CHECK_EQUAL(step.unaligned_flops, 0);
+}
+
+// A token that follows the prompt reads each of a layer's seven matrices, and the head's, along its
+// rows. It finds the earlier keys in the cache, on the tensor cores.
+static void check_sampling(const char *arguments) {
+    Settings settings = settings_for(arguments, "bf16");
+    Engine engine;
+    engine_open(&engine, &settings, MODE_SAMPLE);
+    int64_t plain = plain_launches();
+    Sampler sampler = sampler_create(&engine.model, engine.machine.device, &engine.activations,
+                                     (SamplerSettings){.vocab = 1}, (int32_t[9]){0}, 9);
+    sampler_next(&sampler);
+    int64_t products = emulator_launches_of("matmul");
+    int64_t by_rows = emulator_launches_of("matmul_vector_rows");
+    int64_t attentions = emulator_launches_of("attention_tensor_forward");
+    sampler_next(&sampler);
+    int64_t layers = settings.shape.layers;
+    CHECK_EQUAL(emulator_launches_of("matmul") - products, 7 * layers + 1);
+    CHECK_EQUAL(emulator_launches_of("matmul_vector_rows") - by_rows, 7 * layers + 1);
+    CHECK_EQUAL(emulator_launches_of("attention_tensor_forward") - attentions, layers);
+    CHECK_EQUAL(plain_launches(), plain);
+    sampler_destroy(&sampler);
+    engine_close(&engine);
+    settings_free(&settings);
+}
+
+TEST(cuda_launches_of_a_sampling_llama_take_the_fast_kernels) {
+    choose_card("sm_86");
+    check_sampling("--model smollm2-135m --batch 1");
+    check_sampling("--model llama3-8b --batch 1");
 }

@@ -23,21 +23,21 @@ static void check_follows_cpu(const char *flags, Format precision) {
     test_shell("rm -r cpu gpu");
 }
 
-static void check_presets(Format precision) {
+static void check_presets(const char *model, Format precision) {
     need_gpu();
     for (const Preset *preset = presets; preset < presets + PRESET_COUNT; preset++) {
-        char flags[64];
-        snprintf(flags, sizeof flags, "--optimizer %s", preset->name);
+        char flags[160];
+        snprintf(flags, sizeof flags, "%s--optimizer %s", model, preset->name);
         if (preset->variant.precision == precision) check_follows_cpu(flags, precision);
     }
 }
 
 TEST(cuda_follows_the_cpu_under_every_fp32_preset) {
-    check_presets(FORMAT_FP32);
+    check_presets("", FORMAT_FP32);
 }
 
 TEST(cuda_follows_the_cpu_under_every_bf16_preset) {
-    check_presets(FORMAT_BF16);
+    check_presets("", FORMAT_BF16);
 }
 
 TEST(cuda_follows_the_cpu_with_dropout_and_odd_shapes) {
@@ -109,10 +109,10 @@ TEST(cuda_checkpoint_moves_between_the_back_ends) {
     check_close_curves(program_curves("moves").training, program_curves("stays").training, 5e-4);
 }
 
-TEST(cuda_samples_and_evaluates_as_the_cpu_does) {
+static void check_samples_and_evaluates(const char *model) {
     need_gpu();
     program_write_text("short.txt", 150, 2);
-    test_train(GPU_MODEL "--batch 16 --steps 200 --lr 5e-3 --device cpu --out run");
+    test_train(GPU_MODEL "%s --batch 16 --steps 200 --lr 5e-3 --device cpu --out run", model);
     const char *sample = "sample run --prompt 'The old' --tokens 20 --temperature 0";
     const char *text = test_train("%s --device cpu", sample).out;
     CHECK(strcmp(test_train("%s --device cuda", sample).out, text) == 0);
@@ -124,6 +124,10 @@ TEST(cuda_samples_and_evaluates_as_the_cpu_does) {
                1e-5);
     CHECK_NEAR(program_json_number(test_train("%s --precision bf16", eval).out, NULL, "loss"), loss,
                3e-2);
+}
+
+TEST(cuda_samples_and_evaluates_as_the_cpu_does) {
+    check_samples_and_evaluates("");
 }
 
 // The weights' gradients are sums over 1,344 tokens, which are sliced.
@@ -146,4 +150,73 @@ TEST(cuda_cublas_follows_the_cpu) {
     const char *said = test_train("%s --matmul cublas --out gpu", flags).err;
     CHECK_CONTAINS(said, ", cuBLAS)");
     check_close_curves(program_curves("gpu").training, program_curves("cpu").training, 3e-2);
+}
+
+// ---- Llama-style models
+
+TEST(cuda_llama_follows_the_cpu) {
+    need_gpu();
+    check_follows_cpu(AS_LLAMA "--optimizer mixed", FORMAT_BF16);
+    check_follows_cpu(AS_QWEN "--layers 1 --precision fp16", FORMAT_FP16);
+    check_follows_cpu(AS_LLAMA "--layers 1 --width 60 --heads 6 --kv-heads 2 --mlp-width 37 "
+                               "--vocab 263 --dropout 0.2 --accumulate 2",
+                      FORMAT_FP32);
+}
+
+FULL_TEST(cuda_llama_follows_the_cpu_under_every_preset) {
+    check_presets(AS_LLAMA, FORMAT_FP32);
+    check_presets(AS_LLAMA, FORMAT_BF16);
+}
+
+TEST(cuda_llama_has_the_same_bits_under_every_placement_and_saver) {
+    static const char *const cases[][2] = {
+        {AS_QWEN "--optimizer mixed", "--state host --recompute --release-grads"},
+        {AS_LLAMA "--optimizer 4bit --clip 0", "--state swap --release-grads"},
+        {AS_LLAMA "--optimizer minimal --accumulate 2 --dropout 0.1",
+         "--state disk --offload-fraction 0.5 --recompute"},
+        {AS_LLAMA "--optimizer kahan --model llama3-8b --vocab 263", "--state swap"}, // untied
+    };
+    need_gpu();
+    const char *flags = GPU_MODEL "--batch 1 --steps 2 --quantize-above 1024 --device cuda";
+    for (int i = 0; i < LENGTH(cases); i++) {
+        test_note("%s %s", cases[i][0], cases[i][1]);
+        setenv("EMULATOR_SEED", "1", 1);
+        test_train("%s %s --out plain", flags, cases[i][0]);
+        setenv("EMULATOR_SEED", (char[]){(char)('2' + i), 0}, 1);
+        test_train("%s %s %s --out moved", flags, cases[i][0], cases[i][1]);
+        program_check_same_runs("plain", "moved");
+        test_shell("rm -r plain moved");
+    }
+}
+
+// The text outgrows the context, so the cache is both added to and rebuilt.
+TEST(cuda_llama_samples_and_evaluates_as_the_cpu_does) {
+    check_samples_and_evaluates(AS_QWEN "--layers 1");
+}
+
+TEST(cuda_llama_follows_the_cpu_with_cublas) {
+    need_gpu();
+    device_choose_cublas();
+    const char *flags = GPU_MODEL AS_LLAMA "--layers 1 --steps 10 --lr 3e-3 --optimizer mixed";
+    test_train("%s --device cpu --out cpu", flags);
+    CHECK_CONTAINS(test_train("%s --matmul cublas --out gpu", flags).err, ", cuBLAS)");
+    check_close_curves(program_curves("gpu").training, program_curves("cpu").training, 3e-2);
+}
+
+// The MLP is wide enough that the run takes more than the check of the kernels before it.
+TEST(cuda_llama_peak_device_memory_equals_the_plan) {
+    static const char *const variants[] = {
+        "--model llama-tiny --optimizer 4bit", "--model llama3-8b --optimizer swap",
+        "--model qwen3-0.6b --optimizer offload --recompute --release-grads"};
+    need_emulator();
+    const char *flags = GPU_MODEL
+        "--kv-heads 1 --mlp-width 400 --vocab 257 --batch 1 --steps 1 --no-save --device cuda";
+    for (int i = 0; i < LENGTH(variants); i++) {
+        const char *plan = test_train("plan %s %s --json", flags, variants[i]).out;
+        const char *report =
+            test_shell("EMULATOR_REPORT=1 \"$TRAIN\" %s %s", flags, variants[i]).err;
+        CHECK_CONTAINS(report, "peak device bytes ");
+        CHECK_EQUAL(strtoll(strstr(report, "peak device bytes ") + 18, NULL, 10),
+                    program_json_number(plan, NULL, "device_bytes"));
+    }
 }

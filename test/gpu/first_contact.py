@@ -20,6 +20,9 @@ from tools.program import PROGRAM
 MODEL = "--data ../text.txt --layers 1 --heads 2 --width 64 --context 70 --batch 2 --steps 3 "
 MODEL += "--optimizer mixed --eval-batches 1 --sample-every 0"
 
+# With norms on q and k, and two query heads of 128 for one key head.
+LLAMA = f"{MODEL} --model qwen3-0.6b --kv-heads 1 --mlp-width 72 --vocab 263"
+
 
 def run(program: Path, folder: Path, line: str, status: int = 0) -> tuple[str, str]:
     outcome = subprocess.run(
@@ -99,6 +102,20 @@ def fall_back(fault: Fault, culprit: str, folder: Path) -> None:
     _, said = run(faulty, folder, f"{MODEL} --matmul cublas --out cublas")
     kernels = "plain kernels, cuBLAS" if culprit == "attention" else "cuBLAS"
     assert f"(sm_86, {kernels})" in said, said
+
+
+def test_a_fault_in_grouped_heads_falls_back_only_where_they_are_used(folder: Path) -> None:
+    fault = ("cuda/attention/tensor_backward.cu", "at.head + group_size(in)", "at.head + 1")
+    faulty = build_with_fault(folder, fault)
+    checks = json.loads(run(faulty, folder, "check --json", status=1)[0])["checks"]
+    failed = [check["name"] for check in checks if not check["passed"]]
+    assert all(" grouped" in name or name.startswith("steps llama") for name in failed), failed
+
+    _, said = run(faulty, folder, f"{LLAMA} --quiet --out faulty")
+    assert "the tensor-core kernel of attention backward 128 grouped" in said, said
+    run(PROGRAM, folder, f"{LLAMA} --plain-kernels --out plain")
+    assert bits(folder / "faulty") == bits(folder / "plain")
+    assert "warning" not in run(faulty, folder, f"{MODEL} --out gpt2")[1]
 
 
 def test_a_fault_in_a_plain_kernel_ends_the_run_at_once(folder: Path) -> None:

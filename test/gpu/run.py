@@ -33,11 +33,16 @@ DEADLINES = {
 }
 TESTS = ["operations", "adamw", "optimizer", "streams", "model", "cuda"]
 LARGE_TESTS = ["_large", "_huge_", "_in_several_", "_gives_the_cpus_bits"]
+RMS_NORMS = ["rms norm", "rms norm backward", "rms norm of heads", "rms norm backward of heads"]
+ELEMENTWISE = ["rotate", "swiglu", "swiglu backward"]
 GPT2 = replace(CASES["gpt2"], batch=16, seq_len=1024, steps=9)
 # Its rate is high, so that a few steps lower the loss by more than two batches differ.
 TOY = Case(1, 1, 64, context=32, vocab=263, batch=2, seq_len=32, steps=4, lr=1e-2)
 # Heads of 64 take the tensor cores, and no tile divides the rest.
 RAGGED = Case(1, 2, 128, context=150, vocab=263, batch=1, seq_len=150, steps=2)
+# A Case's sizes override those of a named shape. The small ones keep its norms on q and k.
+SMOLLM2 = Case(30, 9, 576, context=1024, vocab=49152, batch=8, seq_len=1024, steps=9)
+SMALL_QWEN = {"model": "qwen3-0.6b", "kv_heads": 1, "mlp_width": 136}
 LOSS_TOLERANCE = 3e-2  # between our matmul and cuBLAS, and one card and two, in bf16
 # Open MPI's settings go in the environment, where another mpirun ignores them.
 MPIRUN = [
@@ -65,6 +70,12 @@ def ratio(numerator: float, denominator: float) -> float:
 def speed(checks: list[dict[str, Any]]) -> str:
     rate = ratio(sum(check["work"] for check in checks), sum(check["ms"] for check in checks))
     return f"{rate * 1e-9:.1f} TFLOP/s"
+
+
+def check_learning(steps: list[dict[str, float]]) -> None:
+    first, last = steps[0]["loss"], steps[-1]["loss"]
+    if any(step.get("skipped") for step in steps) or not last < first:
+        raise Failure(f"it does not learn: the loss went from {first} to {last}")
 
 
 class Checks(Stages):
@@ -128,6 +139,7 @@ class Checks(Stages):
 
         def look(tool: str) -> None:
             self.train(RAGGED, under(tool), optimizer="minimal", dropout=0.1)
+            self.train(RAGGED, under(tool), optimizer="minimal", **SMALL_QWEN)
             # Training takes its buffers from one block. Only here does each have its own bounds.
             if tool == "memcheck":
                 self.run(under(tool) + self.test_command("--quick", "operations_matmul"))
@@ -156,7 +168,7 @@ class Checks(Stages):
         return next(errors, problem or "it did not start the program")
 
     def matmul(self) -> str:
-        """A step's products in bf16, with their epilogues."""
+        """The products of gpt2's step and of a Llama-style one in bf16, with their epilogues."""
         theirs = self.train_check("cublas")
         names = [name for name in self.results if re.fullmatch("matmul .* (y|dx|dW), bf16", name)]
         if not names:
@@ -171,12 +183,20 @@ class Checks(Stages):
             f" at worst {shares[worst]:.0%} ({worst})"
         )
 
-    def attention(self) -> str:
+    def in_bf16(self, name: str) -> dict[str, Any]:
         if not self.results:
             raise Skip("train check gave no figures")
-        passes = {"forward": "attention 64, bf16", "backward": "attention backward 64, bf16"}
-        found = {what: self.results[name] for what, name in passes.items()}
+        return self.results[f"{name}, bf16"]
+
+    def attention(self, heads: str) -> str:
+        passes = {"forward": f"attention {heads}", "backward": f"attention backward {heads}"}
+        found = {what: self.in_bf16(name) for what, name in passes.items()}
         return ", ".join(f"{what} {f['ms']:.2f} ms ({speed([f])})" for what, f in found.items())
+
+    def small_kernels(self, *names: str) -> str:
+        found = {name: self.in_bf16(name) for name in names}
+        rates = (f"{name} {ratio(f['work'] * 1e-6, f['ms']):.0f}" for name, f in found.items())
+        return ", ".join(rates) + " GB/s"
 
     def optimizer(self) -> str:
         size = ["toy"] if self.options.rehearsal else []
@@ -225,9 +245,8 @@ class Checks(Stages):
         steps = self.train(
             self.case, [], optimizer=preset, **({"matmul": matmul} if matmul else {})
         )
-        first, last = steps[0]["loss"], steps[-1]["loss"]
-        if any(step.get("skipped") for step in steps) or not last < first:
-            raise Failure(f"it does not learn: the loss went from {first} to {last}")
+        check_learning(steps)
+        last = steps[-1]["loss"]
         if matmul and not abs(last - self.losses.get(preset, last)) <= LOSS_TOLERANCE:
             raise Failure(f"the loss is {last}, but {self.losses[preset]} with our matmul")
         if preset in ("offload", "swap") and last != self.losses.get("mixed", last):
@@ -236,6 +255,15 @@ class Checks(Stages):
         ms = settled([step["step_ms"] for step in steps])
         speed = f", {ratio(self.pytorch_ms, ms):.2f} x PyTorch's speed" if self.pytorch_ms else ""
         return f"step {ms:.1f} ms{speed}{'' if matmul else self.updates.get(preset, '')}"
+
+    def llama_steps(self) -> str:
+        case, shape = (
+            (TOY, SMALL_QWEN) if self.options.rehearsal else (SMOLLM2, {"model": "smollm2-135m"})
+        )
+        steps = self.train(case, [], optimizer="mixed", **shape)
+        check_learning(steps)
+        ms = settled([step["step_ms"] for step in steps])
+        return f"step {ms:.1f} ms under mixed, at {case.batch} x {case.seq_len} tokens"
 
     def cublas_steps(self) -> str:
         if any(row[:2] == ("skip", "cuBLAS") for row in self.rows):
@@ -270,13 +298,17 @@ class Checks(Stages):
         self.check("tests", "tests", partial(self.tests, *small, *TESTS))
         self.check("large", "large shapes", partial(self.tests, "--full", *large))
         self.check("sanitizer", "sanitizer", self.sanitizer)
-        self.check("kernels", "attention", self.attention)
+        self.check("kernels", "attention", partial(self.attention, "64"))
+        self.check("kernels", "grouped heads", partial(self.attention, "128 grouped"))
+        self.check("kernels", "RMSNorm", partial(self.small_kernels, *RMS_NORMS))
+        self.check("kernels", "rotary, SwiGLU", partial(self.small_kernels, *ELEMENTWISE))
         self.check("kernels", "bandwidth", self.optimizer)
         self.check("kernels", "cuBLAS", self.matmul)
         self.check("PyTorch", "PyTorch", self.pytorch)
         for preset in info()["optimizers"]:
             self.check("steps", preset, partial(self.steps, preset))
         self.check("steps", "mixed, cuBLAS", self.cublas_steps)
+        self.check("steps", "smollm2-135m", self.llama_steps)
         self.check("cards", "several cards", self.cards)
 
 

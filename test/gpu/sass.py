@@ -10,12 +10,19 @@ import subprocess
 import sys
 
 TENSOR_CORE_PIPELINE = {"HMMA", "LDSM", "LDGSTS"}  # mma, ldmatrix, cp.async
+WIDE_ACCESSES = {"LDG.128", "STG.128"}  # 16 bytes at a time
 # Kernels that must exist, and the instructions that every instance must have.
 KERNELS = {
     "matmul_tensor_kernel": TENSOR_CORE_PIPELINE,
     r"attention_tensor_forward\w*_kernel": TENSOR_CORE_PIPELINE,
     r"attention_tensor_(?!forward)\w+_kernel": TENSOR_CORE_PIPELINE,
     "adamw_update_kernel": set(),
+    "rms_norm_kernel": WIDE_ACCESSES,
+    "rms_norm_backward_kernel": WIDE_ACCESSES,
+    "rotary_table_kernel": set(),
+    "rotate_kernel": WIDE_ACCESSES,
+    "swiglu_kernel": WIDE_ACCESSES,
+    "swiglu_backward_kernel": WIDE_ACCESSES,
 }
 PROBES = {
     "probe_load": {"LDSM"},
@@ -39,8 +46,12 @@ def read_code(path: str) -> Code:
 
 
 def opcodes(instructions: list[str]) -> set[str]:
-    """Without the predicate before, or the modifiers after."""
-    return {re.sub(r"^@\S+\s+", "", line).split()[0].split(".")[0] for line in instructions}
+    """Without the predicate before: each alone, and with each one of its modifiers."""
+    found = set()
+    for line in instructions:
+        opcode, *modifiers = re.sub(r"^@\S+\s+", "", line).split()[0].split(".")
+        found |= {opcode, *(f"{opcode}.{modifier}" for modifier in modifiers)}
+    return found
 
 
 def missing_instructions(code: Code, wanted: dict[str, set[str]]) -> list[str]:

@@ -10,6 +10,11 @@
     "--data text.txt --layers 2 --heads 2 --width 64 --context 21 --batch 2 --sample-every 0 "     \
     "--eval-batches 1 "
 
+// After GPU_MODEL, these make it Llama-style, with two query heads for one key head. Qwen's heads
+// are normed, and keep their size of 128.
+#define AS_LLAMA "--model llama-tiny --kv-heads 1 --mlp-width 104 "
+#define AS_QWEN "--model qwen3-0.6b --kv-heads 1 --mlp-width 104 --vocab 257 "
+
 static inline void need_gpu(void) {
     Error error;
     if (cuda_device_count(&error) == 0) test_skip("needs a GPU; make test-emulated runs it");
