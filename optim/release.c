@@ -33,14 +33,16 @@ static int64_t offset_in_slot(const Release *release, const TensorPlan *plan) {
 
 void release_layout(Release *release, Arena *arena) {
     TensorPlan *end = release->plans + release->plan_count;
-    int64_t slot_bytes = 0;
-    for (const TensorPlan *plan = release->plans; plan < end; plan++)
-        slot_bytes = larger(slot_bytes, offset_in_slot(release, plan) + released_bytes(plan));
     char *slots[RELEASE_MOST_SLOTS] = {0};
-    for (int i = 0; i < release->slot_count; i++)
-        slots[i] = arena_take(arena, SPACE_DEVICE, USE_GRADIENTS, slot_bytes);
+    for (int i = 0; i < release->slot_count; i++) {
+        int64_t bytes = 0; // of the slot's largest group, which may be an untied head's
+        for (const TensorPlan *plan = release->plans; plan < end; plan++)
+            if (slot_of(release, plan) == i)
+                bytes = larger(bytes, offset_in_slot(release, plan) + released_bytes(plan));
+        slots[i] = arena_take(arena, SPACE_DEVICE, USE_GRADIENTS, bytes);
+    }
 
-    for (TensorPlan *plan = release->plans; slots[0] && plan < end; plan++) {
+    for (TensorPlan *plan = release->plans; plan < end; plan++) {
         if (!plan->gradient_is_released) continue;
         plan->gradient = slots[slot_of(release, plan)] + offset_in_slot(release, plan);
         if (!is_downloaded(plan)) plan->homes[ARRAY_GRADIENT].data = plan->gradient;

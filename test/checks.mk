@@ -9,6 +9,7 @@
 # make test-faults       planted faults must fail the tests
 # make test-oracle       training, checkpoints, eval and sample against PyTorch and transformers
 # make test-gpt2         the real GPT-2 against transformers; DATA=tinyshakespeare.txt is its text
+# make test-smollm2      the real SmolLM2-135M against transformers, and the peak memory of the plans
 # make test-full         `make test` and the long sweeps; DATA=tinyshakespeare.txt adds real training
 # make bench             speed and memory against their targets; BENCH="steps --cases tiny" picks
 # make bench-operations  each operation alone
@@ -37,7 +38,7 @@ with_cuda_tools = $(call with_nvcc,if test/tools/environment.sh cuda $(CUDA_ENV)
 
 .PHONY: test-install lint lint-c lint-cuda lint-cute lint-python lint-shell lint-layout \
 	memcheck test-sanitize sanitized-checks sanitized-kernels test-arm test-full oracle-env test-oracle \
-	test-gpt2 test-faults bench bench-operations
+	test-gpt2 test-smollm2 test-faults bench bench-operations
 
 test-install:
 	test/tools/install_test.sh
@@ -160,13 +161,18 @@ test-arm:
 oracle-env:
 	@test/tools/environment.sh oracle $(ORACLE_ENV)
 
-test-oracle: $(PROGRAM) oracle-env
-	OMP_WAIT_POLICY=passive $(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.run $(ONLY)
+test-oracle: $(PROGRAM) oracle-env $(if $(NVCC),emulated)
+	@$(call with_nvcc,true)
+	$(if $(NVCC),TRAIN_EMULATED=$(abspath $(EMULATED)/train)) OMP_WAIT_POLICY=passive \
+		$(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.run $(ONLY)
 
 EXPORT_DATA = $(if $(DATA),DATA="$$(realpath -e "$(DATA)")" || exit; export DATA;)
 
 test-gpt2: $(PROGRAM) oracle-env
 	$(EXPORT_DATA) OMP_WAIT_POLICY=passive $(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.gpt2 $(ONLY)
+
+test-smollm2: $(PROGRAM) oracle-env
+	$(EXPORT_DATA) OMP_WAIT_POLICY=passive $(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.smollm2 $(ONLY)
 
 test-full: test-recovery-full $(PROGRAM) $(BUILD)/run-tests
 	$(EXPORT_DATA) $(RUN_TESTS) --full $(ONLY)

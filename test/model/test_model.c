@@ -1,13 +1,32 @@
-// The whole model on every back end, against a double-precision GPT and its finite differences.
+// The whole model on every back end, against double-precision ones and their finite differences.
 #include "model/gpt2.h"
 #include "model/init.h"
+#include "model/llama.h"
 #include "model/sampler.h"
 #include "test/reference/gpt2.h"
+#include "test/reference/llama.h"
 #include "test/support/device.h"
 
-static const ModelShape SHAPE = {
-    .layers = 2, .heads = 3, .width = 18, .context = 11, .vocab = 37, .family = &gpt2_family};
-enum { ROWS = 4, SEQ_LEN = 9, TOKENS = ROWS * SEQ_LEN, TENSORS = 28, LOGIT_TOKENS = 7 };
+#define SIZES .layers = 2, .width = 18, .context = 11, .vocab = 37
+#define LLAMA_SIZES SIZES, .mlp_width = 23, .norm_epsilon = 1e-2F, .rotary.theta = 20
+
+// GPT-2, the plainest Llama, and one with every switch on.
+static const ModelShape SHAPES[] = {
+    {SIZES, .heads = 3, .family = &gpt2_family},
+    {LLAMA_SIZES, .heads = 3, .family = &llama_family},
+    {LLAMA_SIZES, .heads = 4, .key_heads = 2, .head_size = 6, .has_qkv_bias = true,
+     .has_attention_out_bias = true, .has_mlp_bias = true, .has_qk_norm = true, .is_untied = true,
+     .family = &qwen3_family},
+};
+static ModelShape shape; // the one under test
+enum { ROWS = 4, SEQ_LEN = 9, TOKENS = ROWS * SEQ_LEN, TENSORS = 39, LOGIT_TOKENS = 7 };
+
+static void for_each_shape_and_device(void (*check)(const Backend *backend)) {
+    for (int i = 0; i < LENGTH(SHAPES); i++) {
+        shape = SHAPES[i];
+        device_for_each(check);
+    }
+}
 
 // A model with random weights and text, and the same weights in double precision.
 typedef struct {
@@ -44,8 +63,7 @@ static double signed_uniform(int sequence, int64_t index) {
     return random_for_element(key, index) / 32768.0 - 1;
 }
 
-static Fixture *fixture_open_shape(const Backend *backend, ModelShape shape, Mode mode,
-                                   int64_t rows, int64_t seq_len) {
+static Fixture *fixture_open(const Backend *backend, Mode mode, int64_t rows, int64_t seq_len) {
     Fixture *f = test_allocate(1, sizeof *f);
     f->backend = backend;
     f->model = model_create(shape, FORMAT_FP32);
@@ -68,12 +86,6 @@ static Fixture *fixture_open_shape(const Backend *backend, ModelShape shape, Mod
             f->text[row][t] = (int32_t)(fabs(signed_uniform(100 + row, t)) * 36.5);
     for (int row = 0; row < ROWS; row++)
         memcpy(f->targets[row], f->text[row] + 1, sizeof f->targets[row]);
-    return f;
-}
-
-static Fixture *fixture_open(const Backend *backend, Mode mode, int64_t rows, int64_t seq_len) {
-    Fixture *f = fixture_open_shape(backend, SHAPE, mode, rows, seq_len);
-    CHECK_EQUAL(f->model.tensor_count, TENSORS);
     return f;
 }
 
@@ -147,12 +159,18 @@ static double run_passes(Fixture *f, float dropout) {
     return loss;
 }
 
+static double reference_row(double *logits, const Fixture *f, const int32_t *inputs,
+                            const int32_t *targets, int64_t seq_len) {
+    if (shape.family == &gpt2_family)
+        return reference_gpt2_loss(logits, shape, f->weights, inputs, targets, seq_len);
+    return reference_llama_loss(logits, shape, f->weights, inputs, targets, seq_len);
+}
+
 static double reference_loss(const Fixture *f) {
-    double *logits = test_allocate(SHAPE.vocab, sizeof(double));
+    double *logits = test_allocate(shape.vocab, sizeof(double));
     double loss = 0;
     for (int row = 0; row < ROWS; row++)
-        loss +=
-            reference_gpt2_loss(logits, SHAPE, f->weights, f->text[row], f->targets[row], SEQ_LEN);
+        loss += reference_row(logits, f, f->text[row], f->targets[row], SEQ_LEN);
     return loss;
 }
 
@@ -198,8 +216,8 @@ static double loss_in_double(Fixture *f, int moved) {
 // Each tensor's gradient, against the finite differences of a loss in double precision.
 static void check_slopes(Fixture *f, double (*loss)(Fixture *, int)) {
     for (int t = 0; t < f->model.tensor_count; t++) {
-        test_note("%s, %d rows a pass: %s", f->backend->name, (int)f->activations.rows,
-                  f->model.tensors[t].name);
+        test_note("%s, %s, %d rows a pass: %s", shape.family->name, f->backend->name,
+                  (int)f->activations.rows, f->model.tensors[t].name);
         double norm;
         double slope = claimed_slope(&norm, f, t);
         CHECK(norm > 0.1);
@@ -217,7 +235,7 @@ static void check_gradients(const Backend *backend) {
 }
 
 QUICK_TEST(model_gradients_match_finite_differences) {
-    device_for_each(check_gradients);
+    for_each_shape_and_device(check_gradients);
 }
 
 // Row r has a prompt of 3 r tokens that are not scored, so the last pass scores nothing at all.
@@ -234,64 +252,27 @@ static void check_unscored_targets(const Backend *backend) {
 }
 
 QUICK_TEST(model_leaves_unscored_targets_out_of_the_loss_and_gradients) {
-    device_for_each(check_unscored_targets);
+    for_each_shape_and_device(check_unscored_targets);
 }
 
-// GPT-2's layer, with its matrices stored as torch.nn.Linear stores them and without their biases.
-static void add_transposed_modules(Model *model) {
-    int64_t c = SHAPE.width;
-    const ModuleSpec layer[] = {
-        {"norm_1", ROLE_NORM, 0, c, .has_bias = true},
-        {"qkv", ROLE_MATRIX, c, 3 * c, .is_transposed = true},
-        {"out", ROLE_RESIDUAL_MATRIX, c, c, .is_transposed = true},
-        {"norm_2", ROLE_NORM, 0, c, .has_bias = true},
-        {"up", ROLE_MATRIX, c, 4 * c, .is_transposed = true},
-        {"down", ROLE_RESIDUAL_MATRIX, 4 * c, c, .is_transposed = true},
-    };
-    const ModuleSpec tokens = {"tokens", ROLE_TABLE, SHAPE.vocab, c, .has_bias = false};
-    const ModuleSpec positions = {"positions", ROLE_TABLE, SHAPE.context, c, .has_bias = false};
-    const ModuleSpec norm = {"norm", ROLE_NORM, 0, c, .has_bias = true};
-    model->token_table = model_add_module(model, tokens);
-    model->position_table = model_add_module(model, positions);
-    model_add_layers(model, "layers", layer, LENGTH(layer));
-    model->final_norm = model_add_module(model, norm);
-    model->cache_width = 3 * c;
+// With an untied head, nothing else adds to the token table's gradient.
+static void check_padding(const Backend *backend) {
+    shape = SHAPES[2];
+    Fixture *plain = fixture_open(backend, MODE_TRAIN, ROWS / 2, SEQ_LEN);
+    shape.has_padding = true;
+    shape.padding_token = plain->text[0][0];
+    Fixture *padded = fixture_open(backend, MODE_TRAIN, ROWS / 2, SEQ_LEN);
+    CHECK_NEAR(run_passes(padded, 0), run_passes(plain, 0), 0);
+    const float *all = download_gradient(plain, 0), *rest = download_gradient(padded, 0);
+    for (int64_t i = 0; i < shape.vocab * shape.width; i++)
+        CHECK(i / shape.width == shape.padding_token ? rest[i] == 0 && all[i] != 0
+                                                     : rest[i] == all[i]);
+    fixture_close(plain);
+    fixture_close(padded);
 }
 
-// The reference is given each matrix the other way round, and zeros for its bias.
-static double loss_of_transposed(Fixture *f, int moved) {
-    (void)moved;
-    Fixture gpt2 = *f;
-    double **next = gpt2.weights;
-    for (int t = 0; t < f->model.tensor_count; t++) {
-        const Tensor *tensor = &f->model.tensors[t];
-        if (tensor->role != ROLE_MATRIX && tensor->role != ROLE_RESIDUAL_MATRIX) {
-            *next++ = f->weights[t];
-            continue;
-        }
-        double *matrix = test_allocate(tensor_size(tensor), sizeof(double));
-        for (int64_t i = 0; i < tensor_size(tensor); i++)
-            matrix[i % tensor->columns * tensor->rows + i / tensor->columns] = f->weights[t][i];
-        *next++ = matrix;
-        *next++ = test_allocate(tensor->rows, sizeof(double));
-    }
-    return reference_loss(&gpt2);
-}
-
-static void check_another_family(const Backend *backend) {
-    Family family = gpt2_family;
-    family.add_modules = add_transposed_modules;
-    ModelShape shape = SHAPE;
-    shape.family = &family;
-    Fixture *f = fixture_open_shape(backend, shape, MODE_TRAIN, ROWS / 2, SEQ_LEN);
-    CHECK_EQUAL(f->model.tensor_count, TENSORS - 4 * SHAPE.layers);
-    CHECK_NEAR(run_passes(f, 0) / TOKENS, loss_of_transposed(f, 0) / TOKENS, 2e-6);
-    check_slopes(f, loss_of_transposed);
-    fixture_close(f);
-}
-
-QUICK_TEST(model_serves_a_family_with_transposed_matrices_and_no_biases) {
-    device_for_each(check_another_family);
+QUICK_TEST(model_gives_a_look_up_of_the_padding_token_no_gradient) {
+    device_for_each(check_padding);
 }
 
 static double loss_with_dropout(Fixture *f, int moved) {
@@ -311,7 +292,7 @@ static void check_dropout(const Backend *backend) {
             fabs((double)(whole->activations.host_losses[i] - halves->activations.host_losses[i]));
     CHECK(change / TOKENS > 0.1);
     CHECK_NEAR(run_passes(halves, 0.25F), loss, 1e-4);
-    for (int t = 0; t < TENSORS; t++) {
+    for (int t = 0; t < whole->model.tensor_count; t++) {
         test_note("%s: %s", backend->name, whole->model.tensors[t].name);
         double norm;
         double slope = claimed_slope(&norm, halves, t);
@@ -322,7 +303,7 @@ static void check_dropout(const Backend *backend) {
 }
 
 TEST(model_dropout_is_the_same_forward_backward_and_in_any_passes) {
-    device_for_each(check_dropout);
+    for_each_shape_and_device(check_dropout);
 }
 
 static void check_frozen(const Backend *backend) {
@@ -330,9 +311,10 @@ static void check_frozen(const Backend *backend) {
     run_passes(free_model, 0);
     for (int pattern = 0; pattern < 3; pattern++) {
         Fixture *f = fixture_open(backend, MODE_TRAIN, ROWS, SEQ_LEN);
-        for (int t = 0; t < TENSORS; t++) f->model.tensors[t].frozen = t % 3 == pattern;
+        for (int t = 0; t < f->model.tensor_count; t++)
+            f->model.tensors[t].frozen = t % 3 == pattern;
         run_passes(f, 0);
-        for (int t = 0; t < TENSORS; t++)
+        for (int t = 0; t < f->model.tensor_count; t++)
             CHECK(f->model.tensors[t].frozen ||
                   memcmp(download_gradient(f, t), download_gradient(free_model, t),
                          tensor_size(&f->model.tensors[t]) * 4) == 0);
@@ -342,7 +324,7 @@ static void check_frozen(const Backend *backend) {
 }
 
 QUICK_TEST(model_freezing_leaves_the_other_gradients_alone) {
-    device_for_each(check_frozen);
+    for_each_shape_and_device(check_frozen);
 }
 
 static void check_evaluation(const Backend *backend) {
@@ -352,21 +334,21 @@ static void check_evaluation(const Backend *backend) {
 }
 
 QUICK_TEST(model_evaluates_in_shared_buffers) {
-    device_for_each(check_evaluation);
+    for_each_shape_and_device(check_evaluation);
 }
 
 static void check_cache(const Backend *backend) {
     enum { PROMPT = 3, LENGTH = 16 };
-    Fixture *f = fixture_open(backend, MODE_SAMPLE, 1, SHAPE.context);
+    Fixture *f = fixture_open(backend, MODE_SAMPLE, 1, shape.context);
     int32_t text[LENGTH + 1] = {5, 30, 11};
-    SamplerSettings settings = {.temperature = 2, .top_p = 1, .vocab = SHAPE.vocab};
+    SamplerSettings settings = {.temperature = 2, .top_p = 1, .vocab = shape.vocab};
     Sampler sampler = sampler_create(&f->model, backend, &f->activations, settings, text, PROMPT);
-    double *logits = test_allocate(SHAPE.vocab, sizeof(double));
+    double *logits = test_allocate(shape.vocab, sizeof(double));
     for (int64_t length = PROMPT; length <= LENGTH; length++) {
         text[length] = sampler_next(&sampler);
-        const int32_t *window = text + larger(0, length - SHAPE.context);
-        reference_gpt2_loss(logits, SHAPE, f->weights, window, window + 1, text + length - window);
-        for (int64_t v = 0; v < SHAPE.vocab; v++)
+        const int32_t *window = text + larger(0, length - shape.context);
+        reference_row(logits, f, window, window + 1, text + length - window);
+        for (int64_t v = 0; v < shape.vocab; v++)
             CHECK_NEAR(array_load(f->activations.host_logits, v), logits[v], 1e-5);
     }
     sampler_destroy(&sampler);
@@ -374,7 +356,7 @@ static void check_cache(const Backend *backend) {
 }
 
 QUICK_TEST(model_kv_cache_gives_the_logits_of_the_last_tokens_that_fit) {
-    device_for_each(check_cache);
+    for_each_shape_and_device(check_cache);
 }
 
 // The shares of evenly spaced draws that go to each of five tokens.
@@ -419,6 +401,15 @@ QUICK_TEST(model_has_gpt2s_parameter_counts) {
           0);
     model_destroy(&small);
     model_destroy(&largest);
+}
+
+QUICK_TEST(model_has_the_parameter_counts_of_the_llama_style_shapes) {
+    const int64_t counts[] = {134515008, 596049920, 1235814400, 8030261248};
+    for (int i = 0; i < LENGTH(counts); i++) {
+        Model model = model_create(llama_family.shapes[i + 1].shape, FORMAT_FP32);
+        CHECK_EQUAL(model_parameter_count(&model), counts[i]);
+        model_destroy(&model);
+    }
 }
 
 TEST(model_starts_as_gpt2_does) {

@@ -1,9 +1,9 @@
-"""transformers' GPT-2, which is the reference in every oracle test."""
+"""transformers' models, which are the reference in every oracle test."""
 
 from dataclasses import dataclass
 
 import torch
-from transformers import GPT2Config, GPT2LMHeadModel
+from transformers import AutoModelForCausalLM, GPT2Config, GPT2LMHeadModel
 
 from tools.program import info
 
@@ -40,18 +40,21 @@ def save_random_model(folder, shape, spread=0.02):
         bos_token_id=None,
         eos_token_id=None,
     )
-    model = GPT2LMHeadModel(config)
-    # GPT-2 starts its biases at 0 and its gains at 1, which would hide a forgotten one.
-    with torch.no_grad():
-        for parameter in model.parameters():
-            if parameter.dim() == 1:
-                parameter += 0.05 * torch.randn_like(parameter)
-    model.save_pretrained(folder)
+    disturb_vectors(GPT2LMHeadModel(config)).save_pretrained(folder)
+
+
+@torch.no_grad()
+def disturb_vectors(model):
+    """Biases start at 0 and gains at 1, which would hide a forgotten one."""
+    for parameter in model.parameters():
+        if parameter.dim() == 1:
+            parameter += 0.05 * torch.randn_like(parameter)
+    return model
 
 
 def load_model(folder):
-    """Opens a folder in fp32 without dropout, and insists that it holds exactly GPT-2's tensors."""
-    model, report = GPT2LMHeadModel.from_pretrained(
+    """Opens a folder in fp32 without dropout, and insists that it holds exactly its model's tensors."""
+    model, report = AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True
     )
     assert not any(report.values()), f"from_pretrained reports {report}"
@@ -65,9 +68,9 @@ def mean_loss(model, windows):
 
 
 @torch.no_grad()
-def text_loss(model, text):
+def text_loss(model, text, context=None):
     """The mean cross-entropy of every byte but the first, in consecutive windows."""
-    context = model.config.n_positions
+    context = context or model.config.max_position_embeddings
     windows = [text[start : start + context + 1] for start in range(0, len(text) - 1, context)]
     total = sum(mean_loss(model, torch.tensor([list(w)])).item() * (len(w) - 1) for w in windows)
     return total / (len(text) - 1)

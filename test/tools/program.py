@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 PROGRAM = Path(os.environ.get("TRAIN", "train")).resolve()
+# If this is set, it is the program that runs for device="emulator".
+EMULATED = os.environ.get("TRAIN_EMULATED")
 SENTENCE = "The quick brown fox jumps over 13 lazy dogs, and then sleeps.\n"
 
 
@@ -16,6 +18,8 @@ def command_line(*words: object, **flags: object) -> list[str]:
     command = [str(PROGRAM), *map(str, words)]
     if not {"info", "tokenize", "export"} & set(words):
         flags.setdefault("device", "cpu")
+    if EMULATED and flags.get("device") == "emulator":
+        command[0], flags["device"] = EMULATED, "cuda"
     for name, value in flags.items():
         flag = "--" + name.replace("_", "-")
         command += [flag] if value is True else [flag, str(value)]

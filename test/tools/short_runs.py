@@ -26,6 +26,12 @@ def life(preset: str) -> list[str]:
     ]
 
 
+# Qwen3's shape has the most parts, and Llama 3 8B's an untied head.
+LLAMA_STYLE = {
+    "qwen3": life("minimal --model qwen3-0.6b --kv-heads 1 --mlp-width 37 --vocab 256"),
+    "llama": life("offload --model llama3-8b --kv-heads 3 --mlp-width 37 --vocab 256 --recompute"),
+}
+
 # The paths that no preset's life takes.
 OTHER_COMMANDS = [
     "info",
@@ -50,7 +56,8 @@ def passes(name: str, commands: list[str]) -> bool:
 
 
 def main() -> int:
-    lives = {"other commands": OTHER_COMMANDS} | {name: life(name) for name in info()["optimizers"]}
+    lives = {"other commands": OTHER_COMMANDS} | LLAMA_STYLE
+    lives |= {name: life(name) for name in info()["optimizers"]}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(passes, lives, lives.values()))
     print(f"{results.count(True)} passed, {results.count(False)} failed")
