@@ -25,15 +25,23 @@ static void report_length(const Run *run) {
            epochs >= 10 ? 1 : 1 - (int)floor(log10(fmin(epochs, 0.1))), epochs);
 }
 
+static void report_model(const Model *model) {
+    ModelShape shape = model->shape;
+    char keys[48] = "";
+    if (shape_key_heads(&shape) < shape.heads)
+        snprintf(keys, sizeof keys, " (%" PRId64 " of keys)", shape.key_heads);
+    notice("model      %s, %" PRId64 " layer%s, %" PRId64 " head%s%s, width %" PRId64
+           ", %s %" PRId64 ", vocabulary %" PRId64 ": %.2f million parameters",
+           shape.family->name, shape.layers, plural(shape.layers), shape.heads, plural(shape.heads),
+           keys, shape.width, shape.is_windowed ? "sliding window" : "context", shape.context,
+           shape.vocab, (double)model_parameter_count(model) / 1e6);
+}
+
 void report_beginning(const Run *run) {
     const Settings *settings = run->settings;
     const Engine *engine = &run->engine;
-    ModelShape shape = settings->shape;
     Variant variant = settings->optimizer.variant;
-    notice("model      %" PRId64 " layer%s, %" PRId64 " head%s, width %" PRId64 ", context %" PRId64
-           ", vocabulary %" PRId64 ": %.2f million parameters",
-           shape.layers, plural(shape.layers), shape.heads, plural(shape.heads), shape.width,
-           shape.context, shape.vocab, (double)model_parameter_count(&engine->model) / 1e6);
+    report_model(&engine->model);
     notice("data       %s: %" PRId64 " tokens to train on, %" PRId64 " to validate",
            run->text.corpus.name, run->text.batches.split.tokens, run->text.validation.tokens);
     report_length(run);

@@ -7,13 +7,14 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench import bf16, memory, optimizer, ranks, sampling, steps, threads
+from bench import bf16, memory, optimizer, ranks, sampling, smollm2, steps, threads
 from bench.cases import CASES
 from bench.measure import Options
 from tools.program import info
 
 SECTIONS: dict[str, Callable[[Options], Iterable[str]]] = {
     "steps": steps.report,
+    "smollm2": smollm2.report,
     "threads": threads.report,
     "bf16": bf16.report,
     "optimizer": lambda options: optimizer.report(options.threads, options.rounds),

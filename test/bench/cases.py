@@ -34,3 +34,7 @@ CASES = {
     "gpt2": GPT2,
     "gpt2-long": replace(GPT2, batch=1, seq_len=1024, steps=3),
 }
+
+# These sizes are those of `--model smollm2-135m`, which brings the rest.
+SMOLLM2 = Case(30, 9, 576, context=8192, vocab=49152, batch=1, seq_len=512, steps=3)
+SMOLLM2_KEY_HEADS, SMOLLM2_MLP_WIDTH = 3, 1536

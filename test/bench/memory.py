@@ -12,6 +12,15 @@ from tools.program import command_line, train
 
 MIB, GIB = 1 << 20, 1 << 30
 GPT2 = {"model": "gpt2", "batch": 4, "seq_len": 64}
+LLAMA_STYLE = [
+    {"model": model, "batch": 1, "seq_len": 256, **variant}
+    for model in ("smollm2-135m", "qwen3-0.6b")
+    for variant in (
+        {"optimizer": "adamw"},
+        {"optimizer": "split"},
+        {"optimizer": "minimal", "recompute": True, "release_grads": True, "clip": 0},
+    )
+]
 XL = {"model": "gpt2-xl", "batch": 1, "recompute": True, "release_grads": True}
 
 
@@ -39,6 +48,11 @@ def report(options: Options) -> Iterator[str]:
     for preset in (fit["optimizer"] for fit in plan(budget="1T", **GPT2)["fits"]):
         flags = GPT2 | {"optimizer": preset, "threads": options.threads}
         yield against_plan(f"gpt2 4 x 64, {preset}", peak_rss(**flags), plan(**flags))
+
+    for case in LLAMA_STYLE:
+        flags = case | {"threads": options.threads}
+        name = f"{case['model']} 1 x 256, {case['optimizer']}"
+        yield against_plan(name, peak_rss(**flags), plan(**flags))
 
     flags = XL | {"seq_len": 256, "optimizer": "minimal", "clip": 0, "threads": options.threads}
     peak = peak_rss(**flags)

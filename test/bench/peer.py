@@ -9,7 +9,7 @@ import importlib
 import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import torch
@@ -83,7 +83,9 @@ class Gpt(nn.Module):
 
 
 class Trainer:
-    def __init__(self, model: Gpt, case: Case, device: str, bf16: bool) -> None:
+    """The model takes inputs and targets, and returns their mean loss."""
+
+    def __init__(self, model: nn.Module, case: Case, device: str, bf16: bool) -> None:
         self.model, self.case, self.device, self.bf16 = model, case, device, bf16
         self.parameters = list(model.parameters())
         matrices = [p for p in self.parameters if p.dim() == 2]
@@ -102,6 +104,15 @@ class Trainer:
         self.optimizer.zero_grad(set_to_none=True)
         loss.item()  # waits for all that is queued on the device
         return 1e3 * (time.perf_counter() - started)
+
+
+def print_rounds(trainer: Trainer, rounds: Iterable[int]) -> None:
+    """Each round is a number of steps."""
+    blas = "MKL" if torch.backends.mkl.is_available() else "no MKL"
+    version = f"{torch.__version__} ({blas}, {torch.backends.cpu.get_cpu_capability()})"
+    for steps in rounds:
+        step_ms = [trainer.step_ms() for _ in range(steps)]
+        print(json.dumps({"step_ms": step_ms, "version": version}), flush=True)
 
 
 def main() -> None:
@@ -125,11 +136,7 @@ def main() -> None:
         prepare_compiler()
         model.compile_parts()
     trainer = Trainer(model, options.case, options.device, options.precision == "bf16")
-    blas = "MKL" if torch.backends.mkl.is_available() else "no MKL"
-    version = f"{torch.__version__} ({blas}, {torch.backends.cpu.get_cpu_capability()})"
-    for steps in map(int, sys.stdin) if options.serve else [options.case.steps]:
-        step_ms = [trainer.step_ms() for _ in range(steps)]
-        print(json.dumps({"step_ms": step_ms, "version": version}), flush=True)
+    print_rounds(trainer, map(int, sys.stdin) if options.serve else [options.case.steps])
 
 
 if __name__ == "__main__":

@@ -107,10 +107,10 @@ TEST(llama_flags_that_cannot_hold_are_refused_by_name) {
 
 TEST(llama_tiny_learns_and_compares) {
     program_write_text("text.txt", 20000, 1);
-    test_train("compare --model llama-tiny --layers 1 --width 32 --mlp-width 64 --context 24 "
-               "--batch 4 --steps 60 --lr 1e-2 --seeds 1 --optimizers adamw,minimal "
-               "--data text.txt --device cpu --threads 1 --out both");
+    test_train("compare --model llama-tiny --mlp-width 128 " SMALL_MODEL "--steps 150 --lr 5e-3 "
+               "--seeds 1 --optimizers adamw,minimal --data text.txt --device cpu --threads 1 "
+               "--out both");
     Outcome outcome = test_shell("for run in both/*/; do \"$TRAIN\" eval $run --json --threads 1 "
                                  "--device cpu --data text.txt || exit; done | tail -1");
-    CHECK(program_json_number(outcome.out, NULL, "loss") < 2);
+    CHECK(program_json_number(outcome.out, NULL, "loss") < 2); // letters alone give 2.9
 }

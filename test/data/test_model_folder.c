@@ -41,7 +41,7 @@ QUICK_TEST(model_folder_drops_the_prefix_and_the_masks) {
 
 QUICK_TEST(model_folder_refuses_what_is_not_computed) {
     static const char *const members[][2] = {
-        {"\"model_type\":\"llama\"", "\"model_type\" is \"llama\""},
+        {"\"model_type\":\"t5\"", "\"model_type\" is \"t5\""},
         {"\"activation_function\":\"gelu\"", "\"activation_function\" is \"gelu\""},
         {"\"layer_norm_epsilon\":1e-6", "\"layer_norm_epsilon\" is 1e-6"},
         {"\"tie_word_embeddings\":false", "\"tie_word_embeddings\" is false, but must be true"},

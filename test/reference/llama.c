@@ -2,6 +2,7 @@
 
 #include <complex.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/heap.h"
 #include "core/rows.h"
