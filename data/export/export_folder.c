@@ -10,6 +10,8 @@
 #include "data/export/destination.h"
 #include "data/export/export.h"
 
+enum { PIECE_ELEMENTS = 1 << 14 };
+
 typedef struct {
     const ExportRequest *request;
     ModelFiles files;
@@ -21,11 +23,15 @@ static bool read_rounded(void *out, const TensorSource *source, int tensor, int6
     const ExportRequest *request = ((const FolderContents *)source->context)->request;
     const TensorSource *weights = &request->model->weights;
     int64_t element = export_type_bytes(request->type, 1), count = bytes / element;
-    float *values = heap_resize(NULL, count, sizeof(float));
-    bool ok = source_read_floats(values, weights, tensor, offset / element, count, error) &&
-              export_type_encode(out, request->type, values, count, weights, tensor, error);
-    free(values);
-    return ok;
+    for (int64_t done = 0; done < count; done += PIECE_ELEMENTS) {
+        float values[PIECE_ELEMENTS];
+        int64_t piece = smaller(PIECE_ELEMENTS, count - done);
+        if (!source_read_floats(values, weights, tensor, offset / element + done, piece, error) ||
+            !export_type_encode((char *)out + done * element, request->type, values, piece, weights,
+                                tensor, error))
+            return false;
+    }
+    return true;
 }
 
 // A config that names a dtype already has the right one. transformers 4 knows only the older key.
