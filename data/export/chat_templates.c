@@ -89,7 +89,7 @@ static bool add_json_file(ChatTemplates *templates, const FileCopy *file, Error 
 }
 
 bool chat_templates_read(ChatTemplates *templates, const FileCopies *files, Error *error) {
-    static const char *const places[] = {"*" JINJA_SUFFIX, TOKENIZER_CONFIG_FILE,
+    static const char *const places[] = {("*" JINJA_SUFFIX), TOKENIZER_CONFIG_FILE,
                                          "chat_template.json"};
     *templates = (ChatTemplates){0};
     for (int place = 0; place < LENGTH(places) && templates->count == 0; place++)

@@ -1,4 +1,4 @@
-// A GGUF file, with the keys and tensors that llama.cpp's convert_hf_to_gguf.py would give it.
+// A GGUF file, with the keys and tensors that llama.cpp's own converter would give it.
 #include <stdlib.h>
 
 #include "core/heap.h"

@@ -291,7 +291,7 @@ static bool try_templates(const char *const *files, Error *error) {
 }
 
 #define TEMPLATES(...) try_templates((const char *[]){__VA_ARGS__, NULL}, &error)
-#define IN_CONFIG(value) TOKENIZER_CONFIG_FILE, "{\"chat_template\": " value "}"
+#define IN_CONFIG(value) TOKENIZER_CONFIG_FILE, ("{\"chat_template\": " value "}")
 #define NAMED(name, text) "{\"name\": \"" name "\", \"template\": \"" text "\"}"
 
 QUICK_TEST(gguf_takes_chat_templates_as_transformers_does) {

@@ -14,7 +14,7 @@
 // What the manual and the comments name of other projects, or as examples.
 static const char *const foreign_flags = "--bind-to";
 static const char *const foreign_files =
-    "llm.c cublas_api.h cublasLt.h cuda_bf16.h cuda_fp16.h curand_kernel.h a.c b.h";
+    "llm.c llama.cpp cublas_api.h cublasLt.h cuda_bf16.h cuda_fp16.h curand_kernel.h a.c b.h";
 
 static int checked, mistakes;
 

@@ -30,12 +30,12 @@ class Variant:
 
 
 ODD_LLAMA = {"hidden_size": 60, "intermediate_size": 77, "num_attention_heads": 6, "head_dim": 10}
-BIASES = {"attention_bias": True, "mlp_bias": True}
+BIASES: dict[str, object] = {"attention_bias": True, "mlp_bias": True}
 VARIANTS = {
     "gpt2": Variant("gpt2", "gpt2"),
     "gpt2_odd": Variant("gpt2", "smollm2", {"hidden_size": 60, "num_attention_heads": 3}),
     "llama_tied": Variant("llama", "smollm2", {"tie_word_embeddings": True}),
-    "llama_odd_biases": Variant("llama", "llama2", ODD_LLAMA | BIASES),
+    "llama_odd_biases": Variant("llama", "llama2", {**ODD_LLAMA, **BIASES}),
     "llama_linear": Variant("llama", "llama2", {"rope_parameters": LINEAR, "head_dim": 32}),
     "llama_3": Variant("llama", "llama3", {"rope_parameters": LLAMA3, "num_key_value_heads": 1}),
     "mistral": Variant("mistral", "mistral", {"sliding_window": 128, "head_dim": 8}),

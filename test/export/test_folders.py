@@ -31,6 +31,10 @@ def weights_of(folder: str) -> Any:
     return model.state_dict()
 
 
+def names_in(folder: str) -> set[str]:
+    return {path.name for path in Path(folder).iterdir()}
+
+
 def check_rounded(folder: str, original: str, dtype: str) -> None:
     wanted = {name: tensor.to(DTYPES[dtype]) for name, tensor in weights_of(original).items()}
     torch.testing.assert_close(weights_of(folder), wanted, rtol=0, atol=0)
@@ -43,7 +47,7 @@ def exports(name: str) -> None:
     for dtype in DTYPES:
         train("export", "run", out=dtype, dtype=dtype)
         check_rounded(dtype, "run/latest", dtype)
-        assert sorted(os.listdir(dtype)) == sorted(os.listdir("model"))
+        assert names_in(dtype) == names_in("model")
     found, wanted = (AutoTokenizer.from_pretrained(folder)(PROSE) for folder in ["f16", "model"])
     assert found == wanted
 

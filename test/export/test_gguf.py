@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
-from transformers import AutoTokenizer, GenerationConfig
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from export import llama_cpp, models
 from oracle.reference import check_near
@@ -94,7 +94,7 @@ def stops_at_each_id() -> None:
     models.save(models.VARIANTS["gpt2"], "model")
     tokenizer = AutoTokenizer.from_pretrained("model")
     prompt = tokenizer(PROMPT, return_tensors="pt")
-    loaded = models.AutoModelForCausalLM.from_pretrained("model")
+    loaded = AutoModelForCausalLM.from_pretrained("model")
     endless = loaded.generate(**prompt, max_new_tokens=12)[0, -12:].tolist()
     unseen = next(token for token in range(20, 99) if token not in endless)
     for stops in ([endless[-1], unseen], [unseen, endless[-1]]):

@@ -39,7 +39,7 @@ def strike(before: Path, out: str, fault: str, wanted: dict[str, bytes]) -> None
 def sweep(before: Path, out: str) -> int:
     whole = copy(before)
     trace = [each for each in traced(whole, f"export run --out {out}") if each[0] in WRITING_CALLS]
-    unsynced = set()
+    unsynced: set[str] = set()
     for call, path in trace:
         if call == "rename" and Path(path).parent.name == f"{out}.partial":
             assert not unsynced, f"{out} is published before syncing {unsynced}"

@@ -20,7 +20,7 @@ from_conda_forge() {
 conda_only() {
     missing=
     for pin; do
-        package=$(echo "$pin" | cut -d= -f1,2 | tr = -)
+        package=$(echo "$pin" | cut -d= -f1,2 | tr '=' -)
         ls "$folder/conda-meta/$package"-*.json >/dev/null 2>&1 || missing=yes
     done
     [ -n "$missing" ] || exit 0
