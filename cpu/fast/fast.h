@@ -6,7 +6,6 @@
 #include "cpu/fast/attention.h"
 #include "cpu/fast/matmul.h"
 #include "cpu/fast/norms.h"
-#include "cpu/fast/rotary.h"
 #include "cpu/fast/rows.h"
 #include "cpu/fast/swiglu.h"
 

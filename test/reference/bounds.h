@@ -2,8 +2,11 @@
 #pragma once
 
 #include <math.h>
+#include <stdint.h>
 
-#include "test/reference/operations.h"
+typedef struct {
+    double value, error;
+} Bounded;
 
 // One fp32 rounding moves a number by at most half of this fraction, and a truncation, which is
 // what tensor cores do, by all of it.

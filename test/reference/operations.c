@@ -5,7 +5,6 @@
 
 #include "core/heap.h"
 #include "core/rows.h"
-#include "test/reference/bounds.h"
 
 static Bounded dot(const double *x, const double *y, int64_t count) {
     double sum = 0;

@@ -7,10 +7,7 @@
 #pragma once
 
 #include "core/operations.h"
-
-typedef struct {
-    double value, error;
-} Bounded;
+#include "test/reference/bounds.h"
 
 // The gap between a format's neighbouring numbers at `value`.
 double reference_spacing(double value, Format format);

@@ -1,7 +1,7 @@
 // The references for what Llama-style models add: RMSNorm, rotary positions and SwiGLU.
 #include <complex.h>
 
-#include "test/reference/bounds.h"
+#include "test/reference/operations.h"
 
 void reference_rms_norm(Bounded *out, Bounded *rstd, const double *in, const double *weight,
                         const RmsNorm *shape) {
