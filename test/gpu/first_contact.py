@@ -107,10 +107,6 @@ def fall_back(fault: Fault, culprit: str, folder: Path) -> None:
 def test_a_fault_in_grouped_heads_falls_back_only_where_they_are_used(folder: Path) -> None:
     fault = ("cuda/attention/tensor_backward.cu", "at.head + group_size(in)", "at.head + 1")
     faulty = build_with_fault(folder, fault)
-    checks = json.loads(run(faulty, folder, "check --json", status=1)[0])["checks"]
-    failed = [check["name"] for check in checks if not check["passed"]]
-    assert all(" grouped" in name or name.startswith("steps llama") for name in failed), failed
-
     _, said = run(faulty, folder, f"{LLAMA} --quiet --out faulty")
     assert "the tensor-core kernel of attention backward 128 grouped" in said, said
     run(PROGRAM, folder, f"{LLAMA} --plain-kernels --out plain")

@@ -42,7 +42,7 @@ TOY = Case(1, 1, 64, context=32, vocab=263, batch=2, seq_len=32, steps=4, lr=1e-
 RAGGED = Case(1, 2, 128, context=150, vocab=263, batch=1, seq_len=150, steps=2)
 # A Case's sizes override those of a named shape. The small ones keep its norms on q and k.
 SMOLLM2 = Case(30, 9, 576, context=1024, vocab=49152, batch=8, seq_len=1024, steps=9)
-SMALL_QWEN = {"model": "qwen3-0.6b", "kv_heads": 1, "mlp_width": 136}
+SMALL_QWEN: dict[str, Any] = {"model": "qwen3-0.6b", "kv_heads": 1, "mlp_width": 136}
 LOSS_TOLERANCE = 3e-2  # between our matmul and cuBLAS, and one card and two, in bf16
 # Open MPI's settings go in the environment, where another mpirun ignores them.
 MPIRUN = [
