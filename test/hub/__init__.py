@@ -1,0 +1,1 @@
+"""Models from the hub, tried against a server on the loopback."""
