@@ -10,7 +10,8 @@ typedef struct {
 } ManEntry;
 
 static const ManEntry operands[] = {
-    {"MODEL", "A run's folder, a checkpoint, a Hugging Face GPT-2 folder or an llm.c model file."},
+    {"MODEL", "A run's folder, a checkpoint, a Hugging Face folder, an llm.c model file, or "
+              "hf:OWNER/NAME[@REVISION] for a model on the Hugging Face hub."},
     {"RUN", "The folder of a run, finished or not."},
 };
 
@@ -20,12 +21,20 @@ static const ManEntry statuses[] = {
     {"2", "A wrong command line."},
 };
 
+static const ManEntry variables[] = {
+    {"HF_HUB_CACHE", "Where hf: models are kept. By default it is hub in HF_HOME."},
+    {"HF_HOME", "Hugging Face's folder. By default it is ~/.cache/huggingface."},
+    {"HF_TOKEN", "The token for a gated or private model, in place of the file token in HF_HOME."},
+    {"HF_ENDPOINT", "A mirror of the hub."},
+    {"HF_HUB_OFFLINE", "If it is 1, nothing is downloaded."},
+};
+
 static const ManEntry files[] = {
     {"runs/NNN/", "A run's folder, unless --out names another. It holds the files below."},
     {"metrics.jsonl", "A line for each step and each evaluation."},
     {"summary.json", "The settings, the last losses, the speed and the peak memory."},
     {"loss.svg", "The loss curves."},
-    {"step-NNNNNN/", "A checkpoint: a Hugging Face GPT-2 folder, with the optimizer's state."},
+    {"step-NNNNNN/", "A checkpoint: a Hugging Face folder, with the optimizer's state."},
     {"latest", "A link to the newest whole checkpoint."},
 };
 
@@ -33,7 +42,7 @@ static const ManEntry examples[] = {
     {"train --data my.txt --optimizer 4bit --out runs/mine", "Train a small model on a text."},
     {"train sample runs/mine --prompt \"Once upon a time\"", "Write with it."},
     {"train --resume runs/mine --steps 4000", "Train it for longer."},
-    {"train --init gpt2 --data my.txt", "Fine-tune the Hugging Face model in the folder gpt2."},
+    {"train --init hf:HuggingFaceTB/SmolLM2-135M --data my.txt", "Fine-tune a model from the hub."},
     {"train plan --model gpt2-medium --device cuda --budget 8G", "See what fits on a card."},
     {"train compare --optimizers adamw,4bit,minimal", "See what the savings cost in loss."},
 };
@@ -128,6 +137,7 @@ int main(void) {
     for (int i = 0; i < PRESET_COUNT; i++) print_entry(presets[i].name, NULL, presets[i].summary);
 
     print_section("EXIT STATUS", statuses, LENGTH(statuses));
+    print_section("ENVIRONMENT", variables, LENGTH(variables));
     print_section("FILES", files, LENGTH(files));
     print_section("EXAMPLES", examples, LENGTH(examples));
     puts(".SH SEE ALSO\nThe manual, in the folder doc of Adamant's source.");

@@ -7,18 +7,21 @@
 #include "core/clock.h"
 #include "core/heap.h"
 
-// A command names at most a model and a tokenizer, but `compare` opens them for each of its runs.
-static struct {
+typedef struct {
     HubName name;
     char commit[HUB_COMMIT_DIGITS + 1];
-} pins[2];
+} Pin;
 
-// The commit that the name has stood for so far, or an empty place for it.
+// The commit that the name has stood for so far, which is "" at first. A command names at most a
+// model and a tokenizer, but `compare` opens them again for each of its runs.
 static char *pinned_commit(const HubName *name) {
-    int i = pins[0].commit[0] && memcmp(&pins[0].name, name, sizeof *name) != 0;
-    if (memcmp(&pins[i].name, name, sizeof *name) != 0) pins[i].commit[0] = '\0';
-    pins[i].name = *name;
-    return pins[i].commit;
+    static Pin pins[2];
+    static int count;
+    for (Pin *pin = pins; pin < pins + LENGTH(pins); pin++)
+        if (memcmp(&pin->name, name, sizeof *name) == 0) return pin->commit;
+    Pin *pin = &pins[count++ % LENGTH(pins)];
+    *pin = (Pin){.name = *name};
+    return pin->commit;
 }
 
 static void show_progress(void *progress, DownloadStatus status) {

@@ -152,9 +152,8 @@ static bool receive_sound(Download *download) {
         if (attempt > 0) notice("%s is damaged; downloading it again", download->file->name);
         if (!receive_rest(download))
             return download->done > 0 &&
-                   error_set(download->error, "%s; the %.1f MiB of %s that came are kept",
-                             download->error->message, (double)download->done / (double)MIB,
-                             download->file->name);
+                   error_set(download->error, "%s; what has come of %s is kept",
+                             download->error->message, download->file->name);
         if (is_sound(download, download->part.path))
             return file_sync(&download->part, download->error);
         if (!start_over(download)) return false;

@@ -35,8 +35,9 @@ enum { CONNECT_SECONDS = 10, MAX_HEADER_BYTES = 256 * 1024, BUFFER_BYTES = 256 *
 
 #define CURL_FUNCTIONS(X)                                                                          \
     X(global_init)                                                                                 \
-    X(global_cleanup) X(easy_init) X(easy_cleanup) X(easy_reset) X(easy_setopt) X(easy_perform)    \
-        X(easy_getinfo) X(easy_strerror) X(easy_unescape) X(free)
+    X(global_cleanup)                                                                              \
+    X(easy_init) X(easy_cleanup) X(easy_reset) X(easy_setopt) X(easy_perform) X(easy_getinfo)      \
+        X(easy_strerror) X(easy_unescape) X(free)
 
 struct Http {
     void *library;
@@ -147,10 +148,6 @@ static void set_secret(Http *http, const HttpRequest *request) {
 static HttpOutcome outcome_of(CURLcode code) {
     switch (code) {
     case CURLE_OK: return HTTP_ANSWERED;
-    case CURLE_URL_MALFORMAT:
-    case CURLE_COULDNT_RESOLVE_PROXY:
-    case CURLE_COULDNT_RESOLVE_HOST:
-    case CURLE_COULDNT_CONNECT: return HTTP_UNREACHABLE;
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE: return HTTP_UNTRUSTED;
     default: return HTTP_BROKEN;
@@ -204,7 +201,7 @@ void http_close(Http *http) {
 
 HttpResponse http_request(Http *http, const HttpRequest *request) {
     (void)http, (void)request;
-    return (HttpResponse){.outcome = HTTP_UNREACHABLE, .failure = ABSENT};
+    return (HttpResponse){.outcome = HTTP_BROKEN, .failure = ABSENT};
 }
 
 #endif

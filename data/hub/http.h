@@ -9,11 +9,10 @@
 typedef struct Http Http; // keeps its connections open between requests
 
 typedef enum {
-    HTTP_ANSWERED,    // with any status
-    HTTP_UNREACHABLE, // no connection was made
-    HTTP_BROKEN,      // the connection failed or fell silent
-    HTTP_UNTRUSTED,   // the server's certificate could not be verified
-    HTTP_DECLINED,    // by the request's `receive`
+    HTTP_ANSWERED,  // with any status
+    HTTP_BROKEN,    // the connection could not be made, failed or fell silent
+    HTTP_UNTRUSTED, // the server's certificate could not be verified
+    HTTP_DECLINED,  // by the request's `receive`
 } HttpOutcome;
 
 typedef struct {

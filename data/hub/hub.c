@@ -183,17 +183,21 @@ static const struct {
              [HUB_TOKENIZER] = {"tokenizer", cached_tokenizer, fetch_tokenizer},
              [HUB_WEIGHTS] = {"safetensors weights", cached_weights, fetch_weights}};
 
+static bool download_part(Repository *repository, HubPart part, Error *error) {
+    return parts[part].fetch(repository, error) &&
+           cache_write_ref(&repository->cache, repository->name.revision, error);
+}
+
 // The cache has enough to go on with, so the server gets one chance to add to it.
-static bool can_complete(Repository *repository) {
-    if (repository->is_out_of_reach || environment_offline_variable() || !http_is_built_in())
-        return false;
-    Error ignored;
-    repository->is_out_of_reach = !repository_connect(repository, 1, &ignored);
-    if (repository->is_out_of_reach)
-        notice("%s: using the files in the cache, as the hub does not say whether it has more; "
-               "HF_HUB_OFFLINE=1 saves asking",
-               repository->text);
-    return !repository->is_out_of_reach;
+static void try_to_complete(Repository *repository, HubPart part) {
+    if (repository->stays_offline || environment_offline_variable() || !http_is_built_in()) return;
+    Error error;
+    if (repository_connect(repository, 1, &error) && download_part(repository, part, &error))
+        return;
+    repository->stays_offline = true;
+    notice("%s: using the files in the cache, though the hub may have more (HF_HUB_OFFLINE=1 saves "
+           "asking): %s",
+           repository->text, error.message);
 }
 
 // `error` says why the server cannot be asked.
@@ -209,11 +213,11 @@ bool hub_fetch(Repository *repository, HubPart part, Error *error) {
     const Cache *cache = &repository->cache;
     const char *revision = repository->name.revision;
     Cached cached = parts[part].cached(cache);
-    if (cached == CACHED_WHOLE || (cached == CACHED_USABLE && !can_complete(repository)))
-        return true;
+    if (cached == CACHED_USABLE) try_to_complete(repository, part);
+    if (cached != CACHED_TOO_LITTLE) return true;
     if (!repository_connect(repository, REMOTE_ATTEMPTS, error))
         say_what_lacks(repository, part, error);
-    else if (parts[part].fetch(repository, error) && cache_write_ref(cache, revision, error))
+    else if (download_part(repository, part, error))
         return true;
     if (repository->follows_cached_ref && repository->blames_commit)
         error_set(

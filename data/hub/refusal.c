@@ -90,6 +90,11 @@ bool refusal_explain(Error *error, const HttpResponse *response, const Endpoint 
             "%s denies access to the model (status 403); check the spelling, see on %s/%s whether "
             "it is gated or disabled, and check that HF_TOKEN holds a token that may read it",
             url, url, name->repository);
+    if (status / 100 == 3)
+        return error_set(error,
+                         "the redirects of %s lead to no file; check HF_ENDPOINT, and whether a "
+                         "login page answers in its place",
+                         url);
     if (status == 407)
         return error_set(error,
                          "the proxy asks for a password (status 407); put it in the proxy's URL");

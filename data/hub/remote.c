@@ -96,6 +96,10 @@ static void take_headers(RemoteFile *file, const HttpResponse *response, bool is
     if (is_file) take_size(&file->bytes, http_header(response, "Content-Length"));
 }
 
+static bool is_described(const RemoteFile *file) {
+    return file->hash[0] && file->bytes != REMOTE_SIZE_UNKNOWN;
+}
+
 // ---- Requests ----
 
 // Follows redirects from `url`, which it frees. If `file` is not NULL it is filled in on the way,
@@ -110,13 +114,9 @@ static HttpResponse follow(RemoteFile *file, Remote *remote, char *url, HttpRequ
         free(url);
         remote->has_answered |= response.status != 0;
         if (file) take_headers(file, &response, is_endpoint);
-        if (!response.redirect || (file && file->hash[0] && file->bytes != REMOTE_SIZE_UNKNOWN))
+        if (!response.redirect || !http_is_url(response.redirect) || (file && is_described(file)) ||
+            redirects == MAX_REDIRECTS)
             return response;
-        if (redirects == MAX_REDIRECTS || !http_is_url(response.redirect)) {
-            http_response_free(&response);
-            return (HttpResponse){.outcome = HTTP_UNREACHABLE,
-                                  .failure = "its redirects lead to no file"};
-        }
         url = heap_format("%s", response.redirect);
         http_response_free(&response);
     }
@@ -158,7 +158,7 @@ bool remote_describe(RemoteFile *file, Remote *remote, const char *revision, con
         *file = (RemoteFile){.name = name, .bytes = REMOTE_SIZE_UNKNOWN};
         HttpResponse response = follow(file, remote, url_of_file(remote, revision, name), request);
         file->status = response.status;
-        file->exists = response.status / 100 == 2 || response.redirect;
+        file->exists = response.status / 100 == 2 || (response.redirect && is_described(file));
         bool is_known =
             response.outcome == HTTP_ANSWERED && (file->exists || lacks_file(&response));
         bool retries = !is_known && remote_retry(remote, &response, failures, error);

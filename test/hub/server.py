@@ -65,7 +65,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path = urlsplit(self.path).path
-        reply = self.server.answer(Request(self.command, path, dict(self.headers), self.server.is_cdn))
+        reply = self.server.answer(
+            Request(self.command, path, dict(self.headers), self.server.is_cdn)
+        )
         self.send_response(reply.status)
         for name, value in ({"Content-Length": str(len(reply.body))} | reply.headers).items():
             self.send_header(name, value)
@@ -90,7 +92,12 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Port(ThreadingHTTPServer):
-    def __init__(self, answer: Callable[[Request], Reply], is_cdn: bool = False, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self,
+        answer: Callable[[Request], Reply],
+        is_cdn: bool = False,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.answer, self.is_cdn = answer, is_cdn
         if tls:
@@ -123,7 +130,9 @@ class Hub:
         """Changes the next downloads of a file, one change for each."""
         waiting = list(changes)
         self.tamper = lambda request, reply: (
-            waiting.pop(0)(reply) if waiting and request.downloads(name) and reply.status < 300 else reply
+            waiting.pop(0)(reply)
+            if waiting and request.downloads(name) and reply.status < 300
+            else reply
         )
 
     def hold(self, name: str) -> threading.Event:
@@ -134,7 +143,12 @@ class Hub:
 
     def downloads(self) -> list[Request]:
         """The requests that a file's contents answered, or would have."""
-        return [r for r in self.requests if r.method == "GET" and (r.at_cdn or ("/resolve/" if self.mirror else "/resolve-cache/") in r.path)]
+        return [
+            r
+            for r in self.requests
+            if r.method == "GET"
+            and (r.at_cdn or ("/resolve/" if self.mirror else "/resolve-cache/") in r.path)
+        ]
 
     def downloaded(self) -> list[str]:
         return sorted(request.path.rsplit("/", 1)[1] for request in self.downloads())
@@ -167,20 +181,29 @@ class Hub:
                 return self.resolve(request, self.refs.get(revision, revision), "/".join(path))
         if parts[:4] == ["api", "models", "acme", "tiny"]:
             return self.refuse(404, "EntryNotFound")
-        return Reply(404 if self.mirror else 401, {"X-Error-Message": "Invalid username or password."})
+        return Reply(
+            404 if self.mirror else 401, {"X-Error-Message": "Invalid username or password."}
+        )
 
     def list_files(self, form: str, commit: str) -> Reply:
         if commit not in self.commits:
             return self.refuse(404, "RevisionNotFound")
         files = self.commits[commit]
         siblings = [{"rfilename": name} for name in files]
-        tree = [{"type": "file", "path": name, "size": len(contents), "oid": etag_of("", contents)} for name, contents in files.items()]
-        listing = tree if form == "tree" else {"id": REPOSITORY, "sha": commit, "siblings": siblings}
+        tree = [
+            {"type": "file", "path": name, "size": len(contents), "oid": etag_of("", contents)}
+            for name, contents in files.items()
+        ]
+        listing = (
+            tree if form == "tree" else {"id": REPOSITORY, "sha": commit, "siblings": siblings}
+        )
         return Reply(200, body=json.dumps(listing).encode())
 
     def serve(self, request: Request, commit: str, name: str) -> Reply:
         contents = self.commits[commit][name]
-        return ranged(request, contents, {"X-Repo-Commit": commit, "ETag": f'"{etag_of(name, contents)}"'})
+        return ranged(
+            request, contents, {"X-Repo-Commit": commit, "ETag": f'"{etag_of(name, contents)}"'}
+        )
 
     def resolve(self, request: Request, commit: str, name: str) -> Reply:
         if self.token and request.headers.get("Authorization") != f"Bearer {self.token}":

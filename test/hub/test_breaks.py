@@ -44,7 +44,11 @@ def test_breaks_that_bring_progress_are_not_counted(home: Path) -> None:
 def test_a_server_may_ignore_or_mistake_the_range(home: Path) -> None:
     whole = model_files()[WEIGHTS]
     wrong = {"Content-Range": f"bytes 0-{len(whole) - 1}/{len(whole)}"}
-    for answer, requests in [(Reply(200, body=whole), 2), (Reply(206, wrong, whole), 3), (Reply(416), 3)]:
+    for answer, requests in [
+        (Reply(200, body=whole), 2),
+        (Reply(206, wrong, whole), 3),
+        (Reply(416), 3),
+    ]:
         hub, user = meet(home)
         hub.tamper_with(WEIGHTS, cut, lambda _, answer=answer: answer)  # type: ignore[misc]
         _, said = user.run(f"eval {NAME} {SCORE}")
@@ -55,7 +59,11 @@ def test_a_server_may_ignore_or_mistake_the_range(home: Path) -> None:
 
 def test_a_body_of_another_length_is_not_taken(home: Path) -> None:
     hub, user = meet(home)
-    hub.tamper_with(WEIGHTS, lambda reply: replace(reply, body=reply.body + b"more"), lambda reply: replace(reply, body=reply.body[:500]))
+    hub.tamper_with(
+        WEIGHTS,
+        lambda reply: replace(reply, body=reply.body + b"more"),
+        lambda reply: replace(reply, body=reply.body[:500]),
+    )
     user.score()
     assert ranges(hub) == [None, None, "bytes=500-"] and user.snapshot() == model_files()
 

@@ -9,13 +9,34 @@ from pathlib import Path
 from hub.server import Reply, Request, etag_of
 from hub.user import INDEX, NAME, SCORE, WEIGHTS, in_shards, meet, model_files
 
-CARRIED = {"README.md": b"# Tiny", "LICENSE": b"", "generation_config.json": b"{}", "chat_template.jinja": b"{{ messages }}"}
-UNWANTED = dict.fromkeys(["pytorch_model.bin", "consolidated.safetensors", "tiny.gguf", "onnx/model.onnx", "onnx/config.json", "original/model.safetensors", "original/LICENSE", "training_args.bin", ".gitattributes", "logo.png"], b"unwanted")
+CARRIED = {
+    "README.md": b"# Tiny",
+    "LICENSE": b"",
+    "generation_config.json": b"{}",
+    "chat_template.jinja": b"{{ messages }}",
+}
+UNWANTED = dict.fromkeys(
+    [
+        "pytorch_model.bin",
+        "consolidated.safetensors",
+        "tiny.gguf",
+        "onnx/model.onnx",
+        "onnx/config.json",
+        "original/model.safetensors",
+        "original/LICENSE",
+        "training_args.bin",
+        ".gitattributes",
+        "logo.png",
+    ],
+    b"unwanted",
+)
 
 
 def test_only_the_needed_files_are_fetched_and_only_once(home: Path) -> None:
     for number, files in enumerate([model_files(), in_shards(model_files())]):
-        wanted = files | CARRIED | {"LICENCE-MODEL": b"free", "additional_chat_templates/a.jinja": b"a"}
+        wanted = (
+            files | CARRIED | {"LICENCE-MODEL": b"free", "additional_chat_templates/a.jinja": b"a"}
+        )
         hub, user = meet(home, wanted | UNWANTED)
         assert user.score() == user.score_of(model_files()), number
         assert user.snapshot() == wanted
@@ -45,7 +66,9 @@ def test_a_mirror_may_give_other_etags(home: Path) -> None:
     for etag in ['"../../../../escaped"', 'W/"5f-17"', ""]:
         hub, user = meet(home)
         hub.mirror = True
-        hub.tamper = lambda _, reply, etag=etag: replace(reply, headers=reply.headers | {"ETag": etag})  # type: ignore[misc]
+        hub.tamper = lambda _, reply, etag=etag: replace(
+            reply, headers=reply.headers | {"ETag": etag}
+        )  # type: ignore[misc]
         user.score()
         assert user.snapshot() == model_files()
         shutil.rmtree(user.entry)
@@ -143,14 +166,20 @@ def test_nothing_else_uses_the_network(home: Path) -> None:
     hub, user = meet(home)
     for name in ["acme/tiny", "https://huggingface.co/acme/tiny", "hf://acme/tiny"]:
         user.refused(f"write {NAME}", line=f"eval {name} {SCORE}")
-        user.refused(f"write {NAME}", line=f"tokenize --tokenizer {name} --data ../text.txt --out -")
+        user.refused(
+            f"write {NAME}", line=f"tokenize --tokenizer {name} --data ../text.txt --out -"
+        )
     user.refused(line=f"eval hf:acme/../../tiny {SCORE}")
     user.refused(line=f"eval {NAME}@../../main {SCORE}")
     assert not hub.requests and not user.cache.exists()
 
 
 def test_the_servers_names_stay_in_the_cache(home: Path) -> None:
-    for shard in ["../../../../../../escaped.safetensors", "/escaped.safetensors", "pytorch_model.bin"]:
+    for shard in [
+        "../../../../../../escaped.safetensors",
+        "/escaped.safetensors",
+        "pytorch_model.bin",
+    ]:
         index = b'{"weight_map": {"a": "%s"}}' % shard.encode()
         hub, user = meet(home, in_shards(model_files()) | {INDEX: index, shard: b"escaped"})
         user.refused(INDEX, "safetensors file in this folder")

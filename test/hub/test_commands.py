@@ -83,7 +83,9 @@ def test_a_comparison_keeps_to_one_commit(home: Path) -> None:
     first, second = hub.refs["main"], hub.push(model_files(2), "next")
     user.score(f"{NAME}@next")
     event = hub.hold(WEIGHTS)
-    process = user.start(f"compare --init {NAME} {TUNE} --optimizers adamw,8bit --seeds 1 --out both")
+    process = user.start(
+        f"compare --init {NAME} {TUNE} --optimizers adamw,8bit --seeds 1 --out both"
+    )
     wait_until(user.part_bytes)
     (user.entry / "refs/main").write_text(second)  # as another program would, after a push
     event.set()

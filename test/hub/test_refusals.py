@@ -16,13 +16,19 @@ TOKEN = "hf_secret"
 
 def assert_nowhere(secret: str, home: Path, said: str) -> None:
     assert secret not in said
-    assert not [path for path in home.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
+    assert not [
+        path for path in home.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()
+    ]
 
 
 def test_a_missing_model_or_revision(home: Path) -> None:
     hub, user = meet(home)
-    user.refused("hf:acme/absent", "no such model", "set HF_TOKEN", line=f"eval hf:acme/absent {SCORE}")
-    user.refused("no such model", "token in HF_TOKEN", line=f"eval hf:acme/absent {SCORE}", HF_TOKEN=TOKEN)
+    user.refused(
+        "hf:acme/absent", "no such model", "set HF_TOKEN", line=f"eval hf:acme/absent {SCORE}"
+    )
+    user.refused(
+        "no such model", "token in HF_TOKEN", line=f"eval hf:acme/absent {SCORE}", HF_TOKEN=TOKEN
+    )
     user.refused(f"{NAME}@v9", "no such revision", line=f"eval {NAME}@v9 {SCORE}")
     assert len(hub.requests) == 3 and not user.cache.exists()
 
@@ -37,7 +43,10 @@ def test_a_gated_model(home: Path) -> None:
     hub.requests.clear()
     out, said = user.run(f"--init {NAME} {TUNE}", HF_TOKEN=TOKEN)
     assert_nowhere(TOKEN, home, out + said)
-    assert {(r.at_cdn, "Authorization" in r.headers) for r in hub.requests} == {(False, True), (True, False)}
+    assert {(r.at_cdn, "Authorization" in r.headers) for r in hub.requests} == {
+        (False, True),
+        (True, False),
+    }
 
 
 def test_the_token_is_found_where_the_hub_keeps_it(home: Path) -> None:
@@ -70,12 +79,19 @@ def test_a_bad_token(home: Path) -> None:
 def test_credentials_in_the_endpoint(home: Path) -> None:
     hub, user = meet(home)
     endpoint = hub.url.replace("//", "//ada:p%40ss-word@")
-    said = user.refused("user and password in HF_ENDPOINT", line=f"eval hf:acme/absent {SCORE}", HF_ENDPOINT=endpoint)
+    said = user.refused(
+        "user and password in HF_ENDPOINT",
+        line=f"eval hf:acme/absent {SCORE}",
+        HF_ENDPOINT=endpoint,
+    )
     said += user.refused("must begin with", HF_ENDPOINT=endpoint.removeprefix("http://"))
     said += "".join(user.run(f"--init {NAME} {TUNE}", HF_ENDPOINT=endpoint))
     assert_nowhere("ss-word", home, said)
     basic = "Basic " + base64.b64encode(b"ada:p@ss-word").decode()
-    assert {(r.at_cdn, r.headers.get("Authorization")) for r in hub.requests} == {(False, basic), (True, None)}
+    assert {(r.at_cdn, r.headers.get("Authorization")) for r in hub.requests} == {
+        (False, basic),
+        (True, None),
+    }
 
 
 def test_a_rate_limit(home: Path) -> None:
@@ -92,7 +108,7 @@ def test_redirects_that_lead_nowhere(home: Path) -> None:
     (home / "local.json").write_text("{}")
     for location in ["/again", (home / "local.json").as_uri()]:
         hub.tamper = lambda request, reply, location=location: Reply(302, {"Location": location})  # type: ignore[misc]
-        user.refused("redirects lead to no file")
+        user.refused("lead to no file")
 
 
 def test_repositories_without_safetensors(home: Path) -> None:
@@ -116,7 +132,10 @@ def test_repositories_without_safetensors(home: Path) -> None:
 
 
 def test_what_cannot_be_run_is_refused_before_its_weights(home: Path) -> None:
-    for name, key, value in [("config.json", "model_type", "mamba"), ("tokenizer.json", "model", {"type": "Unigram"})]:
+    for name, key, value in [
+        ("config.json", "model_type", "mamba"),
+        ("tokenizer.json", "model", {"type": "Unigram"}),
+    ]:
         files = model_files()
         files[name] = json.dumps(json.loads(files[name]) | {key: value}).encode()
         hub, user = meet(home, files)

@@ -29,8 +29,23 @@ ONE_AT_A_TIME = threading.Lock()
 def trained(seed: int) -> Files:
     with tempfile.TemporaryDirectory() as root:
         run = Path(root, "run")
-        train(model="llama-tiny", layers=1, context=32, batch=2, steps=1, seed=seed, threads=1, eval_batches=1, sample_every=0, out=run)
-        return {path.name: path.read_bytes() for path in (run / "latest").iterdir() if path.name.startswith(("config", "tokenizer", "model"))}
+        train(
+            model="llama-tiny",
+            layers=1,
+            context=32,
+            batch=2,
+            steps=1,
+            seed=seed,
+            threads=1,
+            eval_batches=1,
+            sample_every=0,
+            out=run,
+        )
+        return {
+            path.name: path.read_bytes()
+            for path in (run / "latest").iterdir()
+            if path.name.startswith(("config", "tokenizer", "model"))
+        }
 
 
 def model_files(seed: int = 1) -> Files:
@@ -71,11 +86,25 @@ class User:
         self.cache = home / ".cache/huggingface/hub"
         self.entry = self.cache / "models--acme--tiny"
         self.program = [str(PROGRAM)]
-        kept = {name: value for name, value in os.environ.items() if name == "PATH" or name.endswith("SAN_OPTIONS")}
+        kept = {
+            name: value
+            for name, value in os.environ.items()
+            if name == "PATH" or name.endswith("SAN_OPTIONS")
+        }
         self.variables = kept | {"HOME": str(home), "HF_ENDPOINT": hub.url} | variables
 
-    def start(self, line: str, stderr: int = subprocess.PIPE, **variables: str) -> subprocess.Popen[str]:
-        return subprocess.Popen([*self.program, *shlex.split(line)], cwd=self.home, env=self.variables | variables, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr, errors="backslashreplace")
+    def start(
+        self, line: str, stderr: int = subprocess.PIPE, **variables: str
+    ) -> subprocess.Popen[str]:
+        return subprocess.Popen(
+            [*self.program, *shlex.split(line)],
+            cwd=self.home,
+            env=self.variables | variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            errors="backslashreplace",
+        )
 
     def run(self, line: str, **variables: str) -> tuple[str, str]:
         """Returns stdout and stderr of a command that must succeed."""
@@ -106,7 +135,11 @@ class User:
 
     def snapshot(self) -> Files:
         folder = self.entry / "snapshots" / (self.entry / "refs/main").read_text()
-        return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if not path.is_dir()}
+        return {
+            str(path.relative_to(folder)): path.read_bytes()
+            for path in folder.rglob("*")
+            if not path.is_dir()
+        }
 
     def part_bytes(self) -> int:
         """Of the unfinished downloads of large files."""

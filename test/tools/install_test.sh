@@ -116,8 +116,15 @@ quietly git -C "$work/origin" -c user.name=test -c user.email=test@example.com \
     -c commit.gpgsign=false commit -m source
 quietly git clone "file://$work/origin" "$work/a clone"
 
+# The tarball is built as with nothing but a compiler, and the clone with what this machine has.
+(
+    export STB='' PCRE2='' UTF8PROC='' LIBCURL=''
+    check_install "$work/$name"
+)
+check_install "$work/a clone"
+parts=$("$work/$name/train" info | grep -cE '^(images|pcre2|utf8proc|libcurl) +not built in')
+[ "$parts" = 4 ] || fail "a library that was left out is built in"
 for tree in "$work/$name" "$work/a clone"; do
-    check_install "$tree"
     check_dist_is_the_same "$tree"
     echo "ok  install, train, man page, uninstall and dist from $(basename "$tree")"
 done
