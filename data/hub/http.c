@@ -33,11 +33,11 @@ void http_response_free(HttpResponse *response) {
 
 enum { CONNECT_SECONDS = 10, MAX_HEADER_BYTES = 256 * 1024, BUFFER_BYTES = 256 * 1024 };
 
-#define CURL_FUNCTIONS(X)                                                                          \
-    X(global_init)                                                                                 \
-    X(global_cleanup)                                                                              \
-    X(easy_init) X(easy_cleanup) X(easy_reset) X(easy_setopt) X(easy_perform) X(easy_getinfo)      \
-        X(easy_strerror) X(easy_unescape) X(free)
+// clang-format off
+#define CURL_FUNCTIONS(X) \
+    X(global_init) X(global_cleanup) X(easy_init) X(easy_cleanup) X(easy_reset) X(easy_setopt) \
+    X(easy_perform) X(easy_getinfo) X(easy_strerror) X(easy_unescape) X(free)
+// clang-format on
 
 struct Http {
     void *library;

@@ -200,29 +200,33 @@ static void try_to_complete(Repository *repository, HubPart part) {
            repository->text, error.message);
 }
 
-// `error` says why the server cannot be asked.
+// `error` says why the server cannot be reached.
 static void say_what_lacks(const Repository *repository, HubPart part, Error *error) {
     const Cache *cache = &repository->cache;
-    Error pickle = {""};
-    if (part == HUB_WEIGHTS && cache_has(cache, PICKLE_FILE)) refuse_pickle(repository, &pickle);
-    error_set(error, "%s (the cache %s lacks its %s%s%s)", error->message, cache->root,
-              parts[part].name, pickle.message[0] ? ": there " : "", pickle.message);
+    error_set(error, "the cache %s lacks its %s; %s", cache->root, parts[part].name,
+              error->message);
+    if (part != HUB_WEIGHTS || !cache_has(cache, PICKLE_FILE)) return;
+    Error pickle;
+    refuse_pickle(repository, &pickle);
+    error_set(error, "%s; in the cache %s", error->message, pickle.message);
+}
+
+static void say_how_to_update(const Repository *repository, Error *error) {
+    const char *revision = repository->name.revision;
+    error_set(
+        error, "%s; the cache holds %s at the commit %.7s, so remove %s/refs/%s to try the newest",
+        error->message, revision, repository->cache.commit, repository->cache.entry, revision);
 }
 
 bool hub_fetch(Repository *repository, HubPart part, Error *error) {
-    const Cache *cache = &repository->cache;
-    const char *revision = repository->name.revision;
-    Cached cached = parts[part].cached(cache);
+    Cached cached = parts[part].cached(&repository->cache);
     if (cached == CACHED_USABLE) try_to_complete(repository, part);
     if (cached != CACHED_TOO_LITTLE) return true;
-    if (!repository_connect(repository, REMOTE_ATTEMPTS, error))
-        say_what_lacks(repository, part, error);
-    else if (download_part(repository, part, error))
+    if (repository_connect(repository, REMOTE_ATTEMPTS, error) &&
+        download_part(repository, part, error))
         return true;
+    if (!repository->was_answered) say_what_lacks(repository, part, error);
     if (repository->follows_cached_ref && repository->blames_commit)
-        error_set(
-            error,
-            "%s; the cache holds %s at the commit %.7s, so remove %s/refs/%s to try the newest",
-            error->message, revision, cache->commit, cache->entry, revision);
+        say_how_to_update(repository, error);
     return error_set(error, "%s: %s", repository->text, error->message);
 }

@@ -87,13 +87,13 @@ static void take_size(int64_t *bytes, const char *value) {
 static void take_headers(RemoteFile *file, const HttpResponse *response, bool is_endpoint) {
     const char *commit = http_header(response, "X-Repo-Commit");
     const char *etag = http_header(response, "X-Linked-Etag");
-    bool is_file = response->status / 100 == 2;
-    if (!etag[0] && is_file && (is_endpoint || commit[0])) etag = http_header(response, "ETag");
+    if (!etag[0] && (is_endpoint || commit[0])) etag = http_header(response, "ETag");
     take_hash(file->commit, commit, HUB_COMMIT_DIGITS);
     take_hash(file->hash, etag, SHA_1);
     take_hash(file->hash, etag, SHA_256);
     take_size(&file->bytes, http_header(response, "X-Linked-Size"));
-    if (is_file) take_size(&file->bytes, http_header(response, "Content-Length"));
+    if (response->status / 100 == 2)
+        take_size(&file->bytes, http_header(response, "Content-Length"));
 }
 
 static bool is_described(const RemoteFile *file) {

@@ -63,6 +63,7 @@ bool repository_connect(Repository *repository, int attempts, Error *error) {
     bool ok = is_connected || remote_open(remote, &repository->name, error);
     remote->attempts = attempts;
     ok = ok && (is_connected || find_commit(repository, error));
+    repository->was_answered = remote->has_answered;
     if (!ok) remote_close(remote);
     return ok;
 }

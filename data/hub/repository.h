@@ -13,6 +13,7 @@ typedef struct {
     Listing listing;         // the commit's files; empty unless the server has listed them
     bool follows_cached_ref; // the server may have a newer commit for the revision
     bool blames_commit;      // for the last failure, so that another commit might do
+    bool was_answered;       // at the last attempt to connect, if only with a refusal
     bool stays_offline;      // for files that can be done without, since an attempt has failed
     bool has_announced;      // the download
 } Repository;

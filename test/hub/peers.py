@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from hub.server import REPOSITORY
+from hub.server import REPOSITORY, Hub
 from hub.user import NAME, SCORE, User, in_shards, meet, model_files
 from ranks.run import run_tests
 
@@ -21,8 +21,15 @@ def run_python(user: User, script: str, **variables: str) -> None:
     user.program = program
 
 
-def test_they_find_what_we_downloaded(home: Path) -> None:
+def meet_as_peers(home: Path) -> tuple[Hub, User]:
+    """huggingface_hub tells the CDN from the hub by its host's name, not by its port."""
     hub, user = meet(home, in_shards(model_files()) | EXTRAS)
+    hub.cdn_url = hub.cdn_url.replace("127.0.0.1", "localhost")
+    return hub, user
+
+
+def test_they_find_what_we_downloaded(home: Path) -> None:
+    hub, user = meet_as_peers(home)
     user.score()
     scan = f"""
 from huggingface_hub import scan_cache_dir, snapshot_download
@@ -37,7 +44,7 @@ assert not cache.warnings and [set(repo.refs) for repo in cache.repos] == [{{"ma
 
 
 def check_we_find(home: Path, script: str) -> None:
-    hub, user = meet(home, in_shards(model_files()) | EXTRAS)
+    hub, user = meet_as_peers(home)
     run_python(user, script)
     hub.requests.clear()
     out, said = user.run(f"eval {NAME} {SCORE}")
