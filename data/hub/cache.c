@@ -57,7 +57,7 @@ static int open_lock(const char *path) {
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-// On a file system without locks this succeeds, and the checksum finds any clash.
+// On a file system without locks this succeeds, and a clash shows in the size of the part.
 bool cache_lock(File *lock, const Cache *cache, const char *blob, Error *error) {
     *lock = (File){0};
     if (!folder_create(cache->locks, error))

@@ -22,7 +22,8 @@ typedef struct {
     Error *error;
 
     File part;
-    int64_t done;        // bytes in the part
+    int64_t done; // bytes in the part
+    Sha sha;      // of the part as it arrives; a part from an earlier run is hashed at the end
     bool is_first_piece; // of this response
     bool cannot_write;   // then `error` says why
 } Download;
@@ -44,21 +45,22 @@ static ShaDigits blob_name(const Cache *cache, const RemoteFile *file) {
 
 // ---- Checking ----
 
-static bool has_hash(const Download *download, const File *file, const char *prefix,
-                     int64_t prefix_bytes) {
-    const char *wanted = download->file->hash;
-    Sha sha = sha_begin(strlen(wanted) == SHA_1 ? SHA_1 : SHA_256);
-    sha_add(&sha, prefix, prefix_bytes);
+static Sha begin_hash(const RemoteFile *file) {
+    return sha_begin(strlen(file->hash) == SHA_1 ? SHA_1 : SHA_256);
+}
+
+// Whether `sha` is the wanted hash once the file's bytes from `first` on are added to it.
+static bool has_hash(const Download *download, const File *file, Sha sha, int64_t first) {
     char *piece = heap_allocate(MIB, 1);
     Error unread;
-    for (int64_t done = 0; done < file->bytes; done += MIB) {
+    for (int64_t done = first; done < file->bytes; done += MIB) {
         int64_t bytes = smaller(MIB, file->bytes - done);
         if (!file_read_at(piece, file, done, bytes, &unread)) break;
         sha_add(&sha, piece, bytes);
         report(download, DOWNLOAD_CHECKING, done, file->bytes);
     }
     free(piece);
-    return strcmp(sha_finish(&sha).text, wanted) == 0;
+    return strcmp(sha_finish(&sha).text, download->file->hash) == 0;
 }
 
 // A large file's hash is the SHA-256 of its contents. A small one's is git's: the SHA-1 of a header
@@ -69,11 +71,12 @@ static bool is_sound(const Download *download, const char *path) {
     Error absent;
     if (!file_open(&file, path, FILE_READ, &absent)) return false;
     char header[32];
-    int header_bytes = snprintf(header, sizeof header, "blob %" PRId64, file.bytes) + 1;
+    Sha git = sha_begin(SHA_1);
+    sha_add(&git, header, snprintf(header, sizeof header, "blob %" PRId64, file.bytes) + 1);
     bool ok = wanted->bytes == REMOTE_SIZE_UNKNOWN || wanted->bytes == file.bytes;
     if (ok && wanted->hash[0])
-        ok = (strlen(wanted->hash) == SHA_1 && has_hash(download, &file, header, header_bytes)) ||
-             has_hash(download, &file, "", 0);
+        ok = (download->sha.kind == SHA_1 && has_hash(download, &file, git, 0)) ||
+             has_hash(download, &file, download->sha, download->sha.bytes);
     file_close(&file);
     return ok;
 }
@@ -82,6 +85,7 @@ static bool is_sound(const Download *download, const char *path) {
 
 static bool start_over(Download *download) {
     download->done = 0;
+    download->sha = begin_hash(download->file);
     return ftruncate(download->part.descriptor, 0) == 0 ||
            error_set(download->error, "%s: cannot empty it: %s", download->part.path,
                      strerror(errno));
@@ -104,6 +108,7 @@ static bool take_piece(void *context, const HttpResponse *response, const char *
     download->cannot_write = (is_first && response->status != 206 && !start_over(download)) ||
                              !file_write(&download->part, piece, bytes, download->error);
     if (download->cannot_write) return false;
+    if (download->sha.bytes == download->done) sha_add(&download->sha, piece, bytes);
     download->done += bytes;
     report(download, DOWNLOAD_RECEIVING, download->done, total);
     return total == REMOTE_SIZE_UNKNOWN || download->done <= total;
@@ -187,6 +192,7 @@ static bool download_file(Download *download) {
     const char *name = download->file->name;
     ShaDigits blob = blob_name(cache, download->file);
     char *path = cache_blob_path(cache, blob.text);
+    download->sha = begin_hash(download->file);
     File lock;
     bool ok = cache_lock(&lock, cache, blob.text, download->error);
     if (ok && !cache_has(cache, name))

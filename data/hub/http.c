@@ -57,10 +57,11 @@ static bool find_function(void *pointer, void *library, const char *name) {
     return address != NULL;
 }
 
+// It is never unloaded, since a look-up of a host that timed out goes on in a thread of its own.
+// Debian gives its build on GnuTLS another name.
 static bool load_library(Http *http) {
-    // Debian gives its build on GnuTLS a name of its own.
-    http->library = dlopen("libcurl.so.4", RTLD_NOW);
-    if (!http->library) http->library = dlopen("libcurl-gnutls.so.4", RTLD_NOW);
+    http->library = dlopen("libcurl.so.4", RTLD_NOW | RTLD_NODELETE);
+    if (!http->library) http->library = dlopen("libcurl-gnutls.so.4", RTLD_NOW | RTLD_NODELETE);
 #define FIND(name) &&find_function((void *)&http->name, http->library, "curl_" #name)
     return http->library CURL_FUNCTIONS(FIND);
 }
