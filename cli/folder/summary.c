@@ -1,9 +1,9 @@
 #include "cli/folder/summary.h"
 
 #include <math.h>
-#include <sys/resource.h>
 
 #include "cli/flags/settings_json.h"
+#include "cli/machine/limits.h"
 #include "core/ranks.h"
 #include "data/checkpoint/run_files.h"
 
@@ -16,8 +16,6 @@ static void write_step(JsonWriter *writer, const char *key, int64_t step) {
 
 bool summary_save(const Run *run, Error *error) {
     Footprint footprint = engine_footprint(&run->engine);
-    struct rusage usage = {0};
-    getrusage(RUSAGE_SELF, &usage);
     JsonWriter writer = {.indented = true};
     json_begin_object(&writer, NULL);
     json_write_integer(&writer, "step", run->step);
@@ -37,7 +35,7 @@ bool summary_save(const Run *run, Error *error) {
     json_write_integer(&writer, "parameters", footprint.parameters);
     json_write_integer(&writer, "peak_device_bytes", footprint_total(&footprint, TIER_DEVICE));
     json_write_integer(&writer, "peak_host_bytes", footprint_total(&footprint, TIER_HOST));
-    json_write_integer(&writer, "peak_resident_bytes", usage.ru_maxrss * KIB);
+    json_write_integer(&writer, "peak_resident_bytes", limits_peak_resident_bytes());
     json_write_string(&writer, "device", run->engine.machine.device->name);
     json_write_integer(&writer, "ranks", ranks().count);
     settings_write(&writer, "settings", run->settings);

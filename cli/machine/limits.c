@@ -187,3 +187,8 @@ int64_t limits_stack_bytes(void) {
     pthread_attr_destroy(&attributes);
     return (int64_t)bytes;
 }
+
+// getrusage's figure outlives exec, so after a start from a large process it is that process's.
+int64_t limits_peak_resident_bytes(void) {
+    return read_kibibytes(LIMITS_SYSTEM_ROOT, "proc/self/status", "VmHWM:", 0);
+}

@@ -28,3 +28,6 @@ int64_t limits_on_file_size(void);
 
 // The address space that a new thread takes.
 int64_t limits_stack_bytes(void);
+
+// The most RAM that this program has held so far.
+int64_t limits_peak_resident_bytes(void);

@@ -263,6 +263,14 @@ static double peak_bytes(const char *path) {
     return program_json_number(test_read_file(NULL, path), NULL, "peak_resident_bytes");
 }
 
+TEST(limits_peak_memory_is_not_that_of_the_parent_process) {
+    volatile char *ballast = test_allocate(256 * MIB, 1);
+    for (int64_t i = 0; i < 256 * MIB; i += 4 * KIB) ballast[i] = 1;
+    CHECK_EQUAL(
+        test_shell("exec \"$TRAIN\" " SMALL_MODEL "--device cpu --steps 1 --out run").status, 0);
+    CHECK(peak_bytes("run/summary.json") > MIB && peak_bytes("run/summary.json") < 128 * MIB);
+}
+
 // The summary is written before the checkpoint, so each process saves twice. A copy of the smallest
 // thing that a resume reads, the 4-bit moments, would take 3 MiB.
 TEST(limits_resuming_takes_no_more_memory_than_starting) {

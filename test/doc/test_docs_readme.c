@@ -11,11 +11,9 @@ static const struct {
     const char *start, *stand_in;
 } not_run[] = {
     {"make setup run", "./train"},
-    {"make setup", NULL}, // .ci/run starts with it
-    // The real one needs the network. This has its context, and a BPE tokenizer.
-    {"make gpt2", "./train --data my.txt --tokenizer \"$ROOT/test/fixtures/format-1/bpe\" "
-                  "--layers 2 --heads 2 --width 16 --context 1024 --batch 1 --out gpt2"},
-    {"make MPI=1", NULL}, // make test-ranks covers these two
+    {"make setup", NULL},        // .ci/run starts with it
+    {"llama-completion ", NULL}, // make test-export covers it
+    {"make MPI=1", NULL},        // make test-ranks covers these two
     {"mpirun ", NULL},
 };
 
@@ -33,6 +31,7 @@ static int64_t steps_of(const char *command) {
 // The last of a repeated flag wins, so the program still parses all that the README says.
 static void run_shortened(const char *command) {
     long long steps = (steps_of(command) + STEPS_DIVISOR - 1) / STEPS_DIVISOR;
+    if (strstr(command, " --epochs")) steps = 0;
     Outcome outcome =
         steps > 0 ? test_shell("%s --steps %lld", command, steps) : test_shell("%s", command);
     CHECK_THAT(outcome.status == 0, "exit status %d\n%s", outcome.status, outcome.err);
@@ -46,10 +45,27 @@ static const char *command_for(const char *line) {
     return line;
 }
 
+// The real SmolLM2 needs the network, so a cache of our own has a small Llama under its name.
+static void cache_small_model(void) {
+    test_train(
+        "--model llama-tiny --data my.txt --tokenizer \"$ROOT/test/fixtures/format-1/bpe\" "
+        "--layers 1 --width 16 --mlp-width 32 --context 1024 --batch 1 --steps 1 --out small");
+    CHECK_EQUAL(
+        test_shell("entry=hub/models--HuggingFaceTB--SmolLM2-135M commit=%040d && "
+                   "mkdir -p $entry/refs $entry/snapshots && printf $commit >$entry/refs/main "
+                   "&& \"$TRAIN\" export small --out $entry/snapshots/$commit",
+                   1)
+            .status,
+        0);
+    setenv("HF_HUB_CACHE", "hub", 1);
+    setenv("HF_HUB_OFFLINE", "1", 1);
+}
+
 TEST(docs_readme_commands_run) {
     program_write_text("my.txt", 20000, 1);
     program_write_text("other.txt", 5000, 2);
     CHECK_EQUAL(test_shell("ln -s \"$TRAIN\" train").status, 0);
+    cache_small_model();
 
     Page readme = manual_read().pages[0];
     int run_as_written = 0;

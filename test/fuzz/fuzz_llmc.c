@@ -9,7 +9,11 @@ enum { MAX_MENDED_BYTES = 1 << 14 };
 
 static void demand_sound(ModelShape shape) {
     DEMAND(shape.layers >= 1 && shape.layers <= MODEL_MAX_LAYERS);
-    DEMAND(shape.heads >= 1 && shape.width % shape.heads == 0);
+    DEMAND(shape.heads >= 1 && shape.heads % shape_key_heads(&shape) == 0);
+    if (shape_is_rotary(&shape))
+        DEMAND(shape.head_size >= 2 && shape.head_size % 2 == 0 && shape.mlp_width >= 1);
+    else
+        DEMAND(shape.width % shape.heads == 0);
     DEMAND(smaller(shape.width, smaller(shape.context, shape.vocab)) >= 1);
     DEMAND(larger(shape.width, larger(shape.context, shape.vocab)) <= MODEL_MAX_DIMENSION);
 }

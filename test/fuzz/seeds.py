@@ -106,7 +106,10 @@ def llmc_seeds():
     config = {"model_type": "gpt2", "n_layer": 2, "n_head": 2, "n_embd": 8, "n_inner": 32}
     config |= {"activation_function": "gelu_new", "layer_norm_epsilon": 1e-5, "pruned_heads": {}}
     elements = (4 + 2 + 2) * 2 + (12 * 2 + 13) * 2
-    return [dump(config | {"tie_word_embeddings": True, "vocab_size": 9})] + [
+    rope = {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4}
+    qwen = {"model_type": "qwen3", "head_dim": 8, "rope_parameters": rope, "pad_token_id": -1}
+    qwen |= {"layer_types": ["sliding_attention"], "sliding_window": 9, "attention_bias": True}
+    return [dump(config | {"tie_word_embeddings": True, "vocab_size": 9}), dump(qwen)] + [
         llmc_header(20240326, version, 2, 3, 1, 1, 2, 4) + bytes(elements * size)
         for version, size in [(3, 4), (5, 2)]
     ]
@@ -144,7 +147,7 @@ TARGETS = {
     ),
     "shards": (shards_seeds, ["data/npy.c"]),
     "documents": (documents_seeds, ["data/json_records.c"]),
-    "llmc": (llmc_seeds, ["data/checkpoint/model_config.c"]),
+    "llmc": (llmc_seeds, ["data/checkpoint/*config*.c", "model/llama.c"]),
     "flags": (flags_seeds, ["cli/flags/flag*.c", "optim/presets.c"]),
 }
 

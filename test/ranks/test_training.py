@@ -39,6 +39,13 @@ def test_sequential_rows_and_frozen_tensors(folder: Path) -> None:
     follow_one_process(folder, "frozen", "--order sequential --freeze 'h.0.*'", FP32)
 
 
+def test_llama_style_models(folder: Path) -> None:
+    """Qwen3's shape has norms on q and k, and Llama 3 8B's an untied head."""
+    sizes = "--kv-heads 1 --mlp-width 130 --vocab 256"
+    follow_one_process(folder, "qwen3", f"--model qwen3-0.6b {sizes} --optimizer 4bit", FP32)
+    follow_one_process(folder, "llama", f"--model llama3-8b {sizes} --accumulate 2", FP32)
+
+
 def test_placement_changes_no_bit(folder: Path) -> None:
     for ranks in (2, 3):
         wanted = bits(train_six_rows(folder, ranks, "mixed", "--optimizer mixed"))

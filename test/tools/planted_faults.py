@@ -54,6 +54,13 @@ FAULTS = (
         wrong="(void)device, (void)slot;",
         test="optimizer_pipelines_give_the_same_bits_in_any_order",
     ),
+    Fault(
+        name="a gradient that is rotated forward",
+        path="model/modules.c",
+        right="rotate(pass, d_x, heads, true);",
+        wrong="rotate(pass, d_x, heads, false);",
+        test="model_gradients_match_finite_differences",
+    ),
 )
 
 
