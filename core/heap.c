@@ -12,6 +12,12 @@ void heap_prepare(void) {
 #endif
 }
 
+void heap_trim(void) {
+#ifdef M_TRIM_THRESHOLD
+    malloc_trim(0);
+#endif
+}
+
 static void *checked(void *items, int64_t count, size_t item_bytes) {
     if (!items)
         fail("out of memory: cannot allocate %.0f bytes", (double)count * (double)item_bytes);

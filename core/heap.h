@@ -8,6 +8,9 @@
 // depend on heap fragmentation.
 void heap_prepare(void);
 
+// Returns to the system what many small blocks have left free.
+void heap_trim(void);
+
 // `count` zeroed items.
 void *heap_allocate(int64_t count, size_t item_bytes);
 

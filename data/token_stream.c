@@ -22,11 +22,14 @@ enum { BATCH_IMAGES = 256 };
 typedef struct {
     const CorpusOptions *options;
     const TokenSink *sink;
+    const char *name; // of all the inputs
     const char *path; // of the file being read
     char *text;       // [capacity], of which `waiting` are not yet encoded
-    int32_t *ids;     // [capacity]
     int64_t capacity, waiting;
-    bool end_of_text_pending;
+    TextStart start;  // of the waiting text
+    TokenList tokens; // one batch
+    bool is_break_pending;
+    bool has_warned_of_beginning;
     bool has_warned_of_characters;
     int64_t largest_id;
     int64_t bytes_done, bytes_in_all;
@@ -35,7 +38,6 @@ typedef struct {
 static void reserve(TokenStream *stream, int64_t capacity) {
     stream->capacity = capacity;
     stream->text = heap_resize(stream->text, capacity, 1);
-    stream->ids = heap_resize(stream->ids, capacity, sizeof *stream->ids);
 }
 
 static void advance(void *context, int64_t bytes) {
@@ -46,28 +48,58 @@ static void advance(void *context, int64_t bytes) {
 }
 
 static bool emit_ids(TokenStream *stream, int64_t count, Error *error) {
-    stream->largest_id = larger(stream->largest_id, shard_largest_id(stream->ids, count));
-    return count == 0 || stream->sink->take(stream->sink->context, stream->ids, count, error);
+    const int32_t *ids = stream->tokens.ids;
+    stream->tokens.count = 0;
+    stream->largest_id = larger(stream->largest_id, shard_largest_id(ids, count));
+    return count == 0 || stream->sink->take(stream->sink->context, ids, count, error);
 }
 
 // Text
 
-static bool encode_prefix(TokenStream *stream, int64_t bytes, Error *error) {
-    if (bytes == 0) return true;
-    int64_t count = tokenizer_encode(stream->ids, stream->options->tokenizer, stream->text, bytes);
-    stream->waiting -= bytes;
-    memmove(stream->text, stream->text + bytes, (size_t)stream->waiting);
-    return emit_ids(stream, count, error);
+// Text that went through a chat template has the token already.
+static void warn_of_double_beginning(TokenStream *stream) {
+    const Tokenizer *tokenizer = stream->options->tokenizer;
+    int32_t begin = tokenizer_specials(tokenizer).begin, *ids = stream->tokens.ids;
+    if (begin == TOKEN_NONE || begin == tokenizer->end_of_text) return;
+    for (int64_t i = 1; !stream->has_warned_of_beginning && i < stream->tokens.count; i++) {
+        if (ids[i - 1] != begin || ids[i] != begin) continue;
+        Span token = tokenizer_token(tokenizer, begin);
+        warning("%s: a document has \"%.*s\" twice in a row. The tokenizer puts that token before "
+                "every document, so leave it out of the text",
+                stream->name, (int)token.bytes, token.start);
+        stream->has_warned_of_beginning = true;
+    }
+}
+
+static bool encode_up_to(TokenStream *stream, TextCut cut, Error *error) {
+    if (cut.at == 0) return true;
+    tokenizer_encode(&stream->tokens, stream->options->tokenizer, (Span){stream->text, cut.at},
+                     stream->start);
+    warn_of_double_beginning(stream);
+    stream->start = cut.start;
+    stream->waiting -= cut.at;
+    memmove(stream->text, stream->text + cut.at, (size_t)stream->waiting);
+    return emit_ids(stream, stream->tokens.count, error);
+}
+
+// The last document has no break after it, but gets any token that the tokenizer ends a text with.
+static bool encode_rest(TokenStream *stream, Error *error) {
+    if (stream->waiting == 0) return true;
+    if (!encode_up_to(stream, (TextCut){stream->waiting, START_OF_DOCUMENT}, error)) return false;
+    token_list_add(&stream->tokens, tokenizer_specials(stream->options->tokenizer).end);
+    return emit_ids(stream, stream->tokens.count, error);
 }
 
 // Leaves at least half of the buffer free, so that no text is searched for a cut over and over.
 static bool make_room(TokenStream *stream, Error *error) {
-    int64_t cut = tokenizer_safe_cut(stream->options->tokenizer, stream->text, stream->waiting);
-    if (!encode_prefix(stream, cut, error)) return false;
+    Span text = {stream->text, stream->waiting};
+    if (!encode_up_to(stream, tokenizer_safe_cut(stream->options->tokenizer, text), error))
+        return false;
     if (stream->waiting > TOKEN_STREAM_MAX_WORD_BYTES)
         return error_set(error,
-                         "%s: has a word of more than %" PRId64 " MiB, which is the limit; break "
-                         "it up, or use --tokenizer bytes",
+                         "%s: has a word of more than %" PRId64 " MiB, or as much text that this "
+                         "tokenizer must take whole, which is the limit; break it up, or use "
+                         "--tokenizer bytes",
                          stream->path, TOKEN_STREAM_MAX_WORD_BYTES / MIB);
     if (stream->waiting > stream->capacity / 2) reserve(stream, 2 * stream->capacity);
     return true;
@@ -86,8 +118,8 @@ static bool append(TokenStream *stream, const char *text, int64_t bytes, Error *
 
 static bool take_text(void *context, const char *text, int64_t bytes, Error *error) {
     TokenStream *stream = context;
-    if (stream->end_of_text_pending && bytes > 0) {
-        stream->end_of_text_pending = false;
+    if (stream->is_break_pending && bytes > 0) {
+        stream->is_break_pending = false;
         if (!append(stream, DOCUMENT_BREAK, sizeof DOCUMENT_BREAK - 1, error)) return false;
     }
     return append(stream, text, bytes, error);
@@ -96,7 +128,7 @@ static bool take_text(void *context, const char *text, int64_t bytes, Error *err
 static bool end_document(void *context, Error *error) {
     (void)error;
     TokenStream *stream = context;
-    stream->end_of_text_pending = stream->options->tokenizer->end_of_text != TOKEN_NONE;
+    stream->is_break_pending = tokenizer_parts_documents(stream->options->tokenizer);
     return true;
 }
 
@@ -136,9 +168,9 @@ static bool refuse_id(const TokenStream *stream, uint64_t id, int64_t position, 
 static bool check_ids(TokenStream *stream, int64_t first, int64_t count, ShardLayout layout,
                       Error *error) {
     int64_t vocab = stream->options->vocab;
-    stream->largest_id = larger(stream->largest_id, shard_largest_id(stream->ids, count));
+    stream->largest_id = larger(stream->largest_id, shard_largest_id(stream->tokens.ids, count));
     for (int64_t i = 0; stream->largest_id >= vocab && i < count; i++)
-        if ((uint32_t)stream->ids[i] >= vocab)
+        if ((uint32_t)stream->tokens.ids[i] >= vocab)
             return refuse_id(stream, shard_stored_id(stream->text, i, layout), first + i, layout,
                              error);
     return true;
@@ -172,9 +204,9 @@ static bool read_ids(TokenStream *stream, uint32_t *crc, const File *file, Shard
         if (!file_read_at(stream->text, file, layout.offset + first * layout.width, bytes, error))
             return false;
         *crc = crc32_extend(*crc, stream->text, bytes);
-        shard_unpack(stream->ids, stream->text, count, layout);
+        shard_unpack(stream->tokens.ids, stream->text, count, layout);
         if (!check_ids(stream, first, count, layout, error)) return false;
-        if (!sink->take_file && !sink->take(sink->context, stream->ids, count, error)) return false;
+        if (!sink->take_file && !sink->take(sink->context, stream->tokens.ids, count, error)) return false;
         advance(stream, bytes);
     }
     if (sink->take_file) sink->take_file(sink->context, file->path, layout);
@@ -184,7 +216,7 @@ static bool read_ids(TokenStream *stream, uint32_t *crc, const File *file, Shard
 static bool read_token_file(TokenStream *stream, uint32_t *crc, const Input *input, Error *error) {
     File file = {0};
     ShardLayout layout;
-    bool ok = encode_prefix(stream, stream->waiting, error) &&
+    bool ok = encode_rest(stream, error) &&
               file_open(&file, input->path, FILE_READ, error) &&
               read_layout(&layout, crc, stream, &file, input->format, error) &&
               read_ids(stream, crc, &file, layout, error) && end_document(stream, error);
@@ -230,7 +262,7 @@ static bool read_images(TokenStream *stream, Checksum *checksums, const Inputs *
 #pragma omp parallel for schedule(dynamic)
         for (int64_t i = first; i < end; i++) {
             Error own;
-            if (read_image(stream->ids + (i - first) * length, &checksums[i].crc, palette,
+            if (read_image(stream->tokens.ids + (i - first) * length, &checksums[i].crc, palette,
                            inputs->files[i].path, &own))
                 continue;
 #pragma omp critical
@@ -248,17 +280,16 @@ static bool read_images(TokenStream *stream, Checksum *checksums, const Inputs *
 static bool read_inputs(TokenStream *stream, Checksum *checksums, const Inputs *inputs,
                         Error *error) {
     bool has_palette = stream->options->tokenizer->kind == TOKENIZER_PALETTE;
-    const char *name = inputs->count > 0 ? inputs->name : BUILTIN_TEXT_NAME;
     if (has_palette && !inputs_are_images(inputs))
         return error_set(error,
                          "%s: is not images, but the model's tokens are the colours of a "
                          "palette; give --data a folder of images",
-                         name);
+                         stream->name);
     if (!has_palette && inputs_are_images(inputs))
         return error_set(error,
                          "%s: holds images, but the tokenizer is for text; give text, or "
                          "use a new model or one that was trained on images",
-                         name);
+                         stream->name);
     if (has_palette) return read_images(stream, checksums, inputs, error);
     if (inputs->count > 0) return read_text_and_tokens(stream, checksums, inputs, error);
     checksums[0] =
@@ -268,18 +299,19 @@ static bool read_inputs(TokenStream *stream, Checksum *checksums, const Inputs *
 
 bool token_stream_run(Checksum *checksums, int64_t *largest_id, const Inputs *inputs,
                       const CorpusOptions *options, const TokenSink *sink, Error *error) {
-    TokenStream stream = {.options = options, .sink = sink, .path = BUILTIN_TEXT_NAME};
+    TokenStream stream = {.options = options, .sink = sink, .name = inputs->count > 0 ? inputs->name : BUILTIN_TEXT_NAME, .path = BUILTIN_TEXT_NAME, .start = START_OF_DOCUMENT};
     Checksum *sums = checksums ? checksums : heap_allocate(inputs->count + 1, sizeof *sums);
     for (int64_t i = 0; i < inputs->count; i++) {
         sums[i] = (Checksum){.bytes = inputs->files[i].bytes};
         stream.bytes_in_all += inputs->files[i].bytes;
     }
     reserve(&stream, BATCH_BYTES);
+    token_list_reserve(&stream.tokens, BATCH_BYTES);
     bool ok =
-        read_inputs(&stream, sums, inputs, error) && encode_prefix(&stream, stream.waiting, error);
+        read_inputs(&stream, sums, inputs, error) && encode_rest(&stream, error);
     if (largest_id) *largest_id = stream.largest_id;
     if (!checksums) free(sums);
     free(stream.text);
-    free(stream.ids);
+    free(stream.tokens.ids);
     return ok;
 }

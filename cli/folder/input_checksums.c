@@ -18,9 +18,9 @@ static const struct {
 static uint32_t of_vocabulary(const Tokenizer *tokenizer) {
     uint32_t crc = 0;
     for (int32_t id = 0; tokenizer->kind == TOKENIZER_BPE && id < tokenizer->vocab; id++) {
-        int64_t bytes;
-        const char *text = tokenizer_decode(&bytes, tokenizer, id);
-        crc = crc32_extend(crc32_extend(crc, text, bytes), &bytes, sizeof bytes);
+        Span token = tokenizer_token(tokenizer, id);
+        crc = crc32_extend(crc, token.start, token.bytes);
+        crc = crc32_extend(crc, &token.bytes, sizeof token.bytes);
     }
     return crc;
 }

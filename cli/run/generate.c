@@ -6,23 +6,15 @@
 #include "cli/flags/flags.h"
 #include "cli/run/draw.h"
 #include "cli/run/terminal.h"
-#include "core/heap.h"
 #include "model/sampler.h"
-
-// An empty prompt is the start of a document, or else of a line.
-static int64_t encode_prompt(int32_t *ids, const Tokenizer *tokenizer, const char *prompt) {
-    if (prompt[0]) return tokenizer_encode(ids, tokenizer, prompt, (int64_t)strlen(prompt));
-    if (tokenizer->end_of_text == TOKEN_NONE) return tokenizer_encode(ids, tokenizer, "\n", 1);
-    ids[0] = tokenizer->end_of_text;
-    return 1;
-}
 
 static bool write_failed(Error *error) {
     return error_set(error, "cannot write the sample to stdout: %s", strerror(errno));
 }
 
-static bool print_tokens(Sampler *sampler, const Tokenizer *tokenizer, const Settings *settings,
-                         Error *error) {
+// `text` is working memory.
+static bool print_tokens(TextBuffer *text, Sampler *sampler, const Tokenizer *tokenizer,
+                         const Settings *settings, Error *error) {
     const char *prompt = settings->prompt;
     Terminal terminal = terminal_open(stdout);
     if (!terminal_write(&terminal, prompt, (int64_t)strlen(prompt))) return write_failed(error);
@@ -30,9 +22,9 @@ static bool print_tokens(Sampler *sampler, const Tokenizer *tokenizer, const Set
         int32_t token = sampler_next(sampler);
         if (token < 0) return error_set(error, "cannot sample: the model's logits are not finite");
         if (!settings->ignore_eos && tokenizer_is_stop(tokenizer, token)) break;
-        int64_t bytes;
-        const char *text = tokenizer_decode(&bytes, tokenizer, token);
-        if (!terminal_write(&terminal, text, bytes)) return write_failed(error);
+        text->bytes = 0;
+        tokenizer_decode(text, tokenizer, token, i == 0 && !prompt[0]);
+        if (!terminal_write(&terminal, text->start, text->bytes)) return write_failed(error);
     }
     return (terminal_finish(&terminal) && terminal_write(&terminal, "\n", 1)) ||
            write_failed(error);
@@ -40,13 +32,14 @@ static bool print_tokens(Sampler *sampler, const Tokenizer *tokenizer, const Set
 
 static bool generate_text(const Engine *engine, const Tokenizer *tokenizer,
                           const Settings *settings, SamplerSettings sampling, Error *error) {
-    int32_t *ids = heap_allocate((int64_t)strlen(settings->prompt) + 1, sizeof(int32_t));
-    int64_t length = encode_prompt(ids, tokenizer, settings->prompt);
+    TokenList prompt = tokenizer_encode_prompt(tokenizer, settings->prompt);
     Sampler sampler = sampler_create(&engine->model, engine->machine.device, &engine->activations,
-                                     sampling, ids, length);
-    bool ok = print_tokens(&sampler, tokenizer, settings, error);
+                                     sampling, prompt.ids, prompt.count);
+    TextBuffer text = {0};
+    bool ok = print_tokens(&text, &sampler, tokenizer, settings, error);
+    free(text.start);
     sampler_destroy(&sampler);
-    free(ids);
+    free(prompt.ids);
     return ok;
 }
 

@@ -176,9 +176,11 @@ static bool fit_images(Settings *settings, const ModelShape *loaded, const Palet
                        error);
 }
 
-// One row, no longer than the text can get: a prompt has at most a token for each byte.
+// One row, no longer than the text can get.
 static void fit_sample(Settings *settings, const Tokenizer *tokenizer) {
-    int64_t longest = (int64_t)strlen(settings->prompt) + 1 + settings->tokens;
+    TokenList prompt = tokenizer_encode_prompt(tokenizer, settings->prompt);
+    int64_t longest = prompt.count + settings->tokens;
+    free(prompt.ids);
     settings->batch = 1;
     if (tokenizer->kind != TOKENIZER_PALETTE)
         settings->seq_len = smaller(settings->shape.context, longest);

@@ -74,14 +74,14 @@ static bool find_tokenizer(Tokenizer *tokenizer, const ModelFolder *model, bool 
 // A token is often added without resizing the embeddings. transformers runs such a model on any
 // text that lacks the token, and fails on the rest.
 static void fit_to_model(Tokenizer *tokenizer, int64_t vocab) {
-    int64_t bytes = 0, count = tokenizer->vocab - vocab;
-    const char *first = tokenizer_decode(&bytes, tokenizer, (int32_t)vocab);
+    int64_t count = tokenizer->vocab - vocab;
+    Span first = tokenizer_token(tokenizer, (int32_t)vocab);
     if (tokenizer_shrink(tokenizer, vocab))
         warning(
             "the tokenizer adds %" PRId64 " token%s beyond the model's %" PRId64
             " ids, from \"%.*s\" on; such a token is read as ordinary text, unless you resize the "
             "model's embeddings",
-            count, plural(count), vocab, (int)bytes, first);
+            count, plural(count), vocab, (int)first.bytes, first.start);
 }
 
 bool tokenizer_choose(Tokenizer *tokenizer, const ModelFolder *model, bool resumes,

@@ -187,12 +187,12 @@ static void write_id(JsonWriter *writer, const char *key, int32_t id) {
         json_write_integer(writer, key, id);
 }
 
-// Without an end-of-text token, an empty prompt is a newline and generation never stops itself.
+// The beginning is what an empty prompt is. Without an end, generation never stops itself.
 static void write_special_tokens(JsonWriter *writer, const Tokenizer *tokenizer) {
-    int32_t end = tokenizer ? tokenizer->end_of_text : TOKEN_NONE, first = end;
-    if (tokenizer && end == TOKEN_NONE) tokenizer_encode(&first, tokenizer, "\n", 1);
-    write_id(writer, "eos_token_id", end);
-    write_id(writer, "bos_token_id", first);
+    TokenList prompt = tokenizer ? tokenizer_encode_prompt(tokenizer, "") : (TokenList){0};
+    write_id(writer, "eos_token_id", tokenizer ? tokenizer->end_of_text : TOKEN_NONE);
+    write_id(writer, "bos_token_id", tokenizer ? prompt.ids[0] : TOKEN_NONE);
+    free(prompt.ids);
 }
 
 static void write_key(JsonWriter *writer, const ConfigKey *key, ModelShape shape, double dropout) {

@@ -1,7 +1,6 @@
 #include "data/tokenizer/added.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "core/list.h"
 #include "data/tokenizer/unicode.h"
@@ -33,10 +32,16 @@ static AddedToken *token_at(const AddedTokens *added, int32_t node) {
     return token ? &added->tokens[token - 1] : NULL;
 }
 
-AddedToken *added_find(const AddedTokens *added, const char *text, int64_t bytes) {
+AddedToken *added_find(const AddedTokens *added, Span text) {
     int32_t node = 0;
-    for (int64_t i = 0; i < bytes && (i == 0 || node); i++) node = child_of(added, node, text[i]);
+    for (int64_t i = 0; i < text.bytes && (i == 0 || node); i++) node = child_of(added, node, text.start[i]);
     return token_at(added, node);
+}
+
+const AddedToken *added_with_id(const AddedTokens *added, int32_t id) {
+    for (int32_t i = 0; i < added->count; i++)
+        if (added->tokens[i].id == id) return &added->tokens[i];
+    return NULL;
 }
 
 void added_put(AddedTokens *added, AddedToken token) {
@@ -48,12 +53,13 @@ void added_put(AddedTokens *added, AddedToken token) {
     for (int64_t i = 1; i < token.bytes; i++) {
         int32_t child = child_of(added, node, token.text[i]);
         node = child ? child : add_child(added, node, token.text[i]);
+        byte_pairs_add(&added->pairs, (Sides){{token.text, i}, {token.text + i, 1}});
     }
     AddedToken *place = token_at(added, node);
     if (place) {
         token.text = place->text;
     } else {
-        token.text = heap_format("%s", token.text);
+        token.text = heap_format("%.*s", (int)token.bytes, token.text);
         added->tokens = list_grow(added->tokens, added->count, sizeof token);
         place = &added->tokens[added->count++];
         added->nodes[node - 1].token = added->count;
@@ -62,23 +68,16 @@ void added_put(AddedTokens *added, AddedToken token) {
 
     uint8_t first = (uint8_t)token.text[0];
     added->longest = larger(added->longest, token.bytes);
-    added->has_stage[token.stage] = added->starts[token.stage][first] = true;
+    added->has_strips |= token.lstrip || token.rstrip;
+    added->starts[first] = true;
     added->starts_single_word[first] |= token.single_word;
     added->ends[(uint8_t)token.text[token.bytes - 1]] = true;
 }
 
-void added_put_plain(AddedTokens *added, const char *text, AddedStage stage, int32_t id) {
-    int64_t bytes = (int64_t)strlen(text);
-    if (added_find(added, text, bytes)) return;
-    added_put(added, (AddedToken){(char *)text, bytes, id, stage, .stated_id = TOKEN_NONE});
-}
-
-void added_keep_below(AddedTokens *added, int32_t first_dropped_id) {
-    AddedTokens kept = {0};
-    for (int32_t i = 0; i < added->count; i++)
-        if (added->tokens[i].id < first_dropped_id) added_put(&kept, added->tokens[i]);
-    added_free(added);
-    *added = kept;
+void added_put_special(AddedTokens *added, const char *text, int32_t id) {
+    if (added_find(added, span_of(text))) return;
+    added_put(added, (AddedToken){(char *)text, span_of(text).bytes, id, .is_special = true,
+                                  .stated_id = TOKEN_NONE});
 }
 
 void added_free(AddedTokens *added) {
@@ -88,44 +87,35 @@ void added_free(AddedTokens *added) {
     *added = (AddedTokens){0};
 }
 
-// The stages matter only if there are tokens in both.
-static bool has_both_stages(const AddedTokens *added) {
-    return added->has_stage[ADDED_RAW] && added->has_stage[ADDED_NORMALIZED];
-}
-
 bool added_equal(const AddedTokens *a, const AddedTokens *b) {
-    bool equal = a->count == b->count && has_both_stages(a) == has_both_stages(b);
+    bool equal = a->count == b->count;
     for (int32_t i = 0; equal && i < a->count; i++) {
-        const AddedToken *x = &a->tokens[i], *y = added_find(b, x->text, x->bytes);
+        const AddedToken *x = &a->tokens[i], *y = added_find(b, added_text(x));
         equal = y && x->id == y->id && x->single_word == y->single_word && x->lstrip == y->lstrip &&
-                x->rstrip == y->rstrip && (x->stage == y->stage || !has_both_stages(a));
+                x->rstrip == y->rstrip;
     }
     return equal;
 }
 
 // ---- Matching
 
-// The longest token of the search's stage that starts where the search is, or NULL.
-static const AddedToken *longest_here(const AddedSearch *search, const AddedTokens *added) {
+// The longest token that starts the text, or NULL.
+static const AddedToken *longest_at_start(const AddedTokens *added, Span text) {
     const AddedToken *longest = NULL;
     int32_t node = 0;
-    for (int64_t i = search->at; i < search->bytes; i++) {
-        node = child_of(added, node, search->text[i]);
-        if (!node) break;
-        const AddedToken *token = token_at(added, node);
-        if (token && token->stage == search->stage) longest = token;
-    }
+    for (int64_t i = 0; i < text.bytes && (node = child_of(added, node, text.start[i])); i++)
+        if (token_at(added, node)) longest = token_at(added, node);
     return longest;
 }
 
-static bool touches_word(const AddedSearch *search, int64_t start, int64_t end) {
-    return (start > 0 && unicode_last(search->text, start).is_word) ||
-           (end < search->bytes && unicode_first(search->text + end, search->bytes - end).is_word);
+static bool touches_word(Span text, int64_t start, int64_t end) {
+    return (start > 0 && unicode_last(span_before(text, start)).is_word) ||
+           (end < text.bytes && unicode_first(span_from(text, end)).is_word);
 }
 
 static int64_t strip_left(const AddedSearch *search, int64_t start) {
     while (start > search->taken) {
-        Character last = unicode_last(search->text, start);
+        Character last = unicode_last(span_before(search->text, start));
         if (last.kind != UNICODE_SPACE) break;
         start -= last.bytes;
     }
@@ -134,8 +124,8 @@ static int64_t strip_left(const AddedSearch *search, int64_t start) {
 
 // White space that is taken is not read again, as it would be after each token made of it.
 static int64_t strip_right(const AddedSearch *search, int64_t end) {
-    for (end = larger(end, search->taken); end < search->bytes;) {
-        Character next = unicode_first(search->text + end, search->bytes - end);
+    for (end = larger(end, search->taken); end < search->text.bytes;) {
+        Character next = unicode_first(span_from(search->text, end));
         if (next.kind != UNICODE_SPACE) break;
         end += next.bytes;
     }
@@ -143,59 +133,62 @@ static int64_t strip_right(const AddedSearch *search, int64_t end) {
 }
 
 AddedMatch added_next(AddedSearch *search, const AddedTokens *added) {
-    const char *before = search->text + search->taken;
-    const bool *starts = added->starts[search->stage];
-    while (added->has_stage[search->stage] && search->at < search->bytes) {
+    Span text = search->text, rest = span_from(text, search->taken);
+    while (added->count > 0 && search->at < text.bytes) {
         int64_t start = search->at;
-        while (start < search->bytes && !starts[(uint8_t)search->text[start]]) start++;
-        search->at = start;
-        const AddedToken *token = longest_here(search, added);
-        int64_t end = search->at += token ? token->bytes : 1;
-        if (!token || (token->single_word && touches_word(search, start, end))) continue;
+        while (start < text.bytes && !added->starts[(uint8_t)text.start[start]]) start++;
+        const AddedToken *token = longest_at_start(added, span_from(text, start));
+        int64_t end = search->at = start + (token ? token->bytes : 1);
+        if (!token || (token->single_word && touches_word(text, start, end))) continue;
         if (token->lstrip) start = strip_left(search, start);
         if (token->rstrip) end = strip_right(search, end);
         if (start >= end) continue; // the last match swallowed it
-        AddedMatch match = {before, larger(start - search->taken, 0), token->id};
+        AddedMatch match = {span_before(rest, larger(start - search->taken, 0)), token->id};
         search->taken = end;
         return match;
     }
-    return (AddedMatch){before, search->bytes - search->taken, TOKEN_NONE};
+    return (AddedMatch){rest, TOKEN_NONE};
 }
 
 // ---- Cutting
 
 // Whether some token's text lies on both sides of `at`, or may when more text has been read.
-static bool is_spanned(const AddedTokens *added, const char *text, int64_t bytes, int64_t at) {
+static bool is_spanned(const AddedTokens *added, Span text, int64_t at) {
     for (int64_t start = larger(at - added->longest + 1, 0); start < at; start++) {
         int32_t node = 0;
-        for (int64_t i = start; i < bytes && (i == start || node); i++) {
-            node = child_of(added, node, text[i]);
-            if (node && i >= at && (token_at(added, node) || i == bytes - 1)) return true;
+        for (int64_t i = start; i < text.bytes && (i == start || node); i++) {
+            node = child_of(added, node, text.start[i]);
+            if (node && i >= at && (token_at(added, node) || i == text.bytes - 1)) return true;
         }
     }
     return false;
 }
 
-// Whether the token's text at `start` is sure to be matched, given that nothing spans its end.
-static bool is_certain(const AddedTokens *added, const AddedToken *token, const char *text,
-                       int64_t bytes, int64_t start) {
-    bool may_hold_another = token->stage == ADDED_NORMALIZED && added->has_stage[ADDED_RAW];
-    return !token->single_word && !may_hold_another && !is_spanned(added, text, bytes, start);
+// Whether a token could swallow the character before a place, or be kept from matching by it.
+static bool looks_back(const AddedTokens *added, Sides sides) {
+    Character last = unicode_last(sides.before);
+    return (added->has_strips && last.kind == UNICODE_SPACE) ||
+           (added->starts_single_word[span_first(sides.after)] && last.is_word);
 }
 
-bool added_can_cut(const AddedTokens *added, const char *text, int64_t bytes, int64_t at,
-                   bool ends_word) {
-    bool may_end_token = added->ends[(uint8_t)text[at - 1]];
-    if (!(ends_word || may_end_token) || is_spanned(added, text, bytes, at)) return false;
-    if (added->starts_single_word[(uint8_t)text[at]] && unicode_last(text, at).is_word)
-        return false;
-    Character next = unicode_first(text + at, bytes - at);
-    for (int64_t start = larger(at - added->longest, 0); may_end_token && start < at; start++) {
-        const AddedToken *token = added_find(added, text + start, at - start);
+AddedEdge added_edge(const AddedTokens *added, Span text, int64_t at) {
+    Sides sides = {span_before(text, at), span_from(text, at)};
+    if (looks_back(added, sides) || is_spanned(added, text, at)) return ADDED_MAY_SPAN;
+    if (!added->ends[span_last(sides.before)]) return ADDED_CLEAR;
+    // Of the tokens that end here, the longest hides the others.
+    for (int64_t start = larger(at - added->longest, 0); start < at; start++) {
+        const AddedToken *token = added_find(added, span_from(sides.before, start));
         if (!token) continue;
-        if ((token->single_word && next.is_word) || (token->rstrip && next.kind == UNICODE_SPACE))
-            return false;
-        ends_word = ends_word || is_certain(added, token, text, bytes, start);
+        bool looks_ahead =
+            token->single_word || (token->rstrip && unicode_first(sides.after).kind == UNICODE_SPACE);
+        return looks_ahead || is_spanned(added, text, start) ? ADDED_MAY_SPAN : ADDED_ENDS;
     }
-    return ends_word;
+    return ADDED_CLEAR;
+}
+
+// Before a space it does not matter whether a token ends, since no step puts another space there.
+bool added_is_clear(const AddedTokens *added, Sides sides) {
+    bool is_plain_space = span_first(sides.after) == ' ' && !added->has_strips;
+    return !byte_pairs_have(&added->pairs, sides) && !looks_back(added, sides) &&
+           (is_plain_space || !added->ends[span_last(sides.before)]);
 }

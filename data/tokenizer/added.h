@@ -1,25 +1,16 @@
-// Added tokens, such as "<|endoftext|>" or "[PAD]": texts that become one id wherever they stand.
-// They are taken out before the text is split into words, as in Hugging Face's `tokenizers`: stage
-// by stage, and within a stage the leftmost match first, and of those the longest.
+// The stage "added_tokens": texts such as "<|endoftext|>" or "[PAD]" that become one id wherever they
+// stand. They are taken out before the text is split into words: the leftmost match first, and of
+// those the longest.
 #pragma once
 
-#include "core/shared.h"
-#include "data/tokenizer/special.h"
-
-enum { BYTE_VALUES = 256 };
-
-typedef enum {
-    ADDED_BREAK,      // DOCUMENT_BREAK alone
-    ADDED_RAW,        // "normalized": false, as special tokens usually are
-    ADDED_NORMALIZED, // with no normalizer, these differ only in being looked for later
-    ADDED_STAGE_COUNT,
-} AddedStage;
+#include "data/tokenizer/span.h"
 
 typedef struct {
     char *text;
     int64_t bytes;
     int32_t id;
-    AddedStage stage;
+    bool is_special;
+    bool is_normalized;  // it is looked for after the normalizer, in its own normalized form
     bool single_word;    // it is not matched next to a \w
     bool lstrip, rstrip; // it swallows the white space before it, or after it
 
@@ -27,6 +18,10 @@ typedef struct {
     int32_t stated_id;
     const char *origin;
 } AddedToken;
+
+static inline Span added_text(const AddedToken *token) {
+    return (Span){token->text, token->bytes};
+}
 
 typedef struct TrieNode TrieNode;
 
@@ -38,38 +33,42 @@ typedef struct {
     TrieNode *nodes; // one for each byte, and then one for each longer prefix of a token
     int32_t node_count;
     int64_t longest; // in bytes
-    bool has_stage[ADDED_STAGE_COUNT];
+    bool has_strips;
     // What a byte may be, to pass over most of a text quickly.
-    bool starts[ADDED_STAGE_COUNT][BYTE_VALUES], starts_single_word[BYTE_VALUES], ends[BYTE_VALUES];
+    bool starts[BYTE_VALUES], starts_single_word[BYTE_VALUES], ends[BYTE_VALUES];
+    BytePairs pairs; // that stand within some token
 } AddedTokens;
 
 // These copy the text. A token with the same text is replaced by the first, and kept by the second.
 void added_put(AddedTokens *added, AddedToken token);
-void added_put_plain(AddedTokens *added, const char *text, AddedStage stage, int32_t id);
-void added_keep_below(AddedTokens *added, int32_t first_dropped_id);
+void added_put_special(AddedTokens *added, const char *text, int32_t id);
 void added_free(AddedTokens *added);
 
-AddedToken *added_find(const AddedTokens *added, const char *text, int64_t bytes); // or NULL
+AddedToken *added_find(const AddedTokens *added, Span text); // or NULL
+const AddedToken *added_with_id(const AddedTokens *added, int32_t id); // or NULL
 bool added_equal(const AddedTokens *a, const AddedTokens *b);
 
-// One stage's way through a text. Start with `at` and `taken` zeroed.
+// The way through a text. Start with `at` and `taken` zeroed.
 typedef struct {
-    AddedStage stage;
-    const char *text;
-    int64_t bytes;
+    Span text;
     int64_t at;    // where the search goes on
     int64_t taken; // the end of the last match, with the white space that it swallowed
 } AddedSearch;
 
 typedef struct {
-    const char *before; // the text since the last match
-    int64_t before_bytes;
-    int32_t id; // TOKEN_NONE at the end of the text
+    Span before; // the text since the last match
+    int32_t id;  // TOKEN_NONE at the end of the text
 } AddedMatch;
 
 AddedMatch added_next(AddedSearch *search, const AddedTokens *added);
 
-// The added tokens' part of bpe_can_cut, for a place that does not follow white space. `ends_word`
-// says whether it could be cut if there were none.
-bool added_can_cut(const AddedTokens *added, const char *text, int64_t bytes, int64_t at,
-                   bool ends_word);
+typedef enum {
+    ADDED_CLEAR,   // no token reaches the place
+    ADDED_ENDS,    // one is sure to end there
+    ADDED_MAY_SPAN // the two sides might match otherwise if they were apart
+} AddedEdge;
+
+// What the tokens do at a place in a text, however that goes on.
+AddedEdge added_edge(const AddedTokens *added, Span text, int64_t at);
+// A cruder test for ADDED_CLEAR, which needs only the two characters beside the place.
+bool added_is_clear(const AddedTokens *added, Sides sides);

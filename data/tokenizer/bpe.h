@@ -1,19 +1,17 @@
-// GPT-2's byte-level byte-pair encoding (Sennrich et al., "Neural Machine Translation of Rare Words
-// with Subword Units", 2016; Radford et al., "Language Models are Unsupervised Multitask Learners",
-// 2019). A text is split into words. A word starts as one token for each byte, and then the
+// The tokens and merges of a byte-pair encoding (Sennrich et al., "Neural Machine Translation of
+// Rare Words with Subword Units", 2016). A word starts as one token for each unit, and then the
 // adjacent pair that comes first in a list of merges becomes one token, until no pair is listed.
+// The units are bytes, as in GPT-2 (Radford et al., 2019), or characters, as in SentencePiece.
 #pragma once
 
-#include "core/io/json.h"
 #include "core/io/utf8.h"
-#include "data/tokenizer/added.h"
+#include "data/tokenizer/span.h"
 
 enum {
     BPE_MAX_VOCAB = 1 << 19,
     BPE_MAX_MERGES = 1 << 20,
     BPE_MAX_TOKEN_BYTES = 1024,
     BPE_SPELLING_BYTES = 2 * BPE_MAX_TOKEN_BYTES + 1,
-    END_OF_TEXT_BYTES = sizeof END_OF_TEXT - 1,
     RANK_NONE = -1,
 };
 
@@ -27,67 +25,47 @@ typedef struct {
     uint64_t mask; // the number of slots, less 1
 } HashTable;
 
-typedef struct Bpe {
+typedef struct {
     int32_t vocab;   // with the added tokens
     int32_t listed;  // the ids below this are in the vocabulary's file, and the rest only added
     char *bytes;     // of every token, in the order of the ids
     int64_t *starts; // [vocab + 1], in `bytes`
-    int32_t byte_ids[BYTE_VALUES];
-    Merge *merges; // a merge's index is its rank
+    Merge *merges;   // a merge's index is its rank
     int32_t merge_count;
     HashTable ids, ranks; // by a token's bytes, and by a merge's pair
-    AddedTokens added;
-    bool splits_digits;
+    BytePairs seams;      // the bytes that meet in some merge
+
+    bool is_byte_level;
+    bool keeps_whole_words; // "ignore_merges": a word that is a token is not merged
+    // Any of these ids may be TOKEN_NONE. A unit with no token becomes its bytes' fallback tokens,
+    // or else the unknown token, or else nothing.
+    int32_t byte_ids[BYTE_VALUES];
+    int32_t fallback_ids[BYTE_VALUES]; // of "<0x00>" to "<0xFF>", under "byte_fallback"
+    int32_t unknown;
+    bool fuses_unknown;     // a run of such units is one unknown token
+    bool has_full_fallback; // every byte has a fallback token, and no merge takes one
 } Bpe;
 
-static inline const char *bpe_token(int64_t *bytes, const Bpe *bpe, int32_t id) {
-    *bytes = bpe->starts[id + 1] - bpe->starts[id];
-    return bpe->bytes + bpe->starts[id];
+static inline Span bpe_token(const Bpe *bpe, int32_t id) {
+    return (Span){bpe->bytes + bpe->starts[id], bpe->starts[id + 1] - bpe->starts[id]};
 }
 
-// bpe_vocabulary.c. Each reader adds to a zeroed Bpe, which is to be freed whatever the outcome.
+HashTable bpe_table_for(int64_t count);
+uint64_t bpe_hash(Span text);
 
-// `vocab` maps spellings to ids. It numbers the tokens already in `added` too: one that it spells
-// has that id, and the others follow it.
-bool bpe_read_vocab(Bpe *bpe, const Json *vocab, Error *error);
-// After the vocabulary: an array of "left right" or of ["left", "right"], or merges.txt's lines.
-bool bpe_read_merges(Bpe *bpe, const Json *merges, Error *error);
-bool bpe_read_merge_lines(Bpe *bpe, const char *text, int64_t bytes, const char *origin,
-                          Error *error);
-void bpe_free(Bpe *bpe); // and the Bpe itself, which may be NULL
+// The slot that holds a token's id, or a merge's rank, or else the free one that would.
+int32_t *bpe_id_slot(const Bpe *bpe, Span token);
+int32_t *bpe_rank_slot(const Bpe *bpe, int32_t left, int32_t right);
+
+// Of a token in the vocabulary's file, or TOKEN_NONE.
+static inline int32_t bpe_find(const Bpe *bpe, Span token) {
+    return *bpe_id_slot(bpe, token);
+}
 
 bool bpe_equal(const Bpe *a, const Bpe *b);
-int32_t bpe_find(const Bpe *bpe, const char *token); // in the vocabulary's file, or TOKEN_NONE
-int32_t bpe_rank(const Bpe *bpe, int32_t left, int32_t right); // or RANK_NONE
-uint64_t bpe_hash(const char *text, int64_t bytes);
+void bpe_free(Bpe *bpe);
 
-// Writes a token as the files spell it, and a NUL. Returns the spelling's length.
+// Writes a byte-level token as the files spell it, and a NUL. Returns the spelling's length.
 int64_t bpe_spell(char *spelling, const char *token, int64_t bytes);
-
-// bpe_split.c
-
-// The length of the first word of a text that is not empty.
-int64_t bpe_word_bytes(const char *text, int64_t bytes);
-// Whether the text before `at` (above 0, below `bytes`) and the rest can be encoded apart, however
-// the text goes on.
-bool bpe_can_cut(const Bpe *bpe, const char *text, int64_t bytes, int64_t at);
-
-// bpe_merge.c
-
-typedef struct Symbol Symbol;
-
-// One thread's working memory. Start with all but `bpe` zeroed.
-typedef struct {
-    const Bpe *bpe;
-    Symbol *symbols;
-    uint64_t *heap;
-    int64_t capacity, heap_count;
-} Merger;
-
-// Returns the number of ids. `ids` has room for one for each byte.
-int64_t bpe_merge_word(int32_t *ids, Merger *merger, const char *word, int64_t bytes);
-void bpe_merger_free(Merger *merger);
-
-// bpe_encode.c
-
-int64_t bpe_encode(int32_t *ids, const Bpe *bpe, const char *text, int64_t bytes);
+// The inverse. Returns the token's length, or 0 if this spells none of at most BPE_MAX_TOKEN_BYTES.
+int64_t bpe_unspell(char *token, Span spelling);

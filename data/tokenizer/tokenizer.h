@@ -11,7 +11,7 @@
 
 typedef enum {
     TOKENIZER_BYTES,   // a byte's id is its value
-    TOKENIZER_BPE,     // GPT-2's byte-level byte-pair encoding
+    TOKENIZER_BPE,     // a list of stages around a byte-pair encoding
     TOKENIZER_PALETTE, // for images: it encodes no text
 } TokenizerKind;
 
@@ -23,13 +23,13 @@ typedef enum {
 
 enum { TOKENIZER_MAX_STOPS = 64 };
 
-typedef struct Bpe Bpe; // data/tokenizer/bpe.h
+typedef struct Stages Stages; // data/tokenizer/stages.h
 
 typedef struct {
     TokenizerKind kind;
     int64_t vocab;       // ids run from 0 to vocab - 1
-    int32_t end_of_text; // what DOCUMENT_BREAK becomes, or an image's start; or TOKEN_NONE
-    Bpe *bpe;
+    int32_t end_of_text; // what stands between documents, or an image's start; or TOKEN_NONE
+    Stages *stages;
     Palette palette;
 
     TokenizerOrigin origin;
@@ -59,17 +59,34 @@ bool tokenizer_save(const Tokenizer *tokenizer, const char *folder, Error *error
 
 bool tokenizer_equal(const Tokenizer *a, const Tokenizer *b);
 
-// Returns the number of ids. `ids` has room for one for each byte of the text. A long text is
-// shared among the OpenMP threads.
-int64_t tokenizer_encode(int32_t *ids, const Tokenizer *tokenizer, const char *text, int64_t bytes);
+// The ids that every document gets around it.
+Specials tokenizer_specials(const Tokenizer *tokenizer);
+// Whether documents need a DOCUMENT_BREAK between them. If not, they are simply joined.
+bool tokenizer_parts_documents(const Tokenizer *tokenizer);
 
-// For a text that is still being read: the length of a prefix that can be encoded alone, with the
-// same ids whatever follows. It is near the end, or 0 if there is no such place, as within one
-// endless word.
-int64_t tokenizer_safe_cut(const Tokenizer *tokenizer, const char *text, int64_t bytes);
+// Appends the ids of a text, which may hold several documents. Each has its special tokens, but the
+// last lacks its end, since it may go on. A long text is shared among the OpenMP threads.
+void tokenizer_encode(TokenList *out, const Tokenizer *tokenizer, Span text, TextStart start);
+
+// The ids that a model is to continue: at least one, and never two beginning tokens. An empty
+// prompt is the start of a document, or else of a line.
+TokenList tokenizer_encode_prompt(const Tokenizer *tokenizer, const char *prompt);
+
+typedef struct {
+    int64_t at;
+    TextStart start; // of the text from there on
+} TextCut;
+
+// For a text that is still being read: a place where it can be cut, so that the two parts have the
+// ids of the whole, whatever follows. It is near the end, or at 0 if there is no such place, as
+// within one endless word.
+TextCut tokenizer_safe_cut(const Tokenizer *tokenizer, Span text);
 
 // Whether a sample ends at this id.
 bool tokenizer_is_stop(const Tokenizer *tokenizer, int32_t id);
 
-// The bytes that an id stands for, with no NUL after them. An id that the tokenizer lacks has none.
-const char *tokenizer_decode(int64_t *bytes, const Tokenizer *tokenizer, int32_t id);
+// An id's entry in the vocabulary. It is empty for an id that the tokenizer lacks.
+Span tokenizer_token(const Tokenizer *tokenizer, int32_t id);
+
+// Appends the bytes that an id stands for in a text. `is_first` if it starts the text.
+void tokenizer_decode(TextBuffer *text, const Tokenizer *tokenizer, int32_t id, bool is_first);

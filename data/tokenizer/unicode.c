@@ -3,32 +3,44 @@
 #include "core/io/utf8.h"
 #include "data/tokenizer/unicode_table.h"
 
-enum { CLASS_BITS = 4, KIND_MASK = 3, WORD_BIT = 4, ASCII_RUNS = 16 };
+enum { FLAG_BITS = 8, KIND_MASK = 3, WORD_BIT = 4, DIGIT_BIT = 8, NFC_SHIFT = 4, NFC_MASK = 3 };
 
-static const Character invalid_byte = {.kind = UNICODE_OTHER, .bytes = 1};
+static const Character invalid_byte = {.kind = UNICODE_OTHER, .nfc_role = NFC_INERT, .bytes = 1};
 
 static Character classify(uint32_t code_point, int bytes) {
     const uint32_t *run = unicode_runs;
-    int count = code_point < 0x80 ? ASCII_RUNS : LENGTH(unicode_runs);
-    for (; count > 1; count -= count / 2)
-        run += run[count / 2] >> CLASS_BITS <= code_point ? count / 2 : 0;
-    return (Character){(UnicodeClass)(*run & KIND_MASK), (int16_t)bytes, (*run & WORD_BIT) != 0};
+    for (int count = LENGTH(unicode_runs); count > 1; count -= count / 2)
+        run += run[count / 2] >> FLAG_BITS <= code_point ? count / 2 : 0;
+    return (Character){.kind = *run & KIND_MASK,
+                       .nfc_role = *run >> NFC_SHIFT & NFC_MASK,
+                       .bytes = (uint8_t)bytes,
+                       .is_valid = true,
+                       .is_word = (*run & WORD_BIT) != 0,
+                       .is_digit = (*run & DIGIT_BIT) != 0};
 }
 
-Character unicode_first(const char *text, int64_t bytes) {
-    uint32_t code_point = (unsigned char)text[0];
-    if (code_point < 0x80) return classify(code_point, 1);
-    int length = utf8_length(text, bytes);
-    if (length == 0) return invalid_byte;
-    code_point &= 0x7fU >> length;
-    for (int i = 1; i < length; i++) code_point = code_point << 6 | ((uint8_t)text[i] & 0x3fU);
-    return classify(code_point, length);
+static Character ascii[0x80]; // spares most text the search
+
+__attribute__((constructor)) static void classify_ascii(void) {
+    for (int byte = 0; byte < LENGTH(ascii); byte++) ascii[byte] = classify(byte, 1);
 }
 
-Character unicode_last(const char *text, int64_t bytes) {
-    for (int length = 1; length <= smaller(bytes, UTF8_MAX_BYTES); length++) {
-        const char *start = text + bytes - length;
-        if (utf8_length(start, length) == length) return unicode_first(start, length);
+uint32_t unicode_code_point(const char *character, int bytes) {
+    uint32_t code_point = (uint8_t)character[0] & (bytes == 1 ? 0x7fU : 0x7fU >> bytes);
+    for (int i = 1; i < bytes; i++) code_point = code_point << 6 | ((uint8_t)character[i] & 0x3fU);
+    return code_point;
+}
+
+Character unicode_first(Span text) {
+    if (span_first(text) < LENGTH(ascii)) return ascii[span_first(text)];
+    int bytes = utf8_length(text.start, text.bytes);
+    return bytes > 0 ? classify(unicode_code_point(text.start, bytes), bytes) : invalid_byte;
+}
+
+Character unicode_last(Span text) {
+    for (int bytes = 1; bytes <= smaller(text.bytes, UTF8_MAX_BYTES); bytes++) {
+        Span tail = span_from(text, text.bytes - bytes);
+        if (utf8_length(tail.start, bytes) == bytes) return unicode_first(tail);
     }
     return invalid_byte;
 }

@@ -94,11 +94,11 @@ static bool load_with_added_id(Tokenizer *tokenizer, const char *id, Error *erro
 QUICK_TEST(findings_an_added_end_of_text_gets_its_id) {
     Error error;
     Tokenizer tokenizer;
-    int32_t ids[END_OF_TEXT_BYTES];
     CHECK_SUCCEEDS(load_with_added_id(&tokenizer, "256", &error));
     CHECK_EQUAL(tokenizer.vocab, 257);
-    CHECK_EQUAL(tokenizer_encode(ids, &tokenizer, END_OF_TEXT, END_OF_TEXT_BYTES), 1);
-    CHECK_EQUAL(ids[0], 256);
+    TokenList tokens = tokenizer_encode_prompt(&tokenizer, END_OF_TEXT);
+    CHECK(tokens.count == 1 && tokens.ids[0] == 256);
+    free(tokens.ids);
     tokenizer_free(&tokenizer);
     CHECK_REFUSES(load_with_added_id(&tokenizer, "300", &error), "is added as id 300");
     CHECK_REFUSES(load_with_added_id(&tokenizer, "null", &error), "added_tokens.json");

@@ -5,7 +5,7 @@
 #include "data/checkpoint/safetensors.h"
 #include "data/checkpoint/tensor_names.h"
 #include "model/gpt2.h"
-#include "test/support/data_support.h"
+#include "test/support/tokenizer_checks.h"
 
 // `members` come last, so that they override.
 static void write_config(const char *members) {
@@ -221,13 +221,9 @@ QUICK_TEST(model_folder_says_how_to_get_a_model) {
 
 QUICK_TEST(tokenizer_of_bytes_round_trips) {
     Tokenizer bytes = tokenizer_of_bytes();
-    int32_t ids[3];
-    CHECK_EQUAL(tokenizer_encode(ids, &bytes, "A\0\xff", 3), 3);
-    CHECK(ids[0] == 65 && ids[1] == 0 && ids[2] == 255);
-    int64_t length = 0;
-    CHECK(*tokenizer_decode(&length, &bytes, 255) == '\xff' && length == 1);
-    tokenizer_decode(&length, &bytes, 256);
-    CHECK_EQUAL(length, 0);
+    check_ids(encode_whole(&bytes, "A\0\xff", 3), (const int32_t[]){65, 0, 255}, 3);
+    CHECK(span_equal(tokenizer_token(&bytes, 255), span_of("\xff")));
+    CHECK_EQUAL(tokenizer_token(&bytes, 256).bytes, 0);
 
     Error error;
     Tokenizer loaded;

@@ -1,8 +1,9 @@
-// The byte-pair encoding, on small vocabularies that are written here.
+// GPT-2's tokenizer and its files, on small vocabularies that are written here.
 #include "core/io/file.h"
 #include "data/tokenizer/bpe.h"
+#include "data/tokenizer/split.h"
 #include "data/tokenizer/unicode.h"
-#include "test/support/data_support.h"
+#include "test/support/tokenizer_checks.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -84,11 +85,6 @@ static int64_t random_text(char *text, int64_t at_least) {
     return bytes;
 }
 
-static void check_ids(const int32_t *found, int64_t count, const int32_t *wanted, int64_t length) {
-    CHECK_EQUAL(count, length);
-    for (int64_t i = 0; i < count; i++) CHECK_EQUAL(found[i], wanted[i]);
-}
-
 QUICK_TEST(tokenizer_splits_words_as_gpt2_does) {
     static const char *const cases[][8] = {
         {"Hello", ",", " world", "!!"},
@@ -105,7 +101,7 @@ QUICK_TEST(tokenizer_splits_words_as_gpt2_does) {
         for (int w = 0; cases[i][w]; w++) bytes += sprintf(text + bytes, "%s", cases[i][w]);
         for (int w = 0; cases[i][w]; at += (int64_t)strlen(cases[i][w++])) {
             test_note("word %d of \"%s\"", w, text);
-            CHECK_EQUAL(bpe_word_bytes(text + at, bytes - at), strlen(cases[i][w]));
+            CHECK_EQUAL(split_gpt2_word((Span){text + at, bytes - at}), strlen(cases[i][w]));
         }
     }
 }
@@ -114,7 +110,7 @@ TEST(tokenizer_knows_the_classes_of_unicode_16) {
     int64_t counts[4] = {0};
     for (uint32_t code_point = 0; code_point <= 0x10ffff; code_point++) {
         char text[UTF8_MAX_BYTES];
-        counts[unicode_first(text, utf8_encode(text, code_point)).kind]++;
+        counts[unicode_first((Span){text, utf8_encode(text, code_point)}).kind]++;
     }
     CHECK_EQUAL(counts[UNICODE_LETTER], 141028);
     CHECK_EQUAL(counts[UNICODE_NUMBER], 1911);
@@ -128,13 +124,10 @@ QUICK_TEST(tokenizer_merges_by_rank_within_words) {
     const char text[] = "the the aaaaaaa's!" END_OF_TEXT "é\0";
     const int32_t wanted[] = {255 - 't', 256, 258,       255 - ' ', 261, 260,
                               255 - 'a', 263, 255 - '!', 274,       264, 255};
-    int32_t ids[sizeof text];
-    check_ids(ids, tokenizer_encode(ids, &tokenizer, text, sizeof text - 1), wanted,
+    check_ids(encode_whole(&tokenizer, text, sizeof text - 1), wanted,
               LENGTH(wanted));
-    CHECK_EQUAL(tokenizer_encode(ids, &tokenizer, "", 0), 0);
-    int64_t bytes = 1;
-    tokenizer_decode(&bytes, &tokenizer, 275);
-    CHECK_EQUAL(bytes, 0);
+    CHECK_EQUAL(encode_whole(&tokenizer, "", 0).count, 0);
+    CHECK_EQUAL(tokenizer_token(&tokenizer, 275).bytes, 0);
     tokenizer_free(&tokenizer);
 }
 
@@ -159,11 +152,11 @@ QUICK_TEST(tokenizer_redoes_as_many_tokens_as_a_window_changes) {
     for (int letter = 'z'; letter > 'a'; letter--) add_pair(words, 256 - letter, 255 - letter);
     Tokenizer tokenizer = load_pair(words, NULL, "\n");
     char word[BYTES];
-    int32_t ids[BYTES], wanted[BYTES];
+    int32_t wanted[BYTES];
     for (int start = 0; start + LETTERS <= BYTES; start++) {
         for (int i = 0; i < LETTERS; i++) word[start + i] = (char)('a' + i);
         for (int i = 0; i < LETTERS / 2; i++) wanted[start + i] = BYTE_VALUES + LETTERS - 2 - 2 * i;
-        check_ids(ids, tokenizer_encode(ids, &tokenizer, word, start + LETTERS), wanted,
+        check_ids(encode_whole(&tokenizer, word, start + LETTERS), wanted,
                   start + LETTERS / 2);
         word[start] = 'X';
         wanted[start] = 255 - 'X';
@@ -193,12 +186,12 @@ TEST(tokenizer_merges_long_words_as_the_definition_does) {
         }
         Tokenizer tokenizer = load_pair(words, order, "\n");
         char word[BYTES];
-        int32_t ids[BYTES], wanted[BYTES];
+        int32_t wanted[BYTES];
         for (int i = 0; i < BYTES; i++) {
             word[i] = test_random() % (2 + trial % 3 * 20) ? 'a' : 'b';
             wanted[i] = 255 - word[i];
         }
-        check_ids(ids, tokenizer_encode(ids, &tokenizer, word, BYTES), wanted,
+        check_ids(encode_whole(&tokenizer, word, BYTES), wanted,
                   merge_slowly(wanted, BYTES, words, order));
         tokenizer_free(&tokenizer);
     }
@@ -208,34 +201,22 @@ QUICK_TEST(tokenizer_loses_no_byte_and_ignores_the_thread_count) {
     enum { BYTES = 150000, ROOM = BYTES + 20 };
     Tokenizer tokenizer = load_pair(sample_words(), NULL, "\n");
     char *text = test_allocate(ROOM, 1);
-    int32_t *ids = test_allocate(ROOM, sizeof *ids), *again = test_allocate(ROOM, sizeof *ids);
-    int64_t bytes = random_text(text, BYTES), count = 0, at = 0;
+    int64_t bytes = random_text(text, BYTES);
+    TokenList first = {0};
     for (int i = 0; i < BYTES / 10; i++) text[i] = (char)test_random(); // any byte, NUL too
     for (int threads = 1; threads <= 2; threads++) {
 #ifdef _OPENMP
         omp_set_num_threads(threads);
 #endif
-        if (threads == 1) count = tokenizer_encode(ids, &tokenizer, text, bytes);
-        check_ids(again, tokenizer_encode(again, &tokenizer, text, bytes), ids, count);
+        if (threads == 1) first = encode_whole(&tokenizer, text, bytes);
+        check_ids(encode_whole(&tokenizer, text, bytes), first.ids, first.count);
     }
-    for (int64_t i = 0, length = 0; i < count; i++, at += length) {
-        const char *token = tokenizer_decode(&length, &tokenizer, ids[i]);
-        CHECK(length > 0 && at + length <= bytes && memcmp(token, text + at, length) == 0);
-    }
-    CHECK_EQUAL(at, bytes);
+    TextBuffer decoded = {0};
+    for (int64_t i = 0; i < first.count; i++)
+        tokenizer_decode(&decoded, &tokenizer, first.ids[i], i == 0);
+    CHECK(span_equal(text_buffer_span(&decoded), (Span){text, bytes}));
+    free(decoded.start);
     tokenizer_free(&tokenizer);
-}
-
-static void check_cuts(const Tokenizer *tokenizer, const char *text, int64_t bytes) {
-    int32_t whole[100], parts[100];
-    int64_t count = tokenizer_encode(whole, tokenizer, text, bytes);
-    for (int64_t seen = 0; seen <= bytes; seen++) {
-        test_note("%d bytes of \"%s\"", (int)seen, text);
-        int64_t cut = tokenizer_safe_cut(tokenizer, text, seen);
-        int64_t first = tokenizer_encode(parts, tokenizer, text, cut);
-        int64_t second = tokenizer_encode(parts + first, tokenizer, text + cut, bytes - cut);
-        check_ids(parts, first + second, whole, count);
-    }
 }
 
 QUICK_TEST(tokenizer_cuts_only_where_the_ids_stay_the_same) {
@@ -244,10 +225,10 @@ QUICK_TEST(tokenizer_cuts_only_where_the_ids_stay_the_same) {
         char text[100];
         check_cuts(&tokenizer, text, random_text(text, 60));
     }
-    CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, "one two  thr", 12), 7);
-    CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, "日本。語", 12), 9);
-    CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, END_OF_TEXT "<|", 15), 13);
-    CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, "aaaaaaaa", 8), 0);
+    CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, span_of("one two  thr")).at, 7);
+    CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, span_of("日本。語")).at, 9);
+    CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, span_of(END_OF_TEXT "<|")).at, 13);
+    CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, span_of("aaaaaaaa")).at, 0);
     tokenizer_free(&tokenizer);
 }
 
@@ -267,18 +248,6 @@ static Tokenizer load_added(const char *eos, const char *const (*tokens)[2], int
 }
 
 #define ON(rule) "\"" #rule "\": true,"
-
-// The tokens of a text, each followed by a bar.
-static const char *split(const Tokenizer *tokenizer, const char *text) {
-    int32_t ids[100];
-    int64_t count = tokenizer_encode(ids, tokenizer, text, (int64_t)strlen(text));
-    char *shown = test_allocate(400, 1), *end = shown;
-    for (int64_t i = 0, bytes = 0; i < count; i++) {
-        const char *token = tokenizer_decode(&bytes, tokenizer, ids[i]);
-        end += sprintf(end, "%.*s|", (int)bytes, token);
-    }
-    return shown;
-}
 
 QUICK_TEST(tokenizer_finds_added_tokens_by_their_rules) {
     static const char *const tokens[][2] = {{"xy", ""},
@@ -301,13 +270,11 @@ QUICK_TEST(tokenizer_finds_added_tokens_by_their_rules) {
         {"x " DOCUMENT_BREAK "x" DOCUMENT_BREAK "y", "x| |</s>|x|</s>|y|"}};
     Tokenizer tokenizer = load_added("</s>", tokens, LENGTH(tokens));
     CHECK(tokenizer.vocab == 283 && tokenizer.end_of_text == 282);
-    for (int i = 0; i < LENGTH(cases); i++) {
-        const char *found = split(&tokenizer, cases[i][0]);
-        CHECK_THAT(strcmp(found, cases[i][1]) == 0, "%s became %s", cases[i][0], found);
-    }
+    for (int i = 0; i < LENGTH(cases); i++) check_tokens(&tokenizer, cases[i][0], cases[i][1]);
     CHECK(!tokenizer_shrink(&tokenizer, 283) && !tokenizer_shrink(&tokenizer, 274));
     CHECK(tokenizer_shrink(&tokenizer, 276) && tokenizer.end_of_text == TOKEN_NONE);
-    CHECK(tokenizer.vocab == 276 && strcmp(split(&tokenizer, "xyz"), "xy|z|") == 0);
+    CHECK_EQUAL(tokenizer.vocab, 276);
+    check_tokens(&tokenizer, "xyz", "xy|z|");
     tokenizer_free(&tokenizer);
 }
 
@@ -319,8 +286,7 @@ QUICK_TEST(tokenizer_numbers_the_tokens_of_the_older_files) {
     Tokenizer tokenizer = load_pair(sample_words(), NULL, "\n");
     const char text[] = "<a><b><c> <d><e> the";
     const int32_t wanted[] = {275, 276, 277, 278, 279, 257, 256};
-    int32_t ids[sizeof text];
-    check_ids(ids, tokenizer_encode(ids, &tokenizer, text, sizeof text - 1), wanted,
+    check_ids(encode_whole(&tokenizer, text, sizeof text - 1), wanted,
               LENGTH(wanted));
     CHECK_EQUAL(tokenizer.end_of_text, 277);
     tokenizer_free(&tokenizer);
@@ -356,7 +322,7 @@ QUICK_TEST(tokenizer_cuts_around_any_added_tokens) {
             check_cuts(&tokenizer, text, bytes);
         }
         // Documents of one class of character must not pile up as one endless word.
-        CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, "?" DOCUMENT_BREAK "??", 15), 13);
+        CHECK_EQUAL(tokenizer_safe_cut(&tokenizer, span_of("?" DOCUMENT_BREAK "??")).at, 13);
         tokenizer_free(&tokenizer);
     }
 }
@@ -367,9 +333,8 @@ TEST(tokenizer_strips_white_space_in_linear_time) {
     static const char *const tokens[][2] = {{"\\n\\n", ON(rstrip)}, {"\\t\\t", ON(lstrip)}};
     Tokenizer tokenizer = load_added(END_OF_TEXT, tokens, LENGTH(tokens));
     char *text = test_allocate(BYTES, 1);
-    int32_t *ids = test_allocate(BYTES, sizeof *ids);
     for (const char *space = "\n\t"; *space; space++)
-        CHECK_EQUAL(tokenizer_encode(ids, &tokenizer, memset(text, *space, BYTES), BYTES),
+        CHECK_EQUAL(encode_whole(&tokenizer, memset(text, *space, BYTES), BYTES).count,
                     BYTES / 2);
     tokenizer_free(&tokenizer);
 }
@@ -452,22 +417,14 @@ QUICK_TEST(tokenizer_of_a_palette_is_saved_with_it) {
 QUICK_TEST(tokenizer_names_what_it_refuses) {
     static const char *const cases[][3] = {
         {"tokenizer.json", "s/\"BPE\"/\"Unigram\"/", "\"model\" is \"Unigram\""},
-        {"tokenizer.json", "1s/{/{\"normalizer\":{\"type\":\"NFC\"},/",
-         "\"normalizer\" is \"NFC\""},
         {"tokenizer.json", "1s/{/{\"post_processor\":{\"type\":\"Bert\"},/", "\"post_processor\""},
-        {"tokenizer.json", "s/ByteLevel/Metaspace/", "\"pre_tokenizer\" is \"Metaspace\""},
-        {"tokenizer.json", "/add_prefix/s/false/true/", "\"add_prefix_space\" is true"},
-        {"tokenizer.json", "/use_regex/s/true/false/", "\"use_regex\" is false"},
         {"tokenizer.json", "s/\"BPE\",/&\"dropout\":0.1,/", "\"dropout\" is 0.1"},
-        {"tokenizer.json", "s/\"BPE\",/&\"ignore_merges\":true,/", "\"ignore_merges\" is true"},
         {"tokenizer.json", "/lstrip/s/false/1/", "\"lstrip\" is 1"},
         {"tokenizer.json", "/content/s/endoftext/pad/", "\"<|pad|>\" is added as id 274"},
         {"tokenizer.json", "/content/s/<|endoftext|>//", "not 1 to 1024 bytes of text"},
         {"tokenizer.json", "s/\"id\": 274/\"id\": 7/", "added as id 7"},
         {"tokenizer.json", "s/\"h e\"/[\"h\"]/", "merge 1: must be a string"},
-        {"tokenizer_config.json", "1s/{/{\"add_bos_token\":true,/", "\"add_bos_token\" is true"},
         {"tokenizer_config.json", "1s/{/{\"pad_token\":7,/", "\"pad_token\" is 7"},
-        {"tokenizer_config.json", "s/PreTrained/Qwen2/", "\"Qwen2TokenizerFast\""},
         {"vocab.json", "s/\"he\":256/\"he\":257/", "both have the id 257"},
         {"vocab.json", "s/\"he\":256/\"he\":275/", "\"he\" is 275"},
         {"vocab.json", "s/\"he\":/\"th\":/", "\"th\" is there twice"},
@@ -476,7 +433,6 @@ QUICK_TEST(tokenizer_names_what_it_refuses) {
         {"merges.txt", "s/^h e/he/", "merges.txt: line 2: \"he\" must be two tokens"},
         {"merges.txt", "s/^h e/h e e/", "line 2: \"h e e\" joins a token that"},
         {"merges.txt", "s/^h e/h x/", "line 2: \"h x\" makes a token that"},
-        {"merges.txt", "s/^t h/h e/", "line 5: \"h e\" is there twice"},
     };
     Error error;
     Tokenizer tokenizer = write_both_layouts();
@@ -488,7 +444,12 @@ QUICK_TEST(tokenizer_names_what_it_refuses) {
     }
     write_text("saved/added_tokens.json", "{\"<sep>\": 276}");
     CHECK_REFUSES(tokenizer_load(&tokenizer, "saved", &error), "\"<sep>\" is added as id 276");
-    test_shell("rm merges.txt edited/*; touch edited/tokenizer.model");
+    write_text("tokenizer_config.json", "{\"tokenizer_class\": \"Qwen2Tokenizer\"}");
+    CHECK_REFUSES(tokenizer_load(&tokenizer, ".", &error), "is \"Qwen2Tokenizer\"");
+    write_text("tokenizer_config.json", "{\"add_bos_token\": true}");
+    CHECK_REFUSES(tokenizer_load(&tokenizer, ".", &error), "\"add_bos_token\" is true");
+    test_shell("rm tokenizer_config.json merges.txt edited/*; touch edited/tokenizer.model");
     CHECK_REFUSES(tokenizer_load(&tokenizer, ".", &error), "merges.txt");
     CHECK_REFUSES(tokenizer_load(&tokenizer, "edited", &error), "is SentencePiece");
+    CHECK_CONTAINS(error.message, "save_pretrained");
 }

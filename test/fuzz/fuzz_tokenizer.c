@@ -1,48 +1,74 @@
 // The input is the files of a model's folder, in the order below with a NUL after each, and then a
-// text. An empty part is a missing file. A tokenizer that loads must give the text back, unless an
-// added token swallows white space or stands for other bytes.
+// text. An empty part is a missing file. A tokenizer that loads must give the same ids when the text
+// is cut, and if it is byte-level and changes no byte, give the text back.
 #include <stdio.h>
 
-#include "data/tokenizer/bpe.h"
-#include "data/tokenizer/tokenizer.h"
+#include "data/tokenizer/listing.h"
+#include "data/tokenizer/stages.h"
 #include "test/fuzz/fuzz.h"
 
 static const char *const file_names[] = {TOKENIZER_FILE,        "vocab.json",        "merges.txt",
                                          TOKENIZER_CONFIG_FILE, "added_tokens.json", PALETTE_FILE};
 
-static bool loses_bytes(const Tokenizer *tokenizer, Bytes text) {
-    for (int32_t i = 0; tokenizer->bpe && i < tokenizer->bpe->added.count; i++) {
-        const AddedToken *token = &tokenizer->bpe->added.tokens[i];
-        int64_t bytes = 0;
-        tokenizer_decode(&bytes, tokenizer, token->id);
-        bool is_lossy =
-            token->lstrip || token->rstrip || token->stage == ADDED_BREAK || bytes != token->bytes;
-        if (is_lossy && memmem(text.start, text.bytes, token->text, token->bytes)) return true;
-    }
-    return false;
+static bool holds(Span text, Span part) {
+    return span_find(text, part) < text.bytes;
 }
 
-static void demand_round_trip(const Tokenizer *tokenizer, Bytes text) {
-    bool is_exact = !loses_bytes(tokenizer, text);
-    int32_t *ids = heap_allocate(text.bytes, sizeof *ids);
-    int64_t count = tokenizer_encode(ids, tokenizer, text.start, text.bytes), at = 0;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t bytes = 0;
-        DEMAND(ids[i] >= 0 && ids[i] < tokenizer->vocab);
-        const char *token = tokenizer_decode(&bytes, tokenizer, ids[i]);
-        DEMAND(!is_exact ||
-               (bytes <= text.bytes - at && memcmp(token, text.start + at, bytes) == 0));
-        at += bytes;
+static bool keeps_every_byte(const Stages *stages, Span text) {
+    bool keeps = stages->bpe.is_byte_level && stages->normalizer.count == 0 &&
+                 stages->specials.begin == TOKEN_NONE && !holds(text, span_of(DOCUMENT_BREAK));
+    for (int i = 0; i < stages->splitter.count; i++) {
+        const SplitStep *step = &stages->splitter.steps[i];
+        keeps &= step->prefix == PREFIX_NEVER && step->kind != SPLIT_METASPACE && !step->drops_gaps;
     }
-    DEMAND(count <= text.bytes && (!is_exact || at == text.bytes));
+    for (int64_t i = 0; i < text.bytes; i++)
+        keeps &= stages->bpe.byte_ids[(uint8_t)text.start[i]] != TOKEN_NONE;
+    for (int32_t i = 0; i < stages->added.count; i++) {
+        const AddedToken *token = &stages->added.tokens[i];
+        bool is_lossy = token->lstrip || token->rstrip ||
+                        !span_equal(bpe_token(&stages->bpe, token->id), added_text(token));
+        keeps &= !is_lossy || !holds(text, added_text(token));
+    }
+    return keeps;
+}
 
-    int32_t *pieces = heap_allocate(text.bytes, sizeof *pieces);
-    int64_t cut = tokenizer_safe_cut(tokenizer, text.start, text.bytes / 2);
-    int64_t head = tokenizer_encode(pieces, tokenizer, text.start, cut);
-    int64_t tail = tokenizer_encode(pieces + head, tokenizer, text.start + cut, text.bytes - cut);
-    DEMAND(head + tail == count && memcmp(pieces, ids, count * sizeof *ids) == 0);
-    free(pieces);
-    free(ids);
+static void demand_same_when_cut(const Tokenizer *tokenizer, Span text, TokenList whole) {
+    TokenList parts = {0};
+    TextStart start = START_OF_DOCUMENT;
+    for (int64_t seen = 1; seen < text.bytes; seen++) {
+        TextCut cut = tokenizer_safe_cut(tokenizer, span_before(text, seen));
+        if (cut.at == 0) {
+            seen += seen / 8;
+            continue;
+        }
+        tokenizer_encode(&parts, tokenizer, span_before(text, cut.at), start);
+        text = span_from(text, cut.at);
+        start = cut.start;
+        seen = 0;
+    }
+    tokenizer_encode(&parts, tokenizer, text, start);
+    DEMAND(parts.count == whole.count);
+    for (int64_t i = 0; i < whole.count; i++) DEMAND(parts.ids[i] == whole.ids[i]);
+    free(parts.ids);
+}
+
+static void demand_round_trip(const Tokenizer *tokenizer, Span text) {
+    TokenList list = {0};
+    TextBuffer decoded = {0};
+    tokenizer_encode(&list, tokenizer, text, START_OF_DOCUMENT);
+    for (int64_t i = 0; i < list.count; i++) {
+        DEMAND(list.ids[i] >= 0 && list.ids[i] < tokenizer->vocab);
+        tokenizer_decode(&decoded, tokenizer, list.ids[i], i == 0);
+    }
+    if (!tokenizer->stages || keeps_every_byte(tokenizer->stages, text))
+        DEMAND(span_equal(text_buffer_span(&decoded), text));
+    demand_same_when_cut(tokenizer, text, list);
+    free(decoded.start);
+    free(list.ids);
+
+    TokenListing listing = token_listing_create(tokenizer);
+    DEMAND(listing.token_count == tokenizer->vocab && listing.end < listing.token_count);
+    token_listing_free(&listing);
 }
 
 static void remove_files(void) {
@@ -65,7 +91,7 @@ void fuzz_one(Bytes input) {
     }
     Tokenizer tokenizer;
     if (!fuzz_accepted(tokenizer_load(&tokenizer, ".", &fuzz_error))) return;
-    if (tokenizer.kind != TOKENIZER_PALETTE) demand_round_trip(&tokenizer, input);
+    if (tokenizer.kind != TOKENIZER_PALETTE) demand_round_trip(&tokenizer, (Span){input.start, input.bytes});
     if (tokenizer.kind != TOKENIZER_BYTES) demand_same_when_saved(&tokenizer);
     tokenizer_free(&tokenizer);
 }

@@ -7,6 +7,7 @@ import json
 import re
 import struct
 import sys
+from functools import partial
 from pathlib import Path
 
 END = "<|endoftext|>"
@@ -39,6 +40,58 @@ def safetensors_seeds():
     return [struct.pack("<Q", len(text)) + text + data for text, data in files]
 
 
+def family_descriptions(letters: list[str]) -> list[object]:
+    """The stages of SmolLM2, Llama 3, Qwen2, Llama 2 and Mistral, around a few tokens."""
+
+    def step(kind: str, **settings: object) -> dict[str, object]:
+        return {"type": kind, **settings}
+
+    def describe(tokens: list[str], space: str, model: dict[str, object], **stages: object) -> object:
+        merges = [["t", "h"], ["th", "e"], [space, "the"], [space, space]]
+        tokens = ["<unk>", "<s>", *tokens, *("".join(pair) for pair in merges)]
+        added = [
+            {"id": 1, "content": "<s>", "special": True},
+            {"id": len(tokens), "content": "in", "normalized": True, "rstrip": False},
+        ]
+        vocab = {token: i for i, token in enumerate(tokens)}
+        bpe = step("BPE", vocab=vocab, merges=merges, **model)
+        return {"added_tokens": added, "model": bpe, **stages}
+
+    def by_pattern(digits: str) -> object:
+        regex = (
+            rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|\p{{N}}{digits}"
+            r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+        )
+        split = step("Split", pattern={"Regex": regex}, behavior="Isolated", invert=False)
+        return step("Sequence", pretokenizers=[split, step("ByteLevel", use_regex=False)])
+
+    def replace(old: str, new: str) -> object:
+        return step("Replace", pattern={"String": old}, content=new)
+
+    single = [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {}}]
+    begin = step("TemplateProcessing", single=single, special_tokens={"<s>": {"ids": [1]}})
+    digits = [step("Digits", individual_digits=True), step("ByteLevel", add_prefix_space=False)]
+    of_bytes = partial(describe, letters[1:], "\u0120")
+    space = "\u2581"
+    pieces = [space, *"thein\u00e9", *(f"<0x{byte:02X}>" for byte in range(256))]
+    fallback = {"byte_fallback": True, "fuse_unk": True, "unk_token": "<unk>"}
+    of_text = partial(describe, pieces, space, fallback, post_processor=begin)
+    prepend = [step("Prepend", prepend=space), replace(" ", space)]
+    strip = step("Strip", content=" ", start=1, stop=0)
+    restore = [replace(space, " "), step("ByteFallback"), step("Fuse"), strip]
+    metaspace = step("Metaspace", replacement=space, prepend_scheme="first", split=False)
+    return [
+        of_bytes({}, pre_tokenizer=step("Sequence", pretokenizers=digits)),
+        of_bytes({"ignore_merges": True}, pre_tokenizer=by_pattern("{1,3}"), post_processor=begin),
+        of_bytes({}, normalizer=step("NFC"), pre_tokenizer=by_pattern("")),
+        of_text(
+            normalizer=step("Sequence", normalizers=prepend),
+            decoder=step("Sequence", decoders=restore),
+        ),
+        of_text(pre_tokenizer=metaspace, decoder=metaspace),
+    ]
+
+
 def tokenizer_seeds():
     visible = [*range(33, 127), *range(161, 173), *range(174, 256)]
     letters = [chr(code) for code in visible + list(range(256, 512 - len(visible)))]
@@ -65,7 +118,9 @@ def tokenizer_seeds():
     config = dump({"added_tokens_decoder": added, "pad_token": "n t"})
     folders.append([b"", dump(vocab), merges_file, config])
     folders.append([b""] * 5 + [palette])
-    return [b"\0".join(files + [b""] * (6 - len(files)) + [TEXT.encode()]) for files in folders]
+    folders += [[dump(description)] for description in family_descriptions(letters)]
+    text = (TEXT + "<s>e\u0301\u0323 \u1100\u1161 1234!\r\n\u2581").encode() + b"\xfe<document>\xffa"
+    return [b"\0".join(files + [b""] * (6 - len(files)) + [text]) for files in folders]
 
 
 def npy_file(version, descr, shape, data):

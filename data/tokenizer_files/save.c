@@ -3,7 +3,7 @@
 // palette's ids are words that spell their own numbers: "12 7 200".
 #include <stdio.h>
 
-#include "data/tokenizer/bpe.h"
+#include "data/tokenizer/stages.h"
 #include "data/tokenizer/tokenizer.h"
 
 static void write_added_tokens(JsonWriter *writer, int32_t end_of_text) {
@@ -77,16 +77,23 @@ static bool save_description(const Tokenizer *tokenizer, const char *folder, Err
     return json_save_in_and_free(&writer, folder, TOKENIZER_FILE, error);
 }
 
+// Naming a token that is not an added one would make it one.
+static void write_role(JsonWriter *writer, const char *role, const Tokenizer *tokenizer, int32_t id) {
+    if (id == TOKEN_NONE) return;
+    const AddedToken *token = tokenizer->stages ? added_with_id(&tokenizer->stages->added, id) : NULL;
+    if (token || tokenizer->kind == TOKENIZER_PALETTE)
+        json_write_string(writer, role, token ? token->text : END_OF_TEXT);
+}
+
 // Without this file, AutoTokenizer would choose GPT-2's class, which adds an end-of-text token.
 static bool save_class(const Tokenizer *tokenizer, const char *folder, Error *error) {
     JsonWriter writer = {.indented = true};
     json_begin_object(&writer, NULL);
     json_write_string(&writer, "tokenizer_class", "PreTrainedTokenizerFast");
     json_write_bool(&writer, "clean_up_tokenization_spaces", false);
-    if (tokenizer->end_of_text != TOKEN_NONE) {
-        json_write_string(&writer, "bos_token", END_OF_TEXT);
-        json_write_string(&writer, "eos_token", END_OF_TEXT);
-    }
+    int32_t begin = tokenizer_specials(tokenizer).begin, end = tokenizer->end_of_text;
+    write_role(&writer, "bos_token", tokenizer, begin != TOKEN_NONE ? begin : end);
+    write_role(&writer, "eos_token", tokenizer, end);
     json_begin_array(&writer, "model_input_names");
     json_write_string(&writer, NULL, "input_ids");
     json_write_string(&writer, NULL, "attention_mask");

@@ -17,7 +17,7 @@ typedef struct {
 // Lists the tokens, without ids, in the order in which new ones are to be numbered.
 bool added_load(AddedTokens *added, const AddedFiles *files, Error *error);
 
-// After added_load: the text of the eos_token, or END_OF_TEXT if none is named.
-const char *added_files_eos(const AddedFiles *files);
+// The text of the token that has a role such as "eos_token", or NULL.
+const char *added_files_role(const AddedFiles *files, const char *role);
 
 void added_files_free(AddedFiles *files);

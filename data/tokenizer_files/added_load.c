@@ -1,12 +1,12 @@
 // Tokens with an id come first. A special token that is only named, such as a "pad_token", is added
 // after them if they lack it. This follows PreTrainedTokenizerBase._from_pretrained.
-#include "data/tokenizer/added_load.h"
+#include "data/tokenizer_files/added_load.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "data/tokenizer/bpe.h"
+#include "data/tokenizer/special.h"
 
 #define DECODER_KEY "added_tokens_decoder"
 
@@ -43,12 +43,9 @@ static bool parse_token(AddedToken *token, const Json *value, bool is_special, E
     if (!json_get(&text, text_of(value), NULL, JSON_STRING, error) ||
         !read_rule(&is_special, value, "special", error))
         return false;
-    *token = (AddedToken){text->text, text->text_bytes, TOKEN_NONE, .stated_id = TOKEN_NONE,
+    *token = (AddedToken){text->text, text->text_bytes, TOKEN_NONE, .is_special = is_special, .is_normalized = !is_special, .stated_id = TOKEN_NONE,
                           .origin = value->origin};
-    bool is_normalized = !is_special;
-    if (!read_rule(&is_normalized, value, "normalized", error)) return false;
-    token->stage = is_normalized ? ADDED_NORMALIZED : ADDED_RAW;
-    return read_rule(&token->single_word, value, "single_word", error) &&
+    return read_rule(&token->is_normalized, value, "normalized", error) && read_rule(&token->single_word, value, "single_word", error) &&
            read_rule(&token->lstrip, value, "lstrip", error) &&
            read_rule(&token->rstrip, value, "rstrip", error) && check_text(token, error);
 }
@@ -73,7 +70,7 @@ static bool put_named(AddedTokens *named, const Json *value, Error *error) {
     AddedToken token;
     if (names_nothing(value)) return true;
     if (!parse_token(&token, value, true, error)) return false;
-    if (!added_find(named, token.text, token.bytes)) added_put(named, token);
+    if (!added_find(named, added_text(&token))) added_put(named, token);
     return true;
 }
 
@@ -89,7 +86,7 @@ static bool list_named(AddedTokens *named, const AddedFiles *files, Error *error
     for (int i = 0; ok && i < LENGTH(roles); i++) {
         const Json *value = find_setting(files, roles[i]);
         if (!value && files->has_gpt2_defaults && i < ROLES_WITH_DEFAULTS)
-            added_put_plain(named, END_OF_TEXT, ADDED_RAW, TOKEN_NONE);
+            added_put_special(named, END_OF_TEXT, TOKEN_NONE);
         ok = put_named(named, value, error);
     }
     for (int64_t i = 0; ok && i < files->settings.count; i++)
@@ -104,9 +101,11 @@ static bool list_named(AddedTokens *named, const AddedFiles *files, Error *error
     return ok;
 }
 
-const char *added_files_eos(const AddedFiles *files) {
-    const Json *value = find_setting(files, "eos_token");
-    return names_nothing(value) ? END_OF_TEXT : text_of(value)->text;
+const char *added_files_role(const AddedFiles *files, const char *role) {
+    const Json *value = find_setting(files, role);
+    for (int i = 0; !value && files->has_gpt2_defaults && i < ROLES_WITH_DEFAULTS; i++)
+        if (strcmp(role, roles[i]) == 0) return END_OF_TEXT;
+    return names_nothing(value) ? NULL : text_of(value)->text;
 }
 
 // ---- The tokens with an id
@@ -130,7 +129,7 @@ static bool list_stated(AddedTokens *stated, const AddedTokens *named, const Add
         const Json *member = &list->items[i];
         Json text = {JSON_STRING, member->origin, .text = member->key,
                      .text_bytes = member->key_bytes};
-        bool is_special = added_find(named, member->key, member->key_bytes) != NULL;
+        bool is_special = added_find(named, (Span){member->key, member->key_bytes}) != NULL;
         ok = parse_token(&token, &text, is_special, error) &&
              put_stated(stated, token, member, NULL, error);
     }
@@ -158,7 +157,7 @@ bool added_load(AddedTokens *added, const AddedFiles *files, Error *error) {
         qsort(stated.tokens, stated.count, sizeof(AddedToken), compare_stated_ids);
     for (int32_t i = 0; i < stated.count; i++) added_put(added, stated.tokens[i]);
     for (int32_t i = 0; i < named.count; i++)
-        if (!added_find(added, named.tokens[i].text, named.tokens[i].bytes))
+        if (!added_find(added, added_text(&named.tokens[i])))
             added_put(added, named.tokens[i]);
     added_free(&named);
     added_free(&stated);

@@ -1,0 +1,109 @@
+// Each function here is one stage, and hands what it leaves to the one above it. Threads take
+// pieces of the text, which is cut only where that changes no id.
+#include "data/tokenizer/encode.h"
+
+#include <stdlib.h>
+
+#include "core/list.h"
+#include "data/tokenizer/cut.h"
+#include "data/tokenizer/merge.h"
+
+enum { PIECE_BYTES = 1 << 15 };
+
+// One thread's working memory.
+typedef struct {
+    const Stages *stages;
+    TokenList *out;
+    NormalizeWork normalizing;
+    SplitWork splitting;
+    Merger merger;
+} Encoder;
+
+static void encode_word(void *context, Span word) {
+    Encoder *encoder = context;
+    merge_word(encoder->out, &encoder->merger, word);
+}
+
+static void encode_normalized(Encoder *encoder, Span text, TextStart start) {
+    for (AddedSearch search = {.text = text};; start = START_AFTER_TOKEN) {
+        AddedMatch match = added_next(&search, &encoder->stages->normalized_tokens);
+        split_text(&encoder->splitting, match.before, start);
+        if (match.id == TOKEN_NONE) return;
+        token_list_add(encoder->out, match.id);
+    }
+}
+
+static void encode_raw(Encoder *encoder, Span text, TextStart start) {
+    const Stages *stages = encoder->stages;
+    for (AddedSearch search = {.text = text};; start = START_AFTER_TOKEN) {
+        AddedMatch match = added_next(&search, &stages->raw_tokens);
+        Span normalized = normalize(&encoder->normalizing, &stages->normalizer, match.before, start);
+        encode_normalized(encoder, normalized, start);
+        if (match.id == TOKEN_NONE) return;
+        token_list_add(encoder->out, match.id);
+    }
+}
+
+static void encode_documents(Encoder *encoder, Span text, TextStart start) {
+    const Stages *stages = encoder->stages;
+    Span mark = span_of(DOCUMENT_BREAK);
+    for (;; start = START_OF_DOCUMENT) {
+        int64_t end = stages->parts_documents ? span_find(text, mark) : text.bytes;
+        if (start == START_OF_DOCUMENT && end > 0)
+            token_list_add(encoder->out, stages->specials.begin);
+        encode_raw(encoder, span_before(text, end), start);
+        if (end == text.bytes) return;
+        token_list_add(encoder->out, stages->separator);
+        text = span_from(text, end + mark.bytes);
+    }
+}
+
+// ---- Threads
+
+typedef struct {
+    Span text;
+    TextStart start;
+    TokenList tokens;
+} TextPiece;
+
+static int64_t cut_into_pieces(TextPiece **pieces, const Stages *stages, Span text,
+                               TextStart start) {
+    int64_t count = 0;
+    for (int64_t bytes; text.bytes > 0; text = span_from(text, bytes)) {
+        *pieces = list_grow(*pieces, count, sizeof **pieces);
+        TextPiece *piece = &(*pieces)[count++];
+        *piece = (TextPiece){.start = start};
+        bytes = cut_find_next(&start, stages, text, PIECE_BYTES);
+        piece->text = span_before(text, bytes);
+    }
+    return count;
+}
+
+// The first piece goes straight to `out`, which spares copying the ids of one huge word.
+void encode_text(TokenList *out, const Stages *stages, Span text, TextStart start) {
+    TextPiece *pieces = NULL;
+    int64_t count = cut_into_pieces(&pieces, stages, text, start);
+#pragma omp parallel if (count > 1)
+    {
+        Encoder encoder = {stages, .splitting = {&stages->splitter, encode_word, .context = &encoder},
+                           .merger = merger_create(&stages->bpe, text.bytes)};
+#pragma omp for schedule(dynamic)
+        for (int64_t i = 0; i < count; i++) {
+            TokenList tokens = i == 0 ? *out : (TokenList){0};
+            encoder.out = &tokens;
+            encode_documents(&encoder, pieces[i].text, pieces[i].start);
+            *(i == 0 ? out : &pieces[i].tokens) = tokens;
+        }
+        normalize_work_free(&encoder.normalizing);
+        split_work_free(&encoder.splitting);
+        merger_free(&encoder.merger);
+    }
+    for (int64_t i = 1; i < count; i++) {
+        TokenList tokens = pieces[i].tokens;
+        if (tokens.count > 0)
+            memcpy(token_list_reserve(out, tokens.count), tokens.ids, tokens.count * sizeof *tokens.ids);
+        out->count += tokens.count;
+        free(tokens.ids);
+    }
+    free(pieces);
+}
