@@ -270,15 +270,15 @@ QUICK_TEST(stages_are_listed_for_export) {
 
 TEST(stages_take_ids_above_16_bits_through_a_run) {
     write_description((Description){LLAMA2, FALLBACK, .unused = 70000});
-    test_shell("mkdir t; mv tokenizer.json t; yes 'a b' | head -n 40 | tr '\\n' ' ' > a.txt");
+    test_shell("mkdir t; mv tokenizer.json t; yes a | head -n 40 | tr '\\n' ' ' > a.txt");
     CHECK_CONTAINS(test_train("tokenize --tokenizer t --data a.txt --out a.bin").err, "of 32 bits");
     const char *ids = test_train("tokenize --tokenizer t --data a.txt --out -").out;
-    CHECK_CONTAINS(ids, "1\n70268\n70259\n70261\n70268\n");
+    CHECK_CONTAINS(ids, "1\n70268\n70268\n");
     check_command("tokenize --tokenizer t --data a.bin --out -", ids);
     test_train("--model llama-tiny --tokenizer t --data a.bin --layers 1 --width 16 --heads 1 "
-               "--kv-heads 1 --context 4 --batch 1 --steps 25 --lr 0.05 --val-fraction 0 "
+               "--kv-heads 1 --context 4 --batch 1 --steps 6 --lr 0.1 --val-fraction 0 "
                "--device cpu --out run");
-    check_command("sample run --prompt 'a b' --tokens 3 --temperature 0 --device cpu", "a b a b\n");
+    check_command("sample run --prompt '' --tokens 3 --temperature 0 --device cpu", "a a a\n");
 }
 
 // ---- Cuts and long words

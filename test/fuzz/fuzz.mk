@@ -20,7 +20,7 @@ $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: $(FUZZ)/fuzz_%
 
 # Functions that no target reaches are dropped, so what they call need not be compiled.
 $(FUZZ_TARGETS:%=$(FUZZ)/fuzz_%): $(FUZZ)/%: $(FUZZ)/test/fuzz/%.o $(FUZZ)/parsers.a
-	@$(FUZZ_CC) $(FUZZ_FLAGS) -Wl,--gc-sections,-z,start-stop-gc $^ -lm -o $@
+	@$(FUZZ_CC) $(FUZZ_FLAGS) -Wl,--gc-sections,-z,start-stop-gc $^ $(OPTIONAL_LIBS) -lm -o $@
 
 $(FUZZ)/parsers.a: $(FUZZ_OBJECTS)
 	@rm -f $@
@@ -29,6 +29,6 @@ $(FUZZ)/parsers.a: $(FUZZ_OBJECTS)
 $(FUZZ_OBJECTS) $(FUZZ_MAINS): $(FUZZ)/%.o: %.c
 	@mkdir -p $(@D)
 	@$(FUZZ_CC) $(filter-out -fopenmp,$(LANGUAGE)) -fopenmp-simd $(WARNINGS) $(FUZZ_FLAGS) \
-		-ffunction-sections -fdata-sections -MMD -MP -c $< -o $@
+		$(call library_flags,$<) -ffunction-sections -fdata-sections -MMD -MP -c $< -o $@
 
 -include $(FUZZ_OBJECTS:.o=.d) $(FUZZ_MAINS:.o=.d)
