@@ -16,6 +16,7 @@ from oracle.gpt2 import PROMPT, TEXT, random_unicode, same_ids, save
 from oracle.reference import check_near, load_model, text_loss
 from oracle.run import run_tests
 from oracle.test_training import LOSS_TOLERANCE, NORM_TOLERANCE, Recipe, train_reference
+from oracle.test_tokenizer_families import encodes_as_the_real_file
 from tools.program import read_steps, train
 
 NAME = "HuggingFaceTB/SmolLM2-135M"
@@ -92,6 +93,7 @@ def takes_what_it_plans(**model):
 
 def tests():
     yield "ids", tokenizes
+    yield "ids_of_hostile_text", partial(encodes_as_the_real_file, NAME)
     yield "loss", evaluates
     yield "greedy_text", samples
     yield "fine_tuning", fine_tunes

@@ -138,9 +138,10 @@ def variants() -> Iterator[tuple[str, Callable[[], families.Family]]]:
     yield "numbers", partial(with_stages, "smollm2", pre_tokenizer=pre_tokenizers.Sequence(steps))
 
 
-def real_file(name: str, end: str) -> None:
+def encodes_as_the_real_file(name: str) -> None:
+    """For the tests that may download."""
     folder = snapshot_download(name, allow_patterns=["tokenizer.json", "tokenizer_config.json"])
-    check_hostile_text(folder, end)
+    check_hostile_text(folder, "<|endoftext|>")
 
 
 def every_character(name: str) -> None:
@@ -202,8 +203,6 @@ def tests() -> Iterator[tuple[str, Callable[[], None]]]:
     for name, make in variants():
         yield f"family_{name}", partial(encodes_as_the_package, make)
     yield "family_cased_pattern", partial(encodes_as_the_package, with_cased_pattern, is_any=False)
-    yield "family_real_gpt2", partial(real_file, "openai-community/gpt2", "<|endoftext|>")
-    yield "family_real_smollm2", partial(real_file, "HuggingFaceTB/SmolLM2-135M", "<|endoftext|>")
     for name in ("smollm2", "llama3", "qwen2"):
         yield f"family_every_character_{name}", partial(every_character, name)
     for name in ("qwen2", "llama2", "mistral"):
