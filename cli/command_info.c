@@ -6,6 +6,8 @@
 #include "core/io/json.h"
 #include "data/hub/http.h"
 #include "data/image/image.h"
+#include "data/tokenizer/nfc.h"
+#include "data/tokenizer/pattern.h"
 #include "optim/presets.h"
 
 // An optional part of the build.
@@ -14,7 +16,7 @@ typedef struct {
     bool is_built_in;
 } OptionalPart;
 
-enum { PART_COUNT = 4 };
+enum { PART_COUNT = 6 };
 
 static void print_json(const OptionalPart *parts, int gpus) {
     JsonWriter writer = {0};
@@ -50,10 +52,10 @@ static void print_table(const OptionalPart *parts, int gpus, const char *why_no_
 }
 
 void command_info(const Settings *settings) {
-    OptionalPart parts[PART_COUNT] = {{"cuda", cuda_is_built_in()},
-                                      {"images", image_is_built_in()},
-                                      {"mpi", ranks_are_built_in()},
-                                      {"libcurl", http_is_built_in()}};
+    OptionalPart parts[PART_COUNT] = {
+        {"cuda", cuda_is_built_in()},    {"images", image_is_built_in()},
+        {"mpi", ranks_are_built_in()},   {"pcre2", pattern_is_built_in()},
+        {"utf8proc", nfc_is_built_in()}, {"libcurl", http_is_built_in()}};
     Error why_no_gpu;
     int gpus = cuda_device_count(&why_no_gpu);
     if (settings->json)

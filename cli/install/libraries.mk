@@ -31,8 +31,9 @@ endif
 
 LIBRARIES := STB PCRE2 UTF8PROC LIBCURL
 LIBRARY_SOURCES := $(foreach name,$(LIBRARIES),$($(name)_SOURCES))
-OPTIONAL_LIBS := $(foreach name,$(LIBRARIES),$(if $($(name)),$($(name)_LIBS)))
-library_flags = $(foreach name,$(LIBRARIES),$(if $($(name)),$(if $(filter $($(name)_SOURCES),$1),-DHAVE_$(name))))
+LIBRARIES_USED := $(foreach name,$(LIBRARIES),$(if $($(name)),$(name)))
+OPTIONAL_LIBS := $(foreach name,$(LIBRARIES_USED),$($(name)_LIBS))
+library_flags = $(foreach name,$(LIBRARIES_USED),$(if $(filter $($(name)_SOURCES),$1),-DHAVE_$(name)))
 
 LIBRARIES_FOUND := stb (PNG): $(if $(STB),yes,no); PCRE2: $(if $(PCRE2),yes,no); \
 	utf8proc: $(if $(UTF8PROC),yes,no); libcurl: $(if $(LIBCURL),yes,no)

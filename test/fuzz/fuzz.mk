@@ -31,4 +31,6 @@ $(FUZZ_OBJECTS) $(FUZZ_MAINS): $(FUZZ)/%.o: %.c
 	@$(FUZZ_CC) $(filter-out -fopenmp,$(LANGUAGE)) -fopenmp-simd $(WARNINGS) $(FUZZ_FLAGS) \
 		$(call library_flags,$<) -ffunction-sections -fdata-sections -MMD -MP -c $< -o $@
 
+$(LIBRARY_SOURCES:%.c=$(FUZZ)/%.o): $(BUILD)/found
+
 -include $(FUZZ_OBJECTS:.o=.d) $(FUZZ_MAINS:.o=.d)
