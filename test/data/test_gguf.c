@@ -318,3 +318,46 @@ QUICK_TEST(gguf_takes_chat_templates_as_transformers_does) {
     CHECK_REFUSES(TEMPLATES(IN_CONFIG("[" NAMED("a-b", "") "," NAMED("a_b", "") "]")), "two chat");
     CHECK_REFUSES(TEMPLATES("chat_template.jinja", "caf\xe9"), "chat_template.jinja: byte 3");
 }
+
+// Three special tokens, the bytes, and from id 259 on the pieces.
+static bool try_sentencepiece(const char *pieces, const char *split, Error *error) {
+    FILE *out = fopen(TOKENIZER_FILE, "w");
+    CHECK(out);
+    fprintf(out,
+            "{\"pre_tokenizer\": {\"type\": \"Metaspace\", \"replacement\": \"\\u2581\", "
+            "\"prepend_scheme\": \"first\", \"split\": %s}, \"model\": {\"type\": \"BPE\", "
+            "\"byte_fallback\": true, \"unk_token\": \"<unk>\", "
+            "\"merges\": [\"b a\", \"a ba\", \"a b\", \"ab a\"], "
+            "\"vocab\": {\"<unk>\": 0, \"<s>\": 1, \"</s>\": 2, ",
+            split);
+    for (int byte = 0; byte < 256; byte++) fprintf(out, "\"<0x%02X>\": %d, ", byte, 3 + byte);
+    fprintf(out,
+            "\"\\u2581\": 259, \"a\": 260, \"b\": 261, \"ab\": 262, \"aba\": 263, \"ba\": 264%s}}}",
+            pieces);
+    fclose(out);
+    write_text(TOKENIZER_CONFIG_FILE, "{\"tokenizer_class\": \"PreTrainedTokenizerFast\"}");
+    Tokenizer tokenizer;
+    CHECK_THAT(tokenizer_load(&tokenizer, ".", error), "%s", error->message);
+    ModelShape shape = small_gpt2;
+    shape.vocab = 267;
+    bool ok = try_export(shape, &tokenizer, EXPORT_F32, error);
+    tokenizer_free(&tokenizer);
+    return ok;
+}
+
+QUICK_TEST(gguf_scores_pieces_in_the_order_of_their_merges) {
+    Error error;
+    CHECK_SUCCEEDS(try_sentencepiece(", \"cc\": 265", "false", &error));
+    check_string("tokenizer.ggml.model", "llama");
+    CHECK(*value_of("tokenizer.ggml.add_space_prefix", GGUF_BOOL));
+    CHECK_EQUAL(*item_of("tokenizer.ggml.token_type", GGUF_INT32, 3, 267), 6);
+    const char *scores = item_of("tokenizer.ggml.scores", GGUF_FLOAT32, 0, 267);
+    CHECK(float_at(scores, 264) > float_at(scores, 263) &&
+          float_at(scores, 263) > float_at(scores, 262));
+
+    CHECK_REFUSES(try_sentencepiece(", \"bb\": 265", "false", &error),
+                  "\"bb\", which no merge makes");
+    CHECK_REFUSES(try_sentencepiece(", \"[PAD266]\": 265", "false", &error), "both \"[PAD266]\"");
+    CHECK_REFUSES(try_sentencepiece("", "true", &error),
+                  "llama.cpp cannot reproduce the tokenizer");
+}
