@@ -18,7 +18,22 @@ PROMPT = "The quick brown fox, who was 93,"
 # llama.cpp does not normalize, so the accents are composed.
 MIXED_TEXT = PROSE.replace("e\u0301", "\u00e9") + " unmerged 999 \u20ac\u00df\x01 <tool_call>."
 SPECIAL_TEXT = "<|im_start|>one<|im_end|><|eot_id|> two<|endoftext|>."
-MANUAL = Path(__file__).resolve().parents[2] / "doc/use/runs.md"
+STORY = """The ferry leaves the north bank at seven, and it has done so for as long as anyone in the
+village can remember. In winter the river runs high and brown, and the crossing takes twenty
+minutes. In summer it takes half as long, and the children sit on the rail to count the fish.
+
+The woman who steers it learnt the work from her father. She knows where the gravel lies after a
+flood, and which wind will push the boat towards the old mill. When a bridge was planned in 1987,
+most people thought that the ferry would soon be gone. But the money ran out, and all that was
+built was a single pier, on which a pair of herons now makes a nest every spring.
+
+There is room on the deck for two cars, or for one tractor and a few bicycles. The fare is paid into
+a tin box, and nobody checks it. On market days the queue reaches up the hill as far as the church,
+and the baker walks along it with a basket of bread. Visitors often ask why there is no timetable
+for the way back. She tells them to ring the bell on the far side, and to wait until she has
+finished her tea. In the evening she ties up the boat, writes the height of the water in a book, and
+walks home across the fields with her dog.
+"""
 # llama.cpp looks GELU up in a table of fp16.
 F32_TOLERANCE, F32_GELU_TOLERANCE = 1e-4, 1e-3
 ROUNDED_TOLERANCE = 0.02
@@ -38,6 +53,7 @@ def same_greedy_text(model: object, tokens: int) -> None:
     ours = printed.removeprefix(PROMPT.encode()).removesuffix(b"\n")
     theirs = llama_cpp.greedy("f32.gguf", PROMPT, tokens)
     assert len(ours) >= tokens // 2, f"the sample {ours!r} is too short to tell"
+    ours = ours.replace(b"\0", b"")  # llama.cpp prints each token as a C string
     assert theirs == ours, f"llama.cpp writes {theirs!r}, not {ours!r}"
 
 
@@ -71,7 +87,7 @@ def runs_alike(model: object, text: str, window: int, dtypes: list[str]) -> str:
 def random_model(name: str) -> str:
     models.save(models.VARIANTS[name], "model")
     dtypes = ["f32", "f16", "bf16", "q8_0"] if name.startswith(("gpt2", "llama_odd")) else ["f32"]
-    return runs_alike("model", MANUAL.read_text()[:1500], 128, dtypes)
+    return runs_alike("model", STORY, 128, dtypes)
 
 
 def run_on_bytes(shape: str) -> str:
@@ -86,7 +102,7 @@ def downloaded(name: str) -> str:
 
 
 def real_model(name: str, dtypes: list[str]) -> str:
-    return runs_alike(downloaded(name), MANUAL.read_text(), 256, dtypes)
+    return runs_alike(downloaded(name), 2 * STORY, 256, dtypes)
 
 
 def stops_at_each_id() -> None:
