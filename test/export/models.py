@@ -51,7 +51,7 @@ VARIANTS = {
 
 def save(variant: Variant, folder: str) -> None:
     """The weights are large, so that attention is sharp and a misplaced row or bias shows. The
-    table has rows that no token names."""
+    table has rows that no token names. `train` never draws those, so their logits are made 0."""
     tokenizer = tokenizer_families.save(variant.tokenizer, folder)
     ends = [end for end in map(tokenizer.token_to_id, ENDS) if end is not None]
     keys = SIZES | {"vocab_size": tokenizer.get_vocab_size() + 5, "max_position_embeddings": 256}
@@ -64,5 +64,6 @@ def save(variant: Variant, folder: str) -> None:
         for name, parameter in model.named_parameters():
             is_gain = parameter.dim() == 1 and name.endswith("weight")
             parameter.copy_(is_gain + 0.2 * torch.randn_like(parameter))
+        model.get_output_embeddings().weight[tokenizer.get_vocab_size() :] = 0
     model.generation_config = GenerationConfig(eos_token_id=ends)
     model.save_pretrained(folder)
