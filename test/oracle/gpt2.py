@@ -16,6 +16,7 @@ from transformers import AutoTokenizer, pipeline
 
 from oracle.reference import check_near, load_model, text_loss
 from oracle.run import run_tests
+from oracle.test_tokenizer_families import encodes_as_the_real_file
 from oracle.test_training import Recipe, train_reference
 from tools.program import read_steps, train
 
@@ -156,6 +157,7 @@ def tests():
     unicode = partial(random_unicode, 2, 100_000)
     older_layout = ["vocab.json", "merges.txt"]
     yield "ids_from_vocab_and_merges", partial(tokenizes, "distilgpt2", unicode, older_layout)
+    yield "ids_of_hostile_text", partial(encodes_as_the_real_file, MODELS["gpt2"])
     for name in MODELS:
         yield f"loss_of_{name}", partial(evaluates, name)
         yield f"greedy_text_of_{name}", partial(samples, name)

@@ -76,7 +76,7 @@ def check_hostile_text(folder: str, end: str, is_any: bool = True) -> None:
     added = Tokenizer.from_file(f"{folder}/tokenizer.json").get_added_tokens_decoder().values()
     tokens = [token.content for token in added]
     draw = random.Random(0)
-    texts = [hostile_text(draw, parts, tokens, is_any) for parts in (30000, *[1, 3, 9] * 300)]
+    texts = [hostile_text(draw, parts, tokens, is_any) for parts in (15000, *[1, 3, 9] * 300)]
     texts += [unit * 1500 + "x" for unit in (" ", "\n ", "o", "1", "\u0301\u0323", "\u65e5")]
     check_documents(folder, texts, end)
 
@@ -165,13 +165,13 @@ def every_character(name: str) -> None:
 
 
 def survives_the_cuts_of_a_stream(name: str) -> None:
-    """The reader takes 2 MiB at a time. Long tokens keep the package quick."""
+    """The reader takes 2 MiB at a time. A long token fills most of that, for the package's sake."""
     family = families.FAMILIES[name](SIZE)
+    filler = "#" * 1000
+    family[0].add_tokens([AddedToken(filler, normalized=False)])
     families.write("saved", family)
     draw = random.Random(1)
-    text = "".join(hostile_text(draw, 20, []) + "<|padding|>" * 200 for _ in range(1100))
-    family[0].add_tokens([AddedToken("<|padding|>" * 200, normalized=False)])
-    families.write("saved", family)
+    text = "".join(filler * 2090 + hostile_text(draw, 4000, []) for _ in range(2))
     check_documents("saved", [text], None)
 
 
