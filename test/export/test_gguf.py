@@ -16,7 +16,7 @@ from tools.program import train, write_text
 
 PROMPT = "The quick brown fox, who was 93,"
 # llama.cpp does not normalize, so the accents are composed.
-MIXED_TEXT = PROSE.replace("e\u0301", "\u00e9") + " unmerged 999 \u20ac\u00df\x01 <tool_call>."
+MIXED_TEXT = PROSE.replace("e\u0301", "\u00e9") + " unmerged  999 \u20ac\u00df\x01 <tool_call>."
 SPECIAL_TEXT = "<|im_start|>one<|im_end|><|eot_id|> two<|endoftext|>."
 STORY = """The ferry leaves the north bank at seven, and it has done so for as long as anyone in the
 village can remember. In winter the river runs high and brown, and the crossing takes twenty
