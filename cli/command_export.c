@@ -113,8 +113,9 @@ static bool read_watched(void *out, const TensorSource *source, int tensor, int6
 static bool has_chat_template(const Tokenizer *tokenizer) {
     ChatTemplates templates;
     Error ignored;
-    bool found = chat_templates_read(&templates, &tokenizer->files, &ignored) &&
-                 chat_templates_find(&templates, DEFAULT_TEMPLATE);
+    chat_templates_read(&templates, &tokenizer->files, &ignored); // the export has checked them
+    const char *text = chat_templates_find(&templates, DEFAULT_TEMPLATE);
+    bool found = text && text[0];
     chat_templates_free(&templates);
     return found;
 }
