@@ -74,7 +74,7 @@ bool config_read_rotary(ModelShape *shape, const Json *config, Error *error) {
         !check_whole_heads(config, rope, error))
         return false;
     const char *key = "rope_theta";
-    const Json *theta = either(config_find_given(rope, key), config_find_given(config, key));
+    const Json *theta = either(json_find(rope, key), json_find(config, key)); // null is no default
     // Adding "rope_scaling" to a config of version 5 makes transformers forget its base.
     if (!theta && config_find_given(json_find(config, "rope_parameters"), key))
         return error_set(error,

@@ -83,6 +83,7 @@ QUICK_TEST(llama_config_refuses_by_name_what_would_change_the_answer) {
         {"'rope_scaling': {" LLAMA3 "}, 'rope_parameters': {'rope_theta': 5e5}", "rope_theta"},
         {"'rope_scaling': 'linear'", "rope_scaling"},
         {"'rope_parameters': {'full_attention': {'rope_theta': 5}}", "rope_parameters"},
+        {"'rope_theta': null", "rope_theta"},
         {"'rope_theta': 0", "rope_theta"},
         {"'rope_theta': '1e6'", "rope_theta"},
         {"'partial_rotary_factor': 0.5", "partial_rotary_factor"},
