@@ -65,8 +65,10 @@ static bool take_run(Parser *parser, const char *characters) {
     return parser->next > first;
 }
 
+// Most of an indented tokenizer.json is this.
 static void skip_space(Parser *parser) {
-    take_run(parser, " \t\r\n");
+    for (int c = peek(parser); c == ' ' || c == '\n' || c == '\t' || c == '\r'; c = peek(parser))
+        parser->next++;
 }
 
 static bool parse_digits(Parser *parser) {

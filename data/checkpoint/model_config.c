@@ -193,6 +193,8 @@ static void write_special_tokens(JsonWriter *writer, const Tokenizer *tokenizer)
     write_id(writer, "eos_token_id", tokenizer ? tokenizer->end_of_text : TOKEN_NONE);
     write_id(writer, "bos_token_id", tokenizer ? prompt.ids[0] : TOKEN_NONE);
     free(prompt.ids);
+    if (tokenizer && tokenizer->config_needs_class)
+        json_write_string(writer, "tokenizer_class", TOKENIZER_PLAIN_CLASS);
 }
 
 static void write_key(JsonWriter *writer, const ConfigKey *key, ModelShape shape, double dropout) {

@@ -8,6 +8,7 @@
 
 #define TOKENIZER_FILE "tokenizer.json"
 #define TOKENIZER_CONFIG_FILE "tokenizer_config.json"
+#define TOKENIZER_PLAIN_CLASS "PreTrainedTokenizerFast" // takes tokenizer.json as it is
 
 typedef enum {
     TOKENIZER_BYTES,   // a byte's id is its value
@@ -35,6 +36,7 @@ typedef struct {
     TokenizerOrigin origin;
     FileCopies files; // that it was loaded from, with its chat templates
     bool needs_class; // its files name no class, and beside a config.json would get GPT-2's
+    bool config_needs_class; // the same, but its files cannot say so: a new config.json must
     int32_t stops[TOKENIZER_MAX_STOPS]; // more ids that end a sample, which the model names
     int stop_count;
 } Tokenizer;

@@ -76,7 +76,7 @@ static bool check_pair(const AddedFiles *files, const char *folder, Error *error
     if (!file_exists_in(folder, VOCAB_FILE) && !file_exists_in(folder, MERGES_FILE))
         return refuse_undescribed(folder, SENTENCEPIECE_FILE " is SentencePiece's own format", error);
     const Json *name = json_find(&files->settings, "tokenizer_class");
-    if (has_gpt2_class(files) || json_is(name, "PreTrainedTokenizerFast") ||
+    if (has_gpt2_class(files) || json_is(name, TOKENIZER_PLAIN_CLASS) ||
         json_is(name, "TokenizersBackend"))
         return setting_check_off(&files->settings, "add_bos_token", error) &&
                setting_check_off(&files->settings, "add_eos_token", error);
@@ -167,6 +167,8 @@ static bool load_stages(Tokenizer *tokenizer, AddedFiles *files, const char *fol
                        : read_pair(stages, files, folder, error)))
         return false;
     tokenizer->vocab = stages->bpe.vocab;
+    tokenizer->config_needs_class = !tokenizer->needs_class && !stages_are_gpt2(stages) &&
+                                    setting_is_off(json_find(&files->settings, "tokenizer_class"));
     find_roles(tokenizer, files, folder);
     stages_prepare(stages, tokenizer->end_of_text);
     if (is_bytes(stages)) {

@@ -89,7 +89,7 @@ static void write_role(JsonWriter *writer, const char *role, const Tokenizer *to
 static bool save_class(const Tokenizer *tokenizer, const char *folder, Error *error) {
     JsonWriter writer = {.indented = true};
     json_begin_object(&writer, NULL);
-    json_write_string(&writer, "tokenizer_class", "PreTrainedTokenizerFast");
+    json_write_string(&writer, "tokenizer_class", TOKENIZER_PLAIN_CLASS);
     json_write_bool(&writer, "clean_up_tokenization_spaces", false);
     int32_t begin = tokenizer_specials(tokenizer).begin, end = tokenizer->end_of_text;
     write_role(&writer, "bos_token", tokenizer, begin != TOKEN_NONE ? begin : end);

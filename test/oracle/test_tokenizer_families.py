@@ -180,6 +180,8 @@ def opens_in_transformers(name: str | None, model: str) -> None:
     Path("text.txt").write_text(SENTENCE * 60)
     flags = {"tokenizer": "saved"} if name else {}
     package = families.save(name, "saved") if name else None
+    if model == "tiny":  # with no class named, GPT-2's would take over
+        Path("saved/tokenizer_config.json").write_text('{"eos_token": "</s>"}')
     train(model=model, data="text.txt", layers=1, context=32, steps=30, lr=0.01, out="run", **flags)
     tokenizer = AutoTokenizer.from_pretrained("run/latest")
     if package:
