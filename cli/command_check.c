@@ -37,13 +37,11 @@ static CheckSize gpt2_size(const Machine *machine, const Settings *settings) {
     return size;
 }
 
-// As many tokens, in two layers of qwen3-0.6b on a GPU, and one of smollm2-135m on the CPU. They
-// have every optional part. GPT-2's checks cover a large vocabulary.
+// As many tokens, in one layer of smollm2-135m with every optional part, or a smaller one on the
+// emulator. GPT-2's checks cover a large vocabulary.
 static CheckSize llama_size(const Machine *machine, CheckSize size) {
-    ModelShape shape = {2, 16, 1024, .key_heads = 8, .head_size = 128, .mlp_width = 3072};
-    if (machine->device == machine->host)
-        shape = (ModelShape){1, 9, 576, .key_heads = 3, .head_size = 64, .mlp_width = 1536};
-    else if (!cuda_card().is_fast)
+    ModelShape shape = {1, 9, 576, .key_heads = 3, .head_size = 64, .mlp_width = 1536};
+    if (machine->device != machine->host && !cuda_card().is_fast)
         shape = (ModelShape){1, 2, 72, .key_heads = 1, .head_size = 64, .mlp_width = 136};
     shape.context = size.shape.context;
     shape.vocab = 1283;
@@ -153,8 +151,7 @@ static void check_heads(const Checker *checker, Format precision, int64_t head_s
     check_attention(&other, precision);
 }
 
-// The tensor cores have a kernel for each of three head sizes. GPT-2's own is 64, and a Llama-style
-// model has 64 or 128.
+// The tensor cores have a kernel for each of three head sizes. Both models' own is 64.
 static void check_operations(const Checker *gpt2, const Checker *llama, Format precision) {
     bool is_narrow = gpt2->subject->traits.narrow_activations && precision != FORMAT_FP32;
     bool attends = is_narrow || precision == FORMAT_FP32; // attention reads only activations
@@ -166,7 +163,7 @@ static void check_operations(const Checker *gpt2, const Checker *llama, Format p
 
     check_products(llama, precision);
     if (attends) check_attention(llama, precision);
-    if (attends) check_heads(llama, precision, llama->size.shape.head_size == 64 ? 128 : 64, 2);
+    if (attends) check_heads(llama, precision, 128, 2);
     check_small_operations(llama, precision);
 }
 

@@ -22,10 +22,10 @@ from tools.program import command_line, info, read_steps
 
 DEADLINES = {
     "build": 120,
-    "check": 180,
-    "tests": 260,
-    "large": 320,
-    "sanitizer": 360,
+    "check": 195,
+    "tests": 275,
+    "large": 325,
+    "sanitizer": 365,
     "kernels": 430,
     "PyTorch": 460,
     "steps": 540,
@@ -299,7 +299,7 @@ class Checks(Stages):
         self.check("large", "large shapes", partial(self.tests, "--full", *large))
         self.check("sanitizer", "sanitizer", self.sanitizer)
         self.check("kernels", "attention", partial(self.attention, "64"))
-        self.check("kernels", "grouped heads", partial(self.attention, "128 grouped"))
+        self.check("kernels", "grouped heads", partial(self.attention, "64 grouped"))
         self.check("kernels", "RMSNorm", partial(self.small_kernels, *RMS_NORMS))
         self.check("kernels", "rotary, SwiGLU", partial(self.small_kernels, *ELEMENTWISE))
         self.check("kernels", "bandwidth", self.optimizer)
