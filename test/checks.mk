@@ -101,7 +101,7 @@ lint-python:
 	@test/tools/environment.sh lint $(LINT_ENV)
 	$(LINT_ENV)/bin/ruff check --quiet test
 	$(LINT_ENV)/bin/ruff format --quiet --diff test
-	$(LINT_ENV)/bin/mypy test/bench test/faults test/gpu test/ranks test/tools
+	$(LINT_ENV)/bin/mypy test/bench test/faults test/gpu test/hub test/ranks test/tools
 
 lint-shell:
 	shellcheck $(wildcard .ci/run) $(call sources_named,*.sh)

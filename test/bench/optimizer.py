@@ -110,7 +110,7 @@ def report(threads: int, rounds: int, presets: Sequence[str] = (), isa: str = ""
     """The lines of the table. Each figure is the median of the rounds."""
     isa = isa or info()["isa"][-1]
     rows, notes, all_theirs = [], [], []
-    with stepper(sys.executable, "-m", "bench.optimizer_peer", threads) as pytorch:
+    with stepper(sys.executable, "-m", "bench.peers.adamw", threads) as pytorch:
         pytorch()  # a first step touches the memory
         for preset in presets or info()["optimizers"]:
             with stepper(DRIVER, preset, "gpt2", threads, isa, FOLDER) as adamant:

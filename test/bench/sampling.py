@@ -59,7 +59,7 @@ def gigabytes_a_token() -> float:
 def report(options: Options) -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix="adamant-bench-") as folder:
         checkpoint = make_checkpoint(Path(folder), options.threads)
-        with serve("bench.peer_generate", str(checkpoint), threads=options.threads) as generate:
+        with serve("bench.peers.generate", str(checkpoint), threads=options.threads) as generate:
             generate(8)
             sides = {
                 "limit": lambda: limit("read", options.threads) / gigabytes_a_token(),

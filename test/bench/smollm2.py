@@ -16,7 +16,7 @@ def report(options: Options) -> Iterator[str]:
     sides = {"Adamant": ours}
     with ExitStack() as stack:
         for peer, flags in PEERS.items():
-            server = serve("bench.peer_transformers", *flags, threads=options.threads)
+            server = serve("bench.peers.smollm2", *flags, threads=options.threads)
             ask = stack.enter_context(server)
             version = ask(1)["version"]
             sides[peer] = partial(time_peer, ask, SMOLLM2)

@@ -50,7 +50,9 @@ def report_case(name: str, options: Options, peak: float) -> Iterator[str]:
     with ExitStack() as stack:
         for peer, flags in PEERS.items():
             arguments = [json.dumps(asdict(case)), "cpu", "fp32", "--serve", *flags]
-            ask = stack.enter_context(serve("bench.peer", *arguments, threads=options.threads))
+            ask = stack.enter_context(
+                serve("bench.peers.gpt2", *arguments, threads=options.threads)
+            )
             version = ask(1)["version"]
             sides[peer] = partial(time_peer, ask, case)
         times = in_turn(sides, options.rounds)

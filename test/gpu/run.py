@@ -224,7 +224,7 @@ class Checks(Stages):
             raise Skip(f"{self.options.python} has no PyTorch for {device}")
         # cuBLAS is much slower on an odd vocabulary, so PyTorch's users pad it.
         case = json.dumps(asdict(replace(self.case, vocab=-(-self.case.vocab // 64) * 64)))
-        output = self.run([self.options.python, "-m", "bench.peer", case, device, "bf16"])
+        output = self.run([self.options.python, "-m", "bench.peers.gpt2", case, device, "bf16"])
         report = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
         self.pytorch_ms = settled(report["step_ms"])
         return f"step {self.pytorch_ms:.1f} ms; {report['version'].split()[0]} on {device}, eager"

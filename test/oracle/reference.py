@@ -53,7 +53,7 @@ def disturb_vectors(model):
 
 
 def load_model(folder):
-    """Opens a folder in fp32 without dropout, and insists that it holds exactly its model's tensors."""
+    """Opens a folder in fp32 without dropout, and insists that it holds exactly its tensors."""
     model, report = AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True
     )

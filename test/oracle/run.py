@@ -12,7 +12,15 @@ import traceback
 import torch
 import transformers
 
-from oracle import test_checkpoints, test_inference, test_llama, test_models, test_tokenizer_families, test_tokenizers, test_training
+from oracle import (
+    test_checkpoints,
+    test_inference,
+    test_llama,
+    test_models,
+    test_tokenizer_families,
+    test_tokenizers,
+    test_training,
+)
 
 
 def passes(name, body):
@@ -41,5 +49,13 @@ def run_tests(tests, threads=1):
 
 
 if __name__ == "__main__":
-    modules = (test_training, test_llama, test_checkpoints, test_inference, test_models, test_tokenizers, test_tokenizer_families)
+    modules = (
+        test_training,
+        test_llama,
+        test_checkpoints,
+        test_inference,
+        test_models,
+        test_tokenizers,
+        test_tokenizer_families,
+    )
     sys.exit(run_tests(test for module in modules for test in module.tests()))

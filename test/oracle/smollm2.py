@@ -15,8 +15,8 @@ from tokenizers import Tokenizer
 from oracle.gpt2 import PROMPT, TEXT, random_unicode, same_ids, save
 from oracle.reference import check_near, load_model, text_loss
 from oracle.run import run_tests
-from oracle.test_training import LOSS_TOLERANCE, NORM_TOLERANCE, Recipe, train_reference
 from oracle.test_tokenizer_families import encodes_as_the_real_file
+from oracle.test_training import LOSS_TOLERANCE, NORM_TOLERANCE, Recipe, train_reference
 from tools.program import read_steps, train
 
 NAME = "HuggingFaceTB/SmolLM2-135M"

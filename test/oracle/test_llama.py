@@ -91,7 +91,11 @@ def samples(name, **flags):
     prompt, count = b"The quick", 26
     ids = torch.tensor([list(prompt)])
     options = {"do_sample": False, "suppress_tokens": list(range(256, ODD["vocab_size"]))}
-    wanted = load_model("start").generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=count, **options)[0].tolist()
+    wanted = (
+        load_model("start")
+        .generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=count, **options)[0]
+        .tolist()
+    )
     assert len(set(wanted[len(prompt) :])) > 5, f"{wanted} is too dull to show a fault"
     found = train("sample", "start", prompt=prompt.decode(), tokens=count, temperature=0, **flags)
     assert list(found[:-1]) == wanted, f"the sample is {list(found)}, not {wanted}"
@@ -134,7 +138,9 @@ def reads_other_names():
 
 def opens_in_transformers(preset):
     save_model("qwen3_with_wide_heads", dtype=torch.bfloat16)
-    train(init="start", data=write_sample(), optimizer=preset, steps=3, lr=1e-2, seq_len=8, out="run")
+    train(
+        init="start", data=write_sample(), optimizer=preset, steps=3, lr=1e-2, seq_len=8, out="run"
+    )
     same_loss("run/latest")
     as_it_is = AutoModelForCausalLM.from_pretrained("run/latest").state_dict()
     for name, saved in load_file("run/latest/model.safetensors").items():

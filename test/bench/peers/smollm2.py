@@ -1,6 +1,6 @@
 """The opponent for SmolLM2: transformers' own Llama, with fused AdamW.
 
-Each line of stdin asks for a round of so many steps, which it reports as bench.peer does.
+Each line of stdin asks for a round of so many steps, which it reports as bench.peers.gpt2 does.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from torch.nn import functional
 from transformers import LlamaConfig, LlamaForCausalLM
 
 from bench.cases import SMOLLM2, SMOLLM2_KEY_HEADS, SMOLLM2_MLP_WIDTH
-from bench.peer import Trainer, prepare_compiler, print_rounds
+from bench.peers.gpt2 import Trainer, prepare_compiler, print_rounds
 
 
 class Scored(nn.Module):
@@ -44,7 +44,7 @@ def main() -> None:
     torch.set_flush_denormal(True)
     model = Scored()
     if options.onednn:
-        from bench.peer_onednn import linear
+        from bench.peers.onednn import linear
 
         for module in model.modules():
             if isinstance(module, nn.Linear):

@@ -129,7 +129,7 @@ def main() -> None:
     torch.set_flush_denormal(True)  # denormal numbers would slow it down
     linear = functional.linear
     if options.onednn:
-        from bench.peer_onednn import linear
+        from bench.peers.onednn import linear
     with torch.device(options.device):
         model = Gpt(options.case, linear)
     if options.compile:

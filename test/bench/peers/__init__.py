@@ -1,0 +1,1 @@
+"""The benchmark's opponents, each of which runs in a process of its own."""
