@@ -206,7 +206,8 @@ static bool read_ids(TokenStream *stream, uint32_t *crc, const File *file, Shard
         *crc = crc32_extend(*crc, stream->text, bytes);
         shard_unpack(stream->tokens.ids, stream->text, count, layout);
         if (!check_ids(stream, first, count, layout, error)) return false;
-        if (!sink->take_file && !sink->take(sink->context, stream->tokens.ids, count, error)) return false;
+        if (!sink->take_file && !sink->take(sink->context, stream->tokens.ids, count, error))
+            return false;
         advance(stream, bytes);
     }
     if (sink->take_file) sink->take_file(sink->context, file->path, layout);
@@ -216,8 +217,7 @@ static bool read_ids(TokenStream *stream, uint32_t *crc, const File *file, Shard
 static bool read_token_file(TokenStream *stream, uint32_t *crc, const Input *input, Error *error) {
     File file = {0};
     ShardLayout layout;
-    bool ok = encode_rest(stream, error) &&
-              file_open(&file, input->path, FILE_READ, error) &&
+    bool ok = encode_rest(stream, error) && file_open(&file, input->path, FILE_READ, error) &&
               read_layout(&layout, crc, stream, &file, input->format, error) &&
               read_ids(stream, crc, &file, layout, error) && end_document(stream, error);
     file_close(&file);
@@ -299,7 +299,11 @@ static bool read_inputs(TokenStream *stream, Checksum *checksums, const Inputs *
 
 bool token_stream_run(Checksum *checksums, int64_t *largest_id, const Inputs *inputs,
                       const CorpusOptions *options, const TokenSink *sink, Error *error) {
-    TokenStream stream = {.options = options, .sink = sink, .name = inputs->count > 0 ? inputs->name : BUILTIN_TEXT_NAME, .path = BUILTIN_TEXT_NAME, .start = START_OF_DOCUMENT};
+    TokenStream stream = {.options = options,
+                          .sink = sink,
+                          .name = inputs->count > 0 ? inputs->name : BUILTIN_TEXT_NAME,
+                          .path = BUILTIN_TEXT_NAME,
+                          .start = START_OF_DOCUMENT};
     Checksum *sums = checksums ? checksums : heap_allocate(inputs->count + 1, sizeof *sums);
     for (int64_t i = 0; i < inputs->count; i++) {
         sums[i] = (Checksum){.bytes = inputs->files[i].bytes};
@@ -307,8 +311,7 @@ bool token_stream_run(Checksum *checksums, int64_t *largest_id, const Inputs *in
     }
     reserve(&stream, BATCH_BYTES);
     token_list_reserve(&stream.tokens, BATCH_BYTES);
-    bool ok =
-        read_inputs(&stream, sums, inputs, error) && encode_rest(&stream, error);
+    bool ok = read_inputs(&stream, sums, inputs, error) && encode_rest(&stream, error);
     if (largest_id) *largest_id = stream.largest_id;
     if (!checksums) free(sums);
     free(stream.text);

@@ -30,7 +30,8 @@ typedef struct {
 } Checksum;
 
 // No inputs at all is the built-in text. Each document has the special tokens that the tokenizer
-// adds, and if it follows anything, the end-of-text token before it. A file of tokens gets nothing added. `checksums` gets an
-// item for each file, or one for the built-in text. It and `largest_id` may be NULL.
+// adds, and if it follows anything, the end-of-text token before it. A file of tokens gets nothing
+// added. `checksums` gets an item for each file, or one for the built-in text. It and `largest_id`
+// may be NULL.
 bool token_stream_run(Checksum *checksums, int64_t *largest_id, const Inputs *inputs,
                       const CorpusOptions *options, const TokenSink *sink, Error *error);

@@ -34,7 +34,8 @@ static AddedToken *token_at(const AddedTokens *added, int32_t node) {
 
 AddedToken *added_find(const AddedTokens *added, Span text) {
     int32_t node = 0;
-    for (int64_t i = 0; i < text.bytes && (i == 0 || node); i++) node = child_of(added, node, text.start[i]);
+    for (int64_t i = 0; i < text.bytes && (i == 0 || node); i++)
+        node = child_of(added, node, text.start[i]);
     return token_at(added, node);
 }
 
@@ -179,8 +180,8 @@ AddedEdge added_edge(const AddedTokens *added, Span text, int64_t at) {
     for (int64_t start = larger(at - added->longest, 0); start < at; start++) {
         const AddedToken *token = added_find(added, span_from(sides.before, start));
         if (!token) continue;
-        bool looks_ahead =
-            token->single_word || (token->rstrip && unicode_first(sides.after).kind == UNICODE_SPACE);
+        bool looks_ahead = token->single_word ||
+                           (token->rstrip && unicode_first(sides.after).kind == UNICODE_SPACE);
         return looks_ahead || is_spanned(added, text, start) ? ADDED_MAY_SPAN : ADDED_ENDS;
     }
     return ADDED_CLEAR;

@@ -1,6 +1,6 @@
-// The stage "added_tokens": texts such as "<|endoftext|>" or "[PAD]" that become one id wherever they
-// stand. They are taken out before the text is split into words: the leftmost match first, and of
-// those the longest.
+// The stage "added_tokens": texts such as "<|endoftext|>" or "[PAD]" that become one id wherever
+// they stand. They are taken out before the text is split into words: the leftmost match first, and
+// of those the longest.
 #pragma once
 
 #include "data/tokenizer/span.h"
@@ -44,7 +44,7 @@ void added_put(AddedTokens *added, AddedToken token);
 void added_put_special(AddedTokens *added, const char *text, int32_t id);
 void added_free(AddedTokens *added);
 
-AddedToken *added_find(const AddedTokens *added, Span text); // or NULL
+AddedToken *added_find(const AddedTokens *added, Span text);           // or NULL
 const AddedToken *added_with_id(const AddedTokens *added, int32_t id); // or NULL
 bool added_equal(const AddedTokens *a, const AddedTokens *b);
 

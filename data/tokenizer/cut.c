@@ -67,7 +67,8 @@ static WordEdge word_edge(Sides *sides, const Splitter *splitter) {
     WordEdge edge = WITHIN_WORD;
     for (int i = 0; edge == WITHIN_WORD && i < splitter->count; i++) {
         const SplitStep *step = &splitter->steps[i];
-        bool would_prefix = i > 0 && step->prefix == PREFIX_ALWAYS && span_first(sides->after) != ' ';
+        bool would_prefix =
+            i > 0 && step->prefix == PREFIX_ALWAYS && span_first(sides->after) != ' ';
         edge = would_prefix ? UNDECIDED : step_edge(sides, step);
     }
     return edge;
@@ -94,7 +95,8 @@ static bool can_part(NormalizeWork *work, const Stages *stages, Sides sides) {
     }
     Sides written = sides;
     WordEdge edge = word_edge(&written, &stages->splitter);
-    return (edge == BETWEEN_WORDS || (edge == WITHIN_WORD && merge_can_part(&stages->bpe, written))) &&
+    return (edge == BETWEEN_WORDS ||
+            (edge == WITHIN_WORD && merge_can_part(&stages->bpe, written))) &&
            added_is_clear(&stages->normalized_tokens, sides);
 }
 

@@ -37,7 +37,8 @@ static void encode_raw(Encoder *encoder, Span text, TextStart start) {
     const Stages *stages = encoder->stages;
     for (AddedSearch search = {.text = text};; start = START_AFTER_TOKEN) {
         AddedMatch match = added_next(&search, &stages->raw_tokens);
-        Span normalized = normalize(&encoder->normalizing, &stages->normalizer, match.before, start);
+        Span normalized =
+            normalize(&encoder->normalizing, &stages->normalizer, match.before, start);
         encode_normalized(encoder, normalized, start);
         if (match.id == TOKEN_NONE) return;
         token_list_add(encoder->out, match.id);
@@ -85,7 +86,8 @@ void encode_text(TokenList *out, const Stages *stages, Span text, TextStart star
     int64_t count = cut_into_pieces(&pieces, stages, text, start);
 #pragma omp parallel if (count > 1)
     {
-        Encoder encoder = {stages, .splitting = {&stages->splitter, encode_word, .context = &encoder},
+        Encoder encoder = {stages,
+                           .splitting = {&stages->splitter, encode_word, .context = &encoder},
                            .merger = merger_create(&stages->bpe, text.bytes)};
 #pragma omp for schedule(dynamic)
         for (int64_t i = 0; i < count; i++) {
@@ -101,7 +103,8 @@ void encode_text(TokenList *out, const Stages *stages, Span text, TextStart star
     for (int64_t i = 1; i < count; i++) {
         TokenList tokens = pieces[i].tokens;
         if (tokens.count > 0)
-            memcpy(token_list_reserve(out, tokens.count), tokens.ids, tokens.count * sizeof *tokens.ids);
+            memcpy(token_list_reserve(out, tokens.count), tokens.ids,
+                   tokens.count * sizeof *tokens.ids);
         out->count += tokens.count;
         free(tokens.ids);
     }

@@ -15,7 +15,8 @@ static TokenScheme find_byte_level_scheme(const Stages *stages) {
     bool is_as_written = stages->normalizer.count == 0, merges_all = !stages->bpe.keeps_whole_words;
     if (first->known == PATTERN_LLAMA3 && !last->splits && is_as_written) return SCHEME_LLAMA3;
     if (first->known == PATTERN_QWEN2 && !last->splits && merges_all &&
-        (is_as_written || normalizer_equal(&stages->normalizer, &(Normalizer){{{.kind = NORMALIZE_NFC}}, 1})))
+        (is_as_written ||
+         normalizer_equal(&stages->normalizer, &(Normalizer){{{.kind = NORMALIZE_NFC}}, 1})))
         return SCHEME_QWEN2;
     if (!is_as_written || !merges_all || (!last->splits && stages->bpe.merge_count > 0))
         return SCHEME_OTHER;
@@ -60,7 +61,8 @@ static void mark_kinds(ListedToken *tokens, const Stages *stages) {
     }
     const Bpe *bpe = &stages->bpe;
     for (int byte = 0; byte < BYTE_VALUES; byte++)
-        if (bpe->fallback_ids[byte] != TOKEN_NONE) tokens[bpe->fallback_ids[byte]].kind = TOKEN_BYTE;
+        if (bpe->fallback_ids[byte] != TOKEN_NONE)
+            tokens[bpe->fallback_ids[byte]].kind = TOKEN_BYTE;
     if (bpe->unknown != TOKEN_NONE) tokens[bpe->unknown].kind = TOKEN_UNKNOWN;
 }
 

@@ -44,7 +44,8 @@ void merger_free(Merger *merger) {
 // ---- From a word to its units
 
 static Span first_unit(const Bpe *bpe, Span text) {
-    return span_before(text, bpe->is_byte_level ? 1 : larger(utf8_length(text.start, text.bytes), 1));
+    return span_before(text,
+                       bpe->is_byte_level ? 1 : larger(utf8_length(text.start, text.bytes), 1));
 }
 
 static int32_t find_unit(const Bpe *bpe, Span unit) {

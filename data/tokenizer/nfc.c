@@ -69,6 +69,7 @@ static int64_t run_bytes(Span text, bool is_active) {
 
 void nfc_append(TextBuffer *out, Span text) {
     TokenList points = {0};
+    token_list_reserve(&points, MAX_DECOMPOSED);
     for (int64_t start; (start = run_bytes(text, false)) < text.bytes;) {
         int64_t end = start + run_bytes(span_from(text, start), true);
         Character before = start > 0 ? unicode_last(span_before(text, start)) : (Character){0};

@@ -16,9 +16,10 @@ static bool read_nfc(void *stage, const Json *step, Error *error) {
         return error_set(error, "%s: NFC is supported only as the first step", step->origin);
     normalizer->steps[normalizer->count++].kind = NORMALIZE_NFC;
     return nfc_is_built_in() ||
-           error_set(error,
-                     "%s: needs utf8proc, which this build lacks; run `make setup`, and then `make`",
-                     step->origin);
+           error_set(
+               error,
+               "%s: needs utf8proc, which this build lacks; run `make setup`, and then `make`",
+               step->origin);
 }
 
 static bool read_prepend(void *stage, const Json *step, Error *error) {

@@ -104,7 +104,8 @@ static bool check_source(const char *source, Error *error) {
 static bool check_never_empty(const pcre2_code *code, Error *error) {
     uint32_t may_be_empty = 0;
     pcre2_pattern_info(code, PCRE2_INFO_MATCHEMPTY, &may_be_empty);
-    return !may_be_empty || error_set(error, "the pattern may match nothing, which is not supported");
+    return !may_be_empty ||
+           error_set(error, "the pattern may match nothing, which is not supported");
 }
 
 static void *checked(void *allocated) {

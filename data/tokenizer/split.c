@@ -127,7 +127,8 @@ int64_t split_gpt2_word(Span text) {
 static int64_t digits_word(Span text, bool splits_numbers) {
     Character first = unicode_first(text);
     int64_t end = first.bytes;
-    for (Character next; end < text.bytes && !(first.is_digit && splits_numbers); end += next.bytes) {
+    for (Character next; end < text.bytes && !(first.is_digit && splits_numbers);
+         end += next.bytes) {
         next = unicode_first(span_from(text, end));
         if (next.is_digit != first.is_digit) break;
     }
@@ -145,8 +146,9 @@ static int64_t word_bytes(const SplitStep *step, Span text) {
 
 // The text with the step's spaces: one before it if that is due, and each in the step's spelling.
 static Span write_spaces(TextBuffer *out, const SplitStep *step, Span text, TextStart start) {
-    bool is_due = step->prefix == PREFIX_ALWAYS ? start != START_MIDWAY
-                                                : step->prefix == PREFIX_FIRST && start == START_OF_DOCUMENT;
+    bool is_due = step->prefix == PREFIX_ALWAYS
+                      ? start != START_MIDWAY
+                      : step->prefix == PREFIX_FIRST && start == START_OF_DOCUMENT;
     if (!is_due && step->kind != SPLIT_METASPACE) return text;
     Span space = span_of(step->space);
     out->bytes = 0;
@@ -166,7 +168,8 @@ static void pass_on(SplitWork *work, int index, Span word, Span text, TextStart 
         work->take_word(work->context, word);
     else
         split_from(work, index + 1, word,
-                   start == START_OF_DOCUMENT && word.start == text.start ? start : START_AFTER_TOKEN);
+                   start == START_OF_DOCUMENT && word.start == text.start ? start
+                                                                          : START_AFTER_TOKEN);
 }
 
 static void split_by_pattern(SplitWork *work, int index, Span text, TextStart start) {

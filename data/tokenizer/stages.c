@@ -24,7 +24,8 @@ void stages_prepare(Stages *stages, int32_t end_of_text) {
     for (int32_t i = 0; i < stages->added.count; i++) {
         AddedToken token = stages->added.tokens[i];
         if (token.is_normalized && has_two_passes) {
-            Span text = normalize(&work, &stages->normalizer, added_text(&token), START_OF_DOCUMENT);
+            Span text =
+                normalize(&work, &stages->normalizer, added_text(&token), START_OF_DOCUMENT);
             token.text = (char *)text.start;
             token.bytes = text.bytes;
             added_put(&stages->normalized_tokens, token);

@@ -70,7 +70,8 @@ TokenList tokenizer_encode_prompt(const Tokenizer *tokenizer, const char *prompt
 
 TextCut tokenizer_safe_cut(const Tokenizer *tokenizer, Span text) {
     TextCut cut = {text.bytes, START_MIDWAY};
-    if (tokenizer->kind == TOKENIZER_BPE) cut.at = cut_find_last(&cut.start, tokenizer->stages, text);
+    if (tokenizer->kind == TOKENIZER_BPE)
+        cut.at = cut_find_last(&cut.start, tokenizer->stages, text);
     return cut;
 }
 
@@ -82,7 +83,8 @@ bool tokenizer_is_stop(const Tokenizer *tokenizer, int32_t id) {
 
 Span tokenizer_token(const Tokenizer *tokenizer, int32_t id) {
     static char every_byte[BYTE_VALUES];
-    if (id < 0 || id >= tokenizer->vocab || tokenizer->kind == TOKENIZER_PALETTE) return span_of("");
+    if (id < 0 || id >= tokenizer->vocab || tokenizer->kind == TOKENIZER_PALETTE)
+        return span_of("");
     if (tokenizer->kind == TOKENIZER_BPE) return bpe_token(&tokenizer->stages->bpe, id);
     every_byte[id] = (char)id;
     return (Span){&every_byte[id], 1};

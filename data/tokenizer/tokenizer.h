@@ -34,8 +34,8 @@ typedef struct {
     Palette palette;
 
     TokenizerOrigin origin;
-    FileCopies files; // that it was loaded from, with its chat templates
-    bool needs_class; // its files name no class, and beside a config.json would get GPT-2's
+    FileCopies files;        // that it was loaded from, with its chat templates
+    bool needs_class;        // its files name no class, and beside a config.json would get GPT-2's
     bool config_needs_class; // the same, but its files cannot say so: a new config.json must
     int32_t stops[TOKENIZER_MAX_STOPS]; // more ids that end a sample, which the model names
     int stop_count;

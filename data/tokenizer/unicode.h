@@ -12,8 +12,8 @@ typedef enum {
 } UnicodeClass;
 
 typedef enum {
-    NFC_INERT, // normalization neither changes it nor reaches across it
-    NFC_BASE,  // it stays as it is, unless what follows is NFC_ACTIVE
+    NFC_INERT,  // normalization neither changes it nor reaches across it
+    NFC_BASE,   // it stays as it is, unless what follows is NFC_ACTIVE
     NFC_ACTIVE, // it may be replaced, reordered, or composed with what precedes it
 } NfcRole;
 

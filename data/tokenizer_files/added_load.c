@@ -43,9 +43,15 @@ static bool parse_token(AddedToken *token, const Json *value, bool is_special, E
     if (!json_get(&text, text_of(value), NULL, JSON_STRING, error) ||
         !read_rule(&is_special, value, "special", error))
         return false;
-    *token = (AddedToken){text->text, text->text_bytes, TOKEN_NONE, .is_special = is_special, .is_normalized = !is_special, .stated_id = TOKEN_NONE,
+    *token = (AddedToken){text->text,
+                          text->text_bytes,
+                          TOKEN_NONE,
+                          .is_special = is_special,
+                          .is_normalized = !is_special,
+                          .stated_id = TOKEN_NONE,
                           .origin = value->origin};
-    return read_rule(&token->is_normalized, value, "normalized", error) && read_rule(&token->single_word, value, "single_word", error) &&
+    return read_rule(&token->is_normalized, value, "normalized", error) &&
+           read_rule(&token->single_word, value, "single_word", error) &&
            read_rule(&token->lstrip, value, "lstrip", error) &&
            read_rule(&token->rstrip, value, "rstrip", error) && check_text(token, error);
 }
@@ -157,8 +163,7 @@ bool added_load(AddedTokens *added, const AddedFiles *files, Error *error) {
         qsort(stated.tokens, stated.count, sizeof(AddedToken), compare_stated_ids);
     for (int32_t i = 0; i < stated.count; i++) added_put(added, stated.tokens[i]);
     for (int32_t i = 0; i < named.count; i++)
-        if (!added_find(added, added_text(&named.tokens[i])))
-            added_put(added, named.tokens[i]);
+        if (!added_find(added, added_text(&named.tokens[i]))) added_put(added, named.tokens[i]);
     added_free(&named);
     added_free(&stated);
     return ok;

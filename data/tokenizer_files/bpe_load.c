@@ -116,8 +116,8 @@ static bool check_all_bytes(const Bpe *bpe, const char *origin, Error *error) {
     if (byte < 0) return true;
     char spelling[UTF8_MAX_BYTES + 1];
     bpe_spell(spelling, &(char){(char)byte}, 1);
-    return error_set(error, "%s: has no token \"%s\" for the byte 0x%02x, but needs all 256", origin,
-                     spelling, (unsigned)byte);
+    return error_set(error, "%s: has no token \"%s\" for the byte 0x%02x, but needs all 256",
+                     origin, spelling, (unsigned)byte);
 }
 
 // ---- The merges. The errors of add_merge lack the file and the line, which its callers add.

@@ -9,7 +9,8 @@
 bool bpe_check_model(const Json *root, Error *error);
 
 // Both fill a Bpe that has only `is_byte_level` set, and is to be freed whatever the outcome. They
-// number the added tokens too: one that the vocabulary spells has that id, and the others follow it.
+// number the added tokens too: one that the vocabulary spells has that id, and the others follow
+// it.
 bool bpe_read_model(Bpe *bpe, AddedTokens *added, const Json *model, Error *error);
 bool bpe_read_pair(Bpe *bpe, AddedTokens *added, const Json *vocab, Span merges,
                    const char *merges_origin, Error *error);

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "core/io/file.h"
-#include "data/tokenizer_files/added_load.h"
-#include "data/tokenizer_files/bpe_load.h"
 #include "data/tokenizer/stages.h"
 #include "data/tokenizer/tokenizer.h"
+#include "data/tokenizer_files/added_load.h"
+#include "data/tokenizer_files/bpe_load.h"
 
 #define VOCAB_FILE "vocab.json"
 #define MERGES_FILE "merges.txt"
@@ -44,8 +44,8 @@ static bool has_gpt2_class(const AddedFiles *files) {
 static bool check_specials(const Stages *stages, const char *origin, Error *error) {
     int64_t id = larger(stages->specials.begin, stages->specials.end);
     return id < stages->bpe.vocab ||
-           error_set(error, "%s: \"post_processor\" adds the id %d, but there are %d tokens", origin,
-                     (int)id, stages->bpe.vocab);
+           error_set(error, "%s: \"post_processor\" adds the id %d, but there are %d tokens",
+                     origin, (int)id, stages->bpe.vocab);
 }
 
 static bool read_description(Stages *stages, AddedFiles *files, Error *error) {
@@ -58,7 +58,8 @@ static bool read_description(Stages *stages, AddedFiles *files, Error *error) {
     bool is_gpt2 = stages_are_gpt2(stages);
     files->has_gpt2_defaults &= is_gpt2;
     return decoder_read(&stages->decoder, root, stages->bpe.is_byte_level, error) &&
-           added_load(&stages->added, is_gpt2 ? files : &(AddedFiles){.description = *root}, error) &&
+           added_load(&stages->added, is_gpt2 ? files : &(AddedFiles){.description = *root},
+                      error) &&
            bpe_read_model(&stages->bpe, &stages->added, json_find(root, "model"), error) &&
            check_specials(stages, root->origin, error);
 }
@@ -74,7 +75,8 @@ static bool refuse_undescribed(const char *folder, const char *found, Error *err
 // Without tokenizer.json, only a class's code says what the stages are.
 static bool check_pair(const AddedFiles *files, const char *folder, Error *error) {
     if (!file_exists_in(folder, VOCAB_FILE) && !file_exists_in(folder, MERGES_FILE))
-        return refuse_undescribed(folder, SENTENCEPIECE_FILE " is SentencePiece's own format", error);
+        return refuse_undescribed(folder, SENTENCEPIECE_FILE " is SentencePiece's own format",
+                                  error);
     const Json *name = json_find(&files->settings, "tokenizer_class");
     if (has_gpt2_class(files) || json_is(name, TOKENIZER_PLAIN_CLASS) ||
         json_is(name, "TokenizersBackend"))
@@ -92,10 +94,11 @@ static bool read_pair(Stages *stages, const AddedFiles *files, const char *folde
     Json vocab = {0};
     char *merges = NULL, *path = path_join(folder, MERGES_FILE);
     int64_t bytes = 0;
-    bool ok = check_pair(files, folder, error) && added_load(&stages->added, files, error) &&
-              json_load_in(&vocab, folder, VOCAB_FILE, error) &&
-              file_read_all(&merges, &bytes, path, JSON_MAX_BYTES, error) &&
-              bpe_read_pair(&stages->bpe, &stages->added, &vocab, (Span){merges, bytes}, path, error);
+    bool ok =
+        check_pair(files, folder, error) && added_load(&stages->added, files, error) &&
+        json_load_in(&vocab, folder, VOCAB_FILE, error) &&
+        file_read_all(&merges, &bytes, path, JSON_MAX_BYTES, error) &&
+        bpe_read_pair(&stages->bpe, &stages->added, &vocab, (Span){merges, bytes}, path, error);
     json_free(&vocab);
     free(merges);
     free(path);

@@ -78,9 +78,11 @@ static bool save_description(const Tokenizer *tokenizer, const char *folder, Err
 }
 
 // Naming a token that is not an added one would make it one.
-static void write_role(JsonWriter *writer, const char *role, const Tokenizer *tokenizer, int32_t id) {
+static void write_role(JsonWriter *writer, const char *role, const Tokenizer *tokenizer,
+                       int32_t id) {
     if (id == TOKEN_NONE) return;
-    const AddedToken *token = tokenizer->stages ? added_with_id(&tokenizer->stages->added, id) : NULL;
+    const AddedToken *token =
+        tokenizer->stages ? added_with_id(&tokenizer->stages->added, id) : NULL;
     if (token || tokenizer->kind == TOKENIZER_PALETTE)
         json_write_string(writer, role, token ? token->text : END_OF_TEXT);
 }

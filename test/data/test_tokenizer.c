@@ -124,8 +124,7 @@ QUICK_TEST(tokenizer_merges_by_rank_within_words) {
     const char text[] = "the the aaaaaaa's!" END_OF_TEXT "é\0";
     const int32_t wanted[] = {255 - 't', 256, 258,       255 - ' ', 261, 260,
                               255 - 'a', 263, 255 - '!', 274,       264, 255};
-    check_ids(encode_whole(&tokenizer, text, sizeof text - 1), wanted,
-              LENGTH(wanted));
+    check_ids(encode_whole(&tokenizer, text, sizeof text - 1), wanted, LENGTH(wanted));
     CHECK_EQUAL(encode_whole(&tokenizer, "", 0).count, 0);
     CHECK_EQUAL(tokenizer_token(&tokenizer, 275).bytes, 0);
     tokenizer_free(&tokenizer);
@@ -156,8 +155,7 @@ QUICK_TEST(tokenizer_redoes_as_many_tokens_as_a_window_changes) {
     for (int start = 0; start + LETTERS <= BYTES; start++) {
         for (int i = 0; i < LETTERS; i++) word[start + i] = (char)('a' + i);
         for (int i = 0; i < LETTERS / 2; i++) wanted[start + i] = BYTE_VALUES + LETTERS - 2 - 2 * i;
-        check_ids(encode_whole(&tokenizer, word, start + LETTERS), wanted,
-                  start + LETTERS / 2);
+        check_ids(encode_whole(&tokenizer, word, start + LETTERS), wanted, start + LETTERS / 2);
         word[start] = 'X';
         wanted[start] = 255 - 'X';
     }
@@ -286,8 +284,7 @@ QUICK_TEST(tokenizer_numbers_the_tokens_of_the_older_files) {
     Tokenizer tokenizer = load_pair(sample_words(), NULL, "\n");
     const char text[] = "<a><b><c> <d><e> the";
     const int32_t wanted[] = {275, 276, 277, 278, 279, 257, 256};
-    check_ids(encode_whole(&tokenizer, text, sizeof text - 1), wanted,
-              LENGTH(wanted));
+    check_ids(encode_whole(&tokenizer, text, sizeof text - 1), wanted, LENGTH(wanted));
     CHECK_EQUAL(tokenizer.end_of_text, 277);
     tokenizer_free(&tokenizer);
 }
@@ -334,8 +331,7 @@ TEST(tokenizer_strips_white_space_in_linear_time) {
     Tokenizer tokenizer = load_added(END_OF_TEXT, tokens, LENGTH(tokens));
     char *text = test_allocate(BYTES, 1);
     for (const char *space = "\n\t"; *space; space++)
-        CHECK_EQUAL(encode_whole(&tokenizer, memset(text, *space, BYTES), BYTES).count,
-                    BYTES / 2);
+        CHECK_EQUAL(encode_whole(&tokenizer, memset(text, *space, BYTES), BYTES).count, BYTES / 2);
     tokenizer_free(&tokenizer);
 }
 

@@ -12,13 +12,15 @@
 #define NORMALIZE(steps) SEQUENCE("normalizer", "normalizers", steps)
 #define SPLIT(steps) SEQUENCE("pre_tokenizer", "pretokenizers", steps)
 #define DECODE(steps) SEQUENCE("decoder", "decoders", steps)
-#define REPLACE(from, to) "{`type`: `Replace`, `pattern`: {`String`: `" from "`}, `content`: `" to "`}"
+#define REPLACE(from, to)                                                                          \
+    "{`type`: `Replace`, `pattern`: {`String`: `" from "`}, `content`: `" to "`}"
 #define METASPACE(scheme, split)                                                                   \
     "{`type`: `Metaspace`, `replacement`: `▁`, `prepend_scheme`: `" scheme "`, `split`: " #split "}"
 #define BYTE_LEVEL(prefix, regex)                                                                  \
     "{`type`: `ByteLevel`, `add_prefix_space`: " #prefix ", `use_regex`: " #regex "}"
 #define DIGITS(individual) "{`type`: `Digits`, `individual_digits`: " #individual "}"
-#define PATTERN(regex) "{`type`: `Split`, `behavior`: `Isolated`, `pattern`: {`Regex`: `" regex "`}}"
+#define PATTERN(regex)                                                                             \
+    "{`type`: `Split`, `behavior`: `Isolated`, `pattern`: {`Regex`: `" regex "`}}"
 #define BY_PATTERN(regex) SPLIT(PATTERN(regex) "," BYTE_LEVEL(false, false))
 #define LLAMA_REGEX(digits)                                                                        \
     "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\\\r\\\\n\\\\p{L}\\\\p{N}]?\\\\p{L}+|\\\\p{N}" digits         \
@@ -26,7 +28,8 @@
 #define TEMPLATE(pieces)                                                                           \
     SEQUENCE("post_processor", "processors",                                                       \
              "{`type`: `ByteLevel`}, {`type`: `TemplateProcessing`, `single`: [" pieces "],"       \
-             "`special_tokens`: {`<s>`: {`ids`: [1]}, `</s>`: {`ids`: [2]}, `far`: {`ids`: [999999]}}}")
+             "`special_tokens`: {`<s>`: {`ids`: [1]}, `</s>`: {`ids`: [2]}, `far`: {`ids`: "       \
+             "[999999]}}}")
 #define TEXT "{`Sequence`: {`id`: `A`}}"
 #define SPECIAL(name) "{`SpecialToken`: {`id`: `" name "`}}"
 
@@ -138,7 +141,10 @@ static void check_family(Description description, TokenScheme scheme, const char
     tokenizer_free(&tokenizer);
 }
 
-#define CASES(...) (const char *const[]){__VA_ARGS__, NULL}
+#define CASES(...)                                                                                 \
+    (const char *const[]) {                                                                        \
+        __VA_ARGS__, NULL                                                                          \
+    }
 
 // ---- The families
 
@@ -149,16 +155,16 @@ QUICK_TEST(stages_split_digits_and_drop_bytes_with_no_token) {
                                .options = "`unk_token`: `<unk>`,"},
                  SCHEME_OTHER, CASES("a111a a", "a|11|1|a| a|", "\4\4", "<unk>|<unk>|"));
     check_family((Description){.stages = SPLIT(BYTE_LEVEL(true, true))}, SCHEME_OTHER,
-                 CASES("a<s>a<s> a", " a|<s>| a|<s>| a|", "a" DOCUMENT_BREAK "a", " a| a|"));
+                 CASES("a<s>a<s> a", " a|<s>| a|<s>| a|", ("a" DOCUMENT_BREAK "a"), " a| a|"));
 }
 
 QUICK_TEST(stages_follow_the_pattern_of_llama_3) {
     check_family((Description){LLAMA3, .options = "`ignore_merges`: true,"}, SCHEME_LLAMA3,
-                 CASES("1111'S!\n\n  !b", "<s>|11|1|1|'S|!\n|\n| | |!|b|", "ba,bab", "<s>|ba|,|b|a|b|",
-                       "a" DOCUMENT_BREAK "!b", "<s>|a|</s>|<s>|!b|",
+                 CASES("1111'S!\n\n  !b", "<s>|11|1|1|'S|!\n|\n| | |!|b|", "ba,bab",
+                       "<s>|ba|,|b|a|b|", ("a" DOCUMENT_BREAK "!b"), "<s>|a|</s>|<s>|!b|",
                        // U+105C0 is a letter since Unicode 16, and U+180E no space since 6.3.
-                       "a\U000105c0", "<s>|a\xf0|\x90|\x97|\x80|", "  \u180e", "<s>| | \xe1|\xa0|\x8e|",
-                       " \xe1!\n", "<s>| \xe1|!\n|"));
+                       "a\U000105c0", "<s>|a\xf0|\x90|\x97|\x80|", "  \u180e",
+                       "<s>| | \xe1|\xa0|\x8e|", " \xe1!\n", "<s>| \xe1|!\n|"));
     check_family((Description){.stages = BY_PATTERN("1+")}, SCHEME_OTHER,
                  CASES("a 111!b", "a |11|1|!b|"));
 }
@@ -166,7 +172,7 @@ QUICK_TEST(stages_follow_the_pattern_of_llama_3) {
 QUICK_TEST(stages_compose_accents_as_unicode_9_does) {
     check_family((Description){.stages = QWEN2}, SCHEME_QWEN2, CASES("e\u030111", "é|1|1|"));
     static const char *const cases[][2] = {
-        {"\u0958", "\u0915\u093c"},             // it grows
+        {"\u0958", "\u0915\u093c"}, // it grows
         {"a\u0301\u0323\xff\u0301", "\u1ea1\u0301\xff\u0301"},
         {"\u1100\u1161\u11a8\uac00\u11a7", "\uac01\uac00\u11a7"},
         {"\U00011935\U00011930", "\U00011935\U00011930"}, // composed since Unicode 13
@@ -182,11 +188,12 @@ QUICK_TEST(stages_compose_accents_as_unicode_9_does) {
 QUICK_TEST(stages_write_spaces_as_sentencepiece_does) {
     check_family((Description){LLAMA2, FALLBACK, .rules = "`normalized`: true"},
                  SCHEME_SENTENCEPIECE_PREFIXED,
-                 CASES(" ab 1</s>a", "<s>|▁|▁a|b▁|1|</s>|▁a|", "ñ\xff", "<s>|▁|<0xC3>|<0xB1>|<0xFF>|",
-                       "!a !a!a", "<s>|!a|!a|!|a|"));
-    check_family((Description){SPLIT(METASPACE("first", false)), .options = FALLBACK},
-                 SCHEME_SENTENCEPIECE_PREFIXED,
-                 CASES("ab 1<s>a", "▁a|b▁|1|<s>|a|", " a", "▁a|", "a" DOCUMENT_BREAK "a", "▁a|</s>|▁a|"));
+                 CASES(" ab 1</s>a", "<s>|▁|▁a|b▁|1|</s>|▁a|", "ñ\xff",
+                       "<s>|▁|<0xC3>|<0xB1>|<0xFF>|", "!a !a!a", "<s>|!a|!a|!|a|"));
+    check_family(
+        (Description){SPLIT(METASPACE("first", false)), .options = FALLBACK},
+        SCHEME_SENTENCEPIECE_PREFIXED,
+        CASES("ab 1<s>a", "▁a|b▁|1|<s>|a|", " a", "▁a|", ("a" DOCUMENT_BREAK "a"), "▁a|</s>|▁a|"));
     check_family((Description){SPLIT(METASPACE("always", true)), .options = FALLBACK}, SCHEME_OTHER,
                  CASES("ab  1<s>a", "▁a|b|▁|▁|1|<s>|▁a|"));
     check_family((Description){SPLIT(METASPACE("never", false)), .options = FALLBACK},
@@ -235,7 +242,8 @@ static void check_prompt(const Tokenizer *tokenizer, const char *prompt, const c
     TokenList list = tokenizer_encode_prompt(tokenizer, prompt);
     CHECK(list.count > 0 && list.ids[0] == 1);
     TextBuffer text = {0};
-    for (int64_t i = 1; i < list.count; i++) tokenizer_decode(&text, tokenizer, list.ids[i], i == 1);
+    for (int64_t i = 1; i < list.count; i++)
+        tokenizer_decode(&text, tokenizer, list.ids[i], i == 1);
     CHECK_THAT(span_equal(text_buffer_span(&text), span_of(decoded)), "the prompt \"%s\"", prompt);
     free(text.start);
     free(list.ids);
@@ -247,8 +255,8 @@ QUICK_TEST(stages_decode_what_a_prompt_was) {
     check_prompt(&tokenizer, "<s>a", "a");
     check_prompt(&tokenizer, "  ab ñ\n", "  ab ñ\n");
     tokenizer_free(&tokenizer);
-    tokenizer = load((Description){
-        .stages = SPLIT(METASPACE("always", true)) DECODE(METASPACE("always", true)) BEGINS});
+    tokenizer = load((Description){.stages = SPLIT(METASPACE("always", true))
+                                       DECODE(METASPACE("always", true)) BEGINS});
     check_prompt(&tokenizer, "a a", "a a");
     tokenizer_free(&tokenizer);
 }
@@ -284,9 +292,10 @@ TEST(stages_take_ids_above_16_bits_through_a_run) {
 // ---- Cuts and long words
 
 static int64_t random_text(char *text, int64_t at_least) {
-    static const char *const parts[] = {
-        " ",  " ",  "\n", "\r", "a",      "a",      "b",      "1",   "11", "!",    "!a",   "'",
-        "S",  "é",  "e",  "▁",  "\u0301", "\u0338", "\u00a0", "<s>", "\4", "\xff", "\xe2", DOCUMENT_BREAK};
+    static const char *const parts[] = {" ",      " ",   "\n", "\r",   "a",      "a",
+                                        "b",      "1",   "11", "!",    "!a",     "'",
+                                        "S",      "é",   "e",  "▁",    "\u0301", "\u0338",
+                                        "\u00a0", "<s>", "\4", "\xff", "\xe2",   DOCUMENT_BREAK};
     int64_t bytes = 0;
     while (bytes < at_least)
         bytes += sprintf(text + bytes, "%s", parts[test_random() % LENGTH(parts)]);

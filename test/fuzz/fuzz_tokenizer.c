@@ -1,6 +1,6 @@
 // The input is the files of a model's folder, in the order below with a NUL after each, and then a
-// text. An empty part is a missing file. A tokenizer that loads must give the same ids when the text
-// is cut, and if it is byte-level and changes no byte, give the text back.
+// text. An empty part is a missing file. A tokenizer that loads must give the same ids when the
+// text is cut, and if it is byte-level and changes no byte, give the text back.
 #include <stdio.h>
 
 #include "data/tokenizer/listing.h"
@@ -91,7 +91,8 @@ void fuzz_one(Bytes input) {
     }
     Tokenizer tokenizer;
     if (!fuzz_accepted(tokenizer_load(&tokenizer, ".", &fuzz_error))) return;
-    if (tokenizer.kind != TOKENIZER_PALETTE) demand_round_trip(&tokenizer, (Span){input.start, input.bytes});
+    if (tokenizer.kind != TOKENIZER_PALETTE)
+        demand_round_trip(&tokenizer, (Span){input.start, input.bytes});
     if (tokenizer.kind != TOKENIZER_BYTES) demand_same_when_saved(&tokenizer);
     tokenizer_free(&tokenizer);
 }

@@ -46,7 +46,9 @@ def family_descriptions(letters: list[str]) -> list[object]:
     def step(kind: str, **settings: object) -> dict[str, object]:
         return {"type": kind, **settings}
 
-    def describe(tokens: list[str], space: str, model: dict[str, object], **stages: object) -> object:
+    def describe(
+        tokens: list[str], space: str, model: dict[str, object], **stages: object
+    ) -> object:
         merges = [["t", "h"], ["th", "e"], [space, "the"], [space, space]]
         tokens = ["<unk>", "<s>", *tokens, *("".join(pair) for pair in merges)]
         added = [
@@ -119,7 +121,9 @@ def tokenizer_seeds():
     folders.append([b"", dump(vocab), merges_file, config])
     folders.append([b""] * 5 + [palette])
     folders += [[dump(description)] for description in family_descriptions(letters)]
-    text = (TEXT + "<s>e\u0301\u0323 \u1100\u1161 1234!\r\n\u2581").encode() + b"\xfe<document>\xffa"
+    text = (
+        TEXT + "<s>e\u0301\u0323 \u1100\u1161 1234!\r\n\u2581"
+    ).encode() + b"\xfe<document>\xffa"
     return [b"\0".join(files + [b""] * (6 - len(files)) + [text]) for files in folders]
 
 

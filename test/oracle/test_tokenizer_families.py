@@ -17,7 +17,7 @@ from tools.program import SENTENCE, train
 
 SIZE = 700
 SPACES = " \t\n\r\v\f\x1c\x85\u00a0\u1680\u180e\u2003\u200b\u2028\u202f\u3000\ufeff\u2581"
-# Those on which versions of Unicode, or ways of folding case, disagree; and some that NFC lengthens.
+# Versions of Unicode, or ways of folding case, disagree on these, or NFC lengthens them.
 DISPUTED = "\u017f\u212a\u0130\u07fd\u11a7\u1c89\u0958\u0344\ufb2c\u0338\u0323\u0301\u1100\u1161"
 DISPUTED += "\u11a8\uac00\U000105d2\u0307\U00011935\U00011930\U00011de0\U00016ff4\U0001d160"
 DISPUTED += "\U0001e4d0\U0001e4f0\U0002ebf0\U000323b0\U00010d40\U0010ffff\x00\x04"
@@ -127,7 +127,10 @@ def variants() -> Iterator[tuple[str, Callable[[], families.Family]]]:
         yield f"{name}_with_added_tokens", partial(with_added_tokens, name, len(name))
     for scheme in ("always", "first", "never"):
         for split in (False, True):
-            yield f"metaspace_{scheme}_{split}", partial(families.sentencepiece, SIZE, scheme, split)
+            yield (
+                f"metaspace_{scheme}_{split}",
+                partial(families.sentencepiece, SIZE, scheme, split),
+            )
     yield "prefix_space", partial(families.gpt2, SIZE, add_prefix_space=True)
     yield "some_fallback", without_fallback
     yield "fused_unknown", partial(without_fallback, byte_fallback=False)
