@@ -202,7 +202,7 @@ TARGETS = {
     "safetensors": (safetensors_seeds, ["data/checkpoint/safetensors.c"]),
     "tokenizer": (
         tokenizer_seeds,
-        ["data/tokenizer/tokenizer_load.c", "data/tokenizer/added_load.c", "data/image/palette.c"],
+        ["data/tokenizer/*.c", "data/tokenizer_files/*.c", "data/image/palette.c"],
     ),
     "shards": (shards_seeds, ["data/npy.c"]),
     "documents": (documents_seeds, ["data/json_records.c"]),
