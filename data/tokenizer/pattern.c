@@ -78,11 +78,14 @@ static const char *find_unshared_syntax(const char *source) {
     return NULL;
 }
 
+// A match nearly always starts where the last one ended. Scanning ahead for its start would gain
+// nothing, and reads past the text's end, which valgrind reports.
 static pcre2_code *compile(const char *source, Error *error) {
     int problem = 0;
     PCRE2_SIZE at = 0;
-    pcre2_code *code = pcre2_compile((PCRE2_SPTR)source, PCRE2_ZERO_TERMINATED,
-                                     PCRE2_UTF | PCRE2_UCP, &problem, &at, NULL);
+    pcre2_code *code =
+        pcre2_compile((PCRE2_SPTR)source, PCRE2_ZERO_TERMINATED,
+                      PCRE2_UTF | PCRE2_UCP | PCRE2_NO_START_OPTIMIZE, &problem, &at, NULL);
     if (code) {
         pcre2_jit_compile(code, PCRE2_JIT_COMPLETE); // where it cannot, PCRE2 interprets
         return code;
