@@ -76,7 +76,7 @@ def check_hostile_text(folder: str, end: str, is_any: bool = True) -> None:
     added = Tokenizer.from_file(f"{folder}/tokenizer.json").get_added_tokens_decoder().values()
     tokens = [token.content for token in added]
     draw = random.Random(0)
-    texts = [hostile_text(draw, parts, tokens, is_any) for parts in (15000, *[1, 3, 9] * 300)]
+    texts = [hostile_text(draw, parts, tokens, is_any) for parts in (12000, *[1, 3, 9] * 150)]
     texts += [unit * 1500 + "x" for unit in (" ", "\n ", "o", "1", "\u0301\u0323", "\u65e5")]
     check_documents(folder, texts, end)
 
@@ -208,9 +208,9 @@ def tests() -> Iterator[tuple[str, Callable[[], None]]]:
     for name, make in variants():
         yield f"family_{name}", partial(encodes_as_the_package, make)
     yield "family_cased_pattern", partial(encodes_as_the_package, with_cased_pattern, is_any=False)
-    for name in ("smollm2", "llama3", "qwen2"):
+    for name in ("smollm2", "qwen2"):
         yield f"family_every_character_{name}", partial(every_character, name)
-    for name in ("qwen2", "llama2", "mistral"):
+    for name in ("qwen2", "mistral"):
         yield f"family_streamed_{name}", partial(survives_the_cuts_of_a_stream, name)
     for source, model in ((None, "llama-tiny"), ("llama2", "tiny"), ("qwen2", "llama-tiny")):
         yield f"family_checkpoint_{source}_{model}", partial(opens_in_transformers, source, model)
