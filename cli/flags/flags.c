@@ -177,7 +177,7 @@ const Flag flags[] = {
      .help = "the order of the rows"},
     {"tokenizer", GROUP_DATA, MODEL_COMMANDS | TOKENIZE | EXPORT, PATH(data.tokenizer, "bytes|DIR"),
      .keyword = "bytes", .derived = "the model's own, else bytes",
-     .help = "how text becomes tokens: by its bytes, or by the tokenizer of a model"},
+     .help = "how text becomes tokens: bytes, or the tokenizer of a folder or hf:OWNER/NAME"},
     {"data-format", GROUP_DATA, READERS, CHOICE(data.format, data_format_choice), .initial = "auto",
      .help = "how the files are read"},
     {"text-key", GROUP_DATA, READERS, TEXT(data.text_key), .initial = "text",
@@ -213,7 +213,7 @@ const Flag flags[] = {
     {"dropout", GROUP_MODEL, TRAIN, FRACTION(dropout), .initial = "0",
      .help = "the probability of dropping an activation"},
     {"init", GROUP_MODEL, TRAIN, PATH(init, "MODEL"), .resume = RESUME_FIXES,
-     .help = "start from this model's shape and weights"},
+     .help = "start from this model: a folder, a run, or hf:OWNER/NAME"},
     {"freeze", GROUP_MODEL, TRAIN, PATTERNS(freeze),
      .help = "do not train the tensors whose names match, as in 'h.0.*'; repeatable"},
 
