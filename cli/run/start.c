@@ -124,7 +124,8 @@ static void open_from_hub(Start *start, Tokenizer *tokenizer, const char *name,
     if (settings->command != COMMAND_PLAN) {
         model_folder_close(&start->named);
         if (!model_folder_open(&start->named, fetch_part(&fetch, HUB_WEIGHTS), &error))
-            fail("%s: %s", name, error.message);
+            fail("%s: %s; if the cache is damaged, remove %s to download the model again", name,
+                 error.message, fetch.repository.cache.entry);
     }
     fetch_close(&fetch);
 }

@@ -57,7 +57,7 @@ static int open_lock(const char *path) {
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-// On a file system without locks this succeeds, and a clash shows in the size of the part.
+// On a file system without locks this succeeds, and two writers of one blob then fail its checks.
 bool cache_lock(File *lock, const Cache *cache, const char *blob, Error *error) {
     *lock = (File){0};
     if (!folder_create(cache->locks, error))
@@ -83,7 +83,7 @@ static char *read_commit(const char *path) {
     Error absent;
     if (!file_read_all(&text, NULL, path, MAX_REF_BYTES, &absent)) return NULL;
     text[strcspn(text, " \r\n")] = '\0';
-    if (hub_is_hash(text, HUB_COMMIT_DIGITS)) return text;
+    if (hub_is_commit(text)) return text;
     free(text);
     return NULL;
 }
@@ -101,7 +101,7 @@ bool cache_write_ref(const Cache *cache, const char *revision, Error *error) {
     char *path = heap_format("%s/refs/%s", cache->entry, revision), *former = read_commit(path);
     File lock = {0};
     bool ok = former || (cache_lock(&lock, cache, "refs", error) && create_parent(path, error) &&
-                         file_replace(path, cache->commit, HUB_COMMIT_DIGITS, error));
+                         file_replace(path, cache->commit, (int64_t)strlen(cache->commit), error));
     file_close(&lock);
     free(former);
     free(path);

@@ -21,7 +21,7 @@ typedef struct {
     DownloadWatcher watcher;
     Error *error;
 
-    File part;
+    File part;    // the blob so far, under its temporary name
     int64_t done; // bytes in the part
     Sha sha;      // of the part as it arrives; a part from an earlier run is hashed at the end
     bool is_first_piece; // of this response
@@ -36,7 +36,7 @@ static void report(const Download *download, DownloadStage stage, int64_t done, 
 // A file whose hash the server does not give is stored under a hash of its commit and its name.
 static ShaDigits blob_name(const Cache *cache, const RemoteFile *file) {
     Sha sha = sha_begin(SHA_1);
-    sha_add(&sha, cache->commit, HUB_COMMIT_DIGITS);
+    sha_add(&sha, cache->commit, (int64_t)strlen(cache->commit));
     sha_add(&sha, file->name, (int64_t)strlen(file->name));
     ShaDigits name = sha_finish(&sha);
     if (file->hash[0]) snprintf(name.text, sizeof name.text, "%s", file->hash);
@@ -119,7 +119,7 @@ static HttpResponse request_rest(Download *download) {
     int64_t total = download->file->bytes;
     download->is_first_piece = true;
     HttpResponse response = remote_get(
-        download->remote, download->cache->commit, download->file->name,
+        download->remote, download->file,
         (HttpRequest){.first_byte = download->done, .receive = take_piece, .context = download});
     if (download->cannot_write) return response;
     if (response.outcome == HTTP_DECLINED || response.status == 416) {
@@ -157,7 +157,7 @@ static bool receive_sound(Download *download) {
         if (attempt > 0) notice("%s is damaged; downloading it again", download->file->name);
         if (!receive_rest(download))
             return download->done > 0 &&
-                   error_set(download->error, "%s; what has come of %s is kept",
+                   error_set(download->error, "%s; what has arrived of %s is kept",
                              download->error->message, download->file->name);
         if (is_sound(download, download->part.path))
             return file_sync(&download->part, download->error);

@@ -13,7 +13,7 @@ typedef struct {
     int64_t done, total; // bytes; the total may be REMOTE_SIZE_UNKNOWN
 } DownloadStatus;
 
-// Is told of every piece.
+// `show` is called for every piece that is received or checked.
 typedef struct {
     void (*show)(void *context, DownloadStatus status);
     void *context;

@@ -14,6 +14,7 @@ typedef enum {
     CACHED_WHOLE,
 } Cached;
 
+// Whether the cache has the file, or knows that the commit has none.
 static bool is_settled(const Cache *cache, const char *name) {
     return cache_has(cache, name) || cache_knows_absent(cache, name);
 }
@@ -39,7 +40,7 @@ static bool refuse_pickle(const Repository *repository, Error *error) {
 }
 
 static bool refuse_contents(Repository *repository, const char *lacking, Error *error) {
-    repository->blames_commit = true;
+    repository->commit_is_at_fault = true;
     if (repository_offers(repository, ADAPTER_FILE, ADAPTER_FILE))
         return error_set(error, "holds a LoRA or other adapter, and no model; " MERGE_ADVICE);
     if (cache_has(&repository->cache, MODEL_CONFIG_FILE) &&
@@ -203,8 +204,13 @@ static void try_to_complete(Repository *repository, HubPart part) {
 // `error` says why the server cannot be reached.
 static void say_what_lacks(const Repository *repository, HubPart part, Error *error) {
     const Cache *cache = &repository->cache;
-    error_set(error, "the cache %s lacks its %s; %s", cache->root, parts[part].name,
-              error->message);
+    if (!cache->snapshot && file_exists_in(cache->entry, "snapshots"))
+        error_set(error,
+                  "the cache has no refs/%s for it, so name one of %s/snapshots after an @; %s",
+                  repository->name.revision, cache->entry, error->message);
+    else
+        error_set(error, "the cache %s lacks its %s; %s", cache->root, parts[part].name,
+                  error->message);
     if (part != HUB_WEIGHTS || !cache_has(cache, PICKLE_FILE)) return;
     Error pickle;
     refuse_pickle(repository, &pickle);
@@ -226,7 +232,7 @@ bool hub_fetch(Repository *repository, HubPart part, Error *error) {
         download_part(repository, part, error))
         return true;
     if (!repository->was_answered) say_what_lacks(repository, part, error);
-    if (repository->follows_cached_ref && repository->blames_commit)
+    if (repository->follows_cached_ref && repository->commit_is_at_fault)
         say_how_to_update(repository, error);
     return error_set(error, "%s: %s", repository->text, error->message);
 }

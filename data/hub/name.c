@@ -22,6 +22,11 @@ bool hub_is_hash(const char *text, int digits) {
     return (int)strspn(text, "0123456789abcdef") == digits && text[digits] == '\0';
 }
 
+bool hub_is_commit(const char *text) {
+    int digits = (int)strnlen(text, HUB_COMMIT_DIGITS);
+    return digits > 0 && hub_is_hash(text, digits);
+}
+
 bool hub_is_safe_path(const char *path) {
     for (const char *c = path;; c++) {
         bool begins_part = c == path || c[-1] == '/';

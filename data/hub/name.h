@@ -24,5 +24,8 @@ bool hub_name_suggest(const char *text, Error *error);
 // Exactly `digits` lowercase hexadecimal digits.
 bool hub_is_hash(const char *text, int digits);
 
+// A commit's hash, whole or abbreviated, as a mirror or a cache made by hand may give it.
+bool hub_is_commit(const char *text);
+
 // A relative path that cannot lead out of its folder: no part of it is empty or begins with a dot.
 bool hub_is_safe_path(const char *path);

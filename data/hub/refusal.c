@@ -48,9 +48,11 @@ static bool explain_gate(Error *error, const Endpoint *endpoint, const HubName *
                      error->message, endpoint->token_source);
 }
 
-// The hub answers alike for a model that does not exist and for one that is private.
+// The hub answers alike for a model that does not exist and for one that is private. A mirror may
+// say no more of a gated one.
 static bool explain_absence(Error *error, const Endpoint *endpoint) {
-    error_set(error, "there is no such model at %s; check the spelling, or if it is private,",
+    error_set(error,
+              "there is no such model at %s; check the spelling, or if it is private or gated,",
               endpoint->url);
     if (!endpoint->token)
         return error_set(error, "%s " TOKEN_ADVICE, error->message, endpoint->url);

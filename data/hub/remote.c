@@ -77,6 +77,10 @@ static void take_hash(char *hash, const char *value, int digits) {
     free(bare);
 }
 
+static void take_commit(char *commit, const char *value) {
+    if (!commit[0] && hub_is_commit(value)) memcpy(commit, value, strlen(value) + 1);
+}
+
 static void take_size(int64_t *bytes, const char *value) {
     int64_t size = strtoll(value, NULL, 10);
     if (*bytes == REMOTE_SIZE_UNKNOWN && size > 0 && size < INT64_MAX / MIB) *bytes = size;
@@ -88,7 +92,7 @@ static void take_headers(RemoteFile *file, const HttpResponse *response, bool is
     const char *commit = http_header(response, "X-Repo-Commit");
     const char *etag = http_header(response, "X-Linked-Etag");
     if (!etag[0] && (is_endpoint || commit[0])) etag = http_header(response, "ETag");
-    take_hash(file->commit, commit, HUB_COMMIT_DIGITS);
+    take_commit(file->commit, commit);
     take_hash(file->hash, etag, SHA_1);
     take_hash(file->hash, etag, SHA_256);
     take_size(&file->bytes, http_header(response, "X-Linked-Size"));
@@ -122,7 +126,7 @@ static HttpResponse follow(RemoteFile *file, Remote *remote, char *url, HttpRequ
     }
 }
 
-static bool may_pass(const HttpResponse *response) {
+static bool is_transient(const HttpResponse *response) {
     if (response->outcome != HTTP_ANSWERED) return response->outcome != HTTP_UNTRUSTED;
     return response->status == 408 || response->status == 429 || response->status >= 500;
 }
@@ -132,7 +136,7 @@ bool remote_retry(const Remote *remote, const HttpResponse *response, int failur
     int64_t attempts =
         remote->has_answered ? remote->attempts : smaller(remote->attempts, ATTEMPTS_UNANSWERED);
     int64_t asked_seconds = refusal_wait_seconds(response);
-    if (!may_pass(response) || failures >= attempts || asked_seconds > LONGEST_PAUSE_SECONDS)
+    if (!is_transient(response) || failures >= attempts || asked_seconds > LONGEST_PAUSE_SECONDS)
         return refusal_explain(error, response, &remote->endpoint, remote->name);
     double pause_ms = fmax(ldexp(FIRST_PAUSE_MS, failures - 1), 1000 * (double)asked_seconds);
     if (response->outcome == HTTP_ANSWERED)
@@ -151,12 +155,37 @@ static bool lacks_file(const HttpResponse *response) {
     return response->status == 404 && (!code[0] || strcmp(code, "EntryNotFound") == 0);
 }
 
+// A simple server has no HEAD, and a CDN's URL may be signed for GET alone.
+static bool refuses_head(const HttpResponse *response) {
+    return response->status == 405 || response->status == 501 ||
+           (response->status == 403 && !http_header(response, "X-Error-Code")[0]);
+}
+
+static bool decline(void *context, const HttpResponse *response, const char *piece, int64_t bytes) {
+    (void)context, (void)response, (void)piece, (void)bytes;
+    return false;
+}
+
+// A HEAD, or a GET that is dropped where its body begins.
+static HttpResponse request_headers(RemoteFile *file, Remote *remote, const char *revision,
+                                    const char *name) {
+    HttpRequest request = {.timeout_seconds = environment_timeout_seconds(false),
+                           .receive = remote->refuses_head ? decline : NULL};
+    *file = (RemoteFile){.revision = revision, .name = name, .bytes = REMOTE_SIZE_UNKNOWN};
+    HttpResponse response = follow(file, remote, url_of_file(remote, revision, name), request);
+    if (response.outcome == HTTP_DECLINED) response.outcome = HTTP_ANSWERED;
+    return response;
+}
+
 bool remote_describe(RemoteFile *file, Remote *remote, const char *revision, const char *name,
                      Error *error) {
-    HttpRequest request = {.timeout_seconds = environment_timeout_seconds(false)};
     for (int failures = 1;; failures++) {
-        *file = (RemoteFile){.name = name, .bytes = REMOTE_SIZE_UNKNOWN};
-        HttpResponse response = follow(file, remote, url_of_file(remote, revision, name), request);
+        HttpResponse response = request_headers(file, remote, revision, name);
+        if (!remote->refuses_head && refuses_head(&response)) {
+            remote->refuses_head = true;
+            http_response_free(&response);
+            response = request_headers(file, remote, revision, name);
+        }
         file->status = response.status;
         file->exists = response.status / 100 == 2 || (response.redirect && is_described(file));
         bool is_known =
@@ -167,9 +196,9 @@ bool remote_describe(RemoteFile *file, Remote *remote, const char *revision, con
     }
 }
 
-HttpResponse remote_get(Remote *remote, const char *commit, const char *name, HttpRequest request) {
+HttpResponse remote_get(Remote *remote, const RemoteFile *file, HttpRequest request) {
     request.timeout_seconds = environment_timeout_seconds(true);
-    return follow(NULL, remote, url_of_file(remote, commit, name), request);
+    return follow(NULL, remote, url_of_file(remote, file->revision, file->name), request);
 }
 
 // ---- The list of files ----
@@ -198,7 +227,7 @@ static bool parse_listing(Listing *files, char *commit, const Body *body) {
     bool ok = json_parse_lenient(&root, body->text, body->bytes, "", 1, 1, &ignored) &&
               json_get(&siblings, &root, "siblings", JSON_ARRAY, &ignored) &&
               json_get_string(&sha, &root, "sha", &ignored);
-    if (ok) take_hash(commit, sha, HUB_COMMIT_DIGITS);
+    if (ok) take_commit(commit, sha);
     ok = ok && strcmp(commit, sha) == 0;
     for (int64_t i = 0; ok && i < siblings->count; i++) {
         if (!json_get_string(&name, &siblings->items[i], "rfilename", &ignored) ||

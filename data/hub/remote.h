@@ -14,13 +14,14 @@ typedef struct {
     Endpoint endpoint;
     Http *http;
     int attempts;      // for one request; REMOTE_ATTEMPTS at first
-    bool has_answered; // any request
+    bool has_answered; // the server has answered some request, with any status
+    bool refuses_head; // so a file's headers are asked for with a GET
 } Remote;
 
 // What the server says of one file.
 typedef struct {
-    const char *name; // borrowed
-    int status;       // of the last response
+    const char *revision, *name; // as they were asked for; borrowed
+    int status;                  // of the last response
     bool exists;
     char commit[HUB_COMMIT_DIGITS + 1]; // "" if it does not say
     char hash[SHA_256 + 1];             // the ETag if that is a SHA-1 or a SHA-256, otherwise ""
@@ -39,8 +40,9 @@ bool remote_describe(RemoteFile *file, Remote *remote, const char *revision, con
 // them, as many mirrors do not.
 bool remote_list(Listing *files, char *commit, Remote *remote, const char *revision);
 
-// One attempt at a file. Of `request`, the caller fills in the first byte and the receiver.
-HttpResponse remote_get(Remote *remote, const char *commit, const char *name, HttpRequest request);
+// One attempt at a described file. Of `request`, the caller fills in the first byte and the
+// receiver.
+HttpResponse remote_get(Remote *remote, const RemoteFile *file, HttpRequest request);
 
 // After a request's `failures`-th failure in a row: waits and returns true if another attempt may
 // succeed, and otherwise fills the error.

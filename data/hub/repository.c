@@ -25,6 +25,23 @@ void repository_close(Repository *repository) {
     cache_close(&repository->cache);
 }
 
+// Asks for the file at the chosen commit, or at the named revision if none is chosen yet. A simple
+// mirror knows only the revision's name, which serves as long as it stands for that commit.
+static bool ask_for(RemoteFile *file, Repository *repository, const char *name, Error *error) {
+    Remote *remote = &repository->remote;
+    const char *commit = repository->cache.commit, *revision = repository->name.revision;
+    if (!commit[0] || strcmp(commit, revision) == 0)
+        return remote_describe(file, remote, revision, name, error);
+    bool ok = remote_describe(file, remote, commit, name, error);
+    if (file->status != 404 || file->commit[0]) return ok;
+    RemoteFile by_name;
+    if (!remote_describe(&by_name, remote, revision, name, error)) return false;
+    bool is_other_commit = by_name.commit[0] ? strcmp(by_name.commit, commit) != 0 : by_name.exists;
+    if (is_other_commit) return ok;
+    *file = by_name;
+    return true;
+}
+
 // The hub names the commit in its answer about any file, even an absent one. A mirror may name it
 // only for a file that exists, or only in its list.
 static bool find_commit(Repository *repository, Error *error) {
@@ -34,15 +51,15 @@ static bool find_commit(Repository *repository, Error *error) {
     const char *revision = known[0] ? known : repository->name.revision;
     RemoteFile file = {0};
     for (int i = 0; i < LENGTH(usual) && !file.exists && !file.commit[0]; i++)
-        if (!remote_describe(&file, remote, revision, usual[i], error)) {
-            repository->blames_commit = file.status == 404;
+        if (!ask_for(&file, repository, usual[i], error)) {
+            repository->commit_is_at_fault = file.status == 404;
             return false;
         }
     bool is_found = file.exists || file.commit[0];
     if (known[0]) memcpy(file.commit, known, sizeof file.commit);
     is_found |= remote_list(&repository->listing, file.commit, remote,
                             file.commit[0] ? file.commit : revision);
-    repository->blames_commit = !is_found;
+    repository->commit_is_at_fault = !is_found;
     if (!is_found)
         return error_set(
             error,
@@ -51,7 +68,8 @@ static bool find_commit(Repository *repository, Error *error) {
     if (!file.commit[0])
         return error_set(error,
                          "%s names no commit in X-Repo-Commit, as the hub would; check "
-                         "HF_ENDPOINT, and whether a proxy or a login page answers in its place",
+                         "HF_ENDPOINT, and whether a proxy or a login page answers in its place, "
+                         "or download the model's files into a folder and name that",
                          remote->endpoint.url);
     cache_choose_commit(&repository->cache, file.commit);
     return true;
@@ -74,9 +92,7 @@ bool repository_offers(Repository *repository, const char *pattern, const char *
         if (fnmatch(pattern, listing->names[i], 0) == 0) return true;
     RemoteFile file;
     Error ignored;
-    return listing->count == 0 && usual_name &&
-           remote_describe(&file, &repository->remote, repository->cache.commit, usual_name,
-                           &ignored) &&
+    return listing->count == 0 && usual_name && ask_for(&file, repository, usual_name, &ignored) &&
            file.exists;
 }
 
@@ -89,13 +105,13 @@ static bool is_listed(const Listing *listing, const char *name) {
 static bool describe(RemoteFile *file, Repository *repository, const char *name, bool required,
                      Error *error) {
     const char *commit = repository->cache.commit, *url = repository->remote.endpoint.url;
-    bool is_promised = is_listed(&repository->listing, name);
+    bool is_in_listing = is_listed(&repository->listing, name);
     *file = (RemoteFile){.name = name};
-    if ((is_promised || repository->listing.count == 0) &&
-        !remote_describe(file, &repository->remote, commit, name, error))
+    if ((is_in_listing || repository->listing.count == 0) &&
+        !ask_for(file, repository, name, error))
         return false;
-    repository->blames_commit = file->commit[0] && strcmp(file->commit, commit) != 0;
-    if (repository->blames_commit)
+    repository->commit_is_at_fault = file->commit[0] && strcmp(file->commit, commit) != 0;
+    if (repository->commit_is_at_fault)
         return error_set(error,
                          "%s offers %s of the commit %.7s in place of %.7s; run this again, or try "
                          "another HF_ENDPOINT",
@@ -105,7 +121,7 @@ static bool describe(RemoteFile *file, Repository *repository, const char *name,
             error,
             "%s lacks %s, which is part of the model; try another revision, or another HF_ENDPOINT",
             url, name);
-    if (!file->exists && !is_promised) cache_mark_absent(&repository->cache, name);
+    if (!file->exists && !is_in_listing) cache_mark_absent(&repository->cache, name);
     return true;
 }
 

@@ -12,10 +12,10 @@ typedef struct {
     Remote remote;           // zeroed unless it is connected
     Listing listing;         // the commit's files; empty unless the server has listed them
     bool follows_cached_ref; // the server may have a newer commit for the revision
-    bool blames_commit;      // for the last failure, so that another commit might do
-    bool was_answered;       // at the last attempt to connect, if only with a refusal
-    bool stays_offline;      // for files that can be done without, since an attempt has failed
-    bool has_announced;      // the download
+    bool commit_is_at_fault; // another commit might not have failed as this one just did
+    bool was_answered;       // the last attempt to connect got a response, if only a refusal
+    bool stays_offline;      // asking for optional files has failed once, and is not tried again
+    bool has_announced;      // the line "downloading ..." has been printed
 } Repository;
 
 // It must not be moved while it is open. After a failure there is nothing to close.

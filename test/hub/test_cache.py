@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from hub.server import Reply, Request, etag_of
@@ -74,6 +75,54 @@ def test_a_mirror_may_give_other_etags(home: Path) -> None:
         shutil.rmtree(user.entry)
         shutil.rmtree(user.cache / ".locks/models--acme--tiny")
         assert not [path for path in home.rglob("*") if not path.is_dir()]
+
+
+def test_a_server_may_refuse_head(home: Path) -> None:
+    def refuse(status: int, request: Request, reply: Reply) -> Reply:
+        if request.method == "HEAD" and (request.at_cdn or status != 403):
+            return Reply(status)
+        kept = {name: value for name, value in reply.headers.items() if name != "X-Linked-Size"}
+        return replace(reply, headers=kept)
+
+    for status in [403, 405, 501]:
+        hub, user = meet(home, model_files() | CARRIED)
+        hub.tamper = partial(refuse, status)
+        user.score()
+        assert user.snapshot() == model_files() | CARRIED
+        shutil.rmtree(user.cache)
+
+
+def test_a_mirror_may_know_a_commit_only_by_its_branch(home: Path) -> None:
+    def refuse(headers: dict[str, str], request: Request, reply: Reply) -> Reply:
+        return reply if "/resolve/main/" in request.path else Reply(404, headers)
+
+    for headers in [{}, {"X-Error-Code": "RevisionNotFound"}]:
+        hub, user = meet(home)
+        hub.mirror, hub.tamper = True, partial(refuse, headers)
+        first = hub.refs["main"]
+        user.run(f"plan --init {NAME}")
+        hub.push(model_files(2))
+        user.refused(first[:7], f"remove {user.entry}/refs/main")
+        hub.refs["main"] = first
+        user.score()
+        assert user.snapshot() == model_files()
+        shutil.rmtree(user.cache)
+
+
+def test_a_commit_may_be_abbreviated(home: Path) -> None:
+    hub, user = meet(home)
+    hub.commits["abc1234"], hub.refs["main"] = model_files(), "abc1234"
+    assert user.score() == user.score(HF_HUB_OFFLINE="1")
+    assert (user.entry / "refs/main").read_text() == "abc1234"
+
+
+def test_a_cache_without_the_ref_or_with_cut_weights_says_what_to_do(home: Path) -> None:
+    hub, user = meet(home)
+    pinned = f"{NAME}@{hub.refs['main']}"
+    user.score(pinned)
+    user.refused("no refs/main", f"{user.entry}/snapshots after an @", HF_HUB_OFFLINE="1")
+    next(user.entry.glob(f"snapshots/*/{WEIGHTS}")).write_bytes(model_files()[WEIGHTS][:-1])
+    user.refused("cut short", f"remove {user.entry} to", line=f"eval {pinned} {SCORE}")
 
 
 def test_a_renamed_model_is_followed_with_the_token(home: Path) -> None:
