@@ -19,7 +19,8 @@ enum { WRITE_TOKENS = 1 << 14 };
 typedef struct {
     const char *path;
     File file; // has a temporary name until it is complete
-    int width;
+    int width; // of an id, in bytes
+    bool is_too_narrow;
     int64_t tokens;
 } Output;
 
@@ -34,6 +35,8 @@ static bool print_ids(void *context, const int32_t *ids, int64_t count, Error *e
 
 static bool write_ids(void *context, const int32_t *ids, int64_t count, Error *error) {
     Output *output = context;
+    output->is_too_narrow = shard_width_for(shard_largest_id(ids, count) + 1) > output->width;
+    if (output->is_too_narrow) return error_set(error, "%s: an id needs 32 bits", output->path);
     output->tokens += count;
     if (output->tokens > SHARD_MAX_TOKENS)
         return error_set(error,
@@ -89,6 +92,15 @@ static bool write_shard(Output *output, const Inputs *inputs, const CorpusOption
     return ok;
 }
 
+// With no tokenizer named, only the ids themselves tell that 16 bits are too few.
+static bool write_wide_enough_shard(Output *output, const Inputs *inputs,
+                                    const CorpusOptions *options, Error *error) {
+    if (write_shard(output, inputs, options, error)) return true;
+    if (!output->is_too_narrow) return false;
+    *output = (Output){.path = output->path, .width = 4};
+    return write_shard(output, inputs, options, error);
+}
+
 static void tokenize(const Settings *settings) {
     Start start;
     Tokenizer tokenizer;
@@ -102,12 +114,11 @@ static void tokenize(const Settings *settings) {
     bool prints = strcmp(settings->out, "-") == 0;
     Output output = {.path = settings->out, .width = shard_width_for(tokenizer.vocab) > 2 ? 4 : 2};
     CorpusOptions options = text_begin_reading(settings, &tokenizer);
-    // With no tokenizer named, a file of tokens may hold any id that can be written.
-    options.vocab = prints ? INT32_MAX : UINT16_MAX + 1;
-    if (settings->data.tokenizer) options.vocab = tokenizer.vocab;
+    // With no tokenizer named, a file of tokens may hold any id.
+    options.vocab = settings->data.tokenizer ? tokenizer.vocab : INT32_MAX;
     TokenSink printer = {.take = print_ids, .context = &output};
     if (prints ? !token_stream_run(NULL, NULL, &inputs, &options, &printer, &error)
-               : !write_shard(&output, &inputs, &options, &error))
+               : !write_wide_enough_shard(&output, &inputs, &options, &error))
         fail("%s", pipes_shorten_names(error.message));
 
     pipes_shorten_names(inputs.name);

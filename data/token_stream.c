@@ -17,7 +17,7 @@ extern const unsigned char builtin_text[];
 extern const long long builtin_text_bytes;
 
 #define BATCH_BYTES (2 * MIB)
-enum { BATCH_IMAGES = 256 };
+enum { BATCH_IMAGES = 256, GPT2_VOCAB = 50257 };
 
 typedef struct {
     const CorpusOptions *options;
@@ -160,8 +160,9 @@ static bool refuse_id(const TokenStream *stream, uint64_t id, int64_t position, 
     return error_set(error,
                      "%s: has the id %" PRIu64 " at position %" PRId64 ", but the "
                      "vocabulary has %" PRId64 " ids; name the file's tokenizer with "
-                     "--tokenizer DIR, or train a new model with --model gpt2 or a larger --vocab",
-                     stream->path, id, position, stream->options->vocab);
+                     "--tokenizer DIR, or train a new model with %sa larger --vocab",
+                     stream->path, id, position, stream->options->vocab,
+                     stream->largest_id < GPT2_VOCAB ? "--model gpt2 or " : "");
 }
 
 // `first` is the position in the file of the stream's `count` ids, which its text holds as stored.

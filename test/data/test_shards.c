@@ -125,6 +125,20 @@ TEST(shards_train_with_no_tokenizer_at_hand) {
     CHECK_CONTAINS(test_train("tokenize --data s.bin --out -").out, "50256\n50255\n");
 }
 
+TEST(shards_widen_for_large_ids_with_no_tokenizer_at_hand) {
+    for (uint32_t id = 65535; id <= 65536; id++) {
+        const uint32_t ids[] = {'a', 300, id};
+        write_text("1.txt", "a");
+        write_tokens("2.bin", MAGIC_32, 2, ids + 1, 2);
+        write_tokens("wanted", id == 65535 ? MAGIC_16 : MAGIC_32, LENGTH(ids), ids, LENGTH(ids));
+        test_train("tokenize --data 1.txt --data 2.bin --out found");
+        CHECK(test_files_equal("found", "wanted"));
+    }
+    CHECK_CONTAINS(test_shell("$TRAIN --data found").err, "new model with a larger --vocab");
+    write_tokens("small.bin", MAGIC_16, 1, (uint32_t[]){50256}, 1);
+    CHECK_CONTAINS(test_shell("$TRAIN --data small.bin").err, "new model with --model gpt2");
+}
+
 enum { AB = 256, SPACE_AB, TWO_SPACES }; // the merges of write_tokenizer
 
 // The last id is end-of-text. The bytes of visible ASCII have their own values as ids.
