@@ -31,11 +31,14 @@ static bool resolve_dimension(Settings *settings, int64_t *field, int64_t named,
                          "--model %s has --%s %" PRId64 ", but the run has %" PRId64
                          ", and a resumed run keeps its shape; leave out --model",
                          families_named_shape(settings->model)->name, flag->name, named, *field);
+    bool means_rows = field == &settings->shape.context && settings_given(settings, field);
     if (loaded && *field != loaded)
         return error_set(
-            error, "--%s %" PRId64 " contradicts the model, which has %" PRId64 "; leave out --%s",
+            error,
+            "--%s %" PRId64 " contradicts the model, which has %" PRId64 "; leave out --%s%s",
             flag->name, *field, loaded,
-            settings_given(settings, field) || !named ? flag->name : "model");
+            settings_given(settings, field) || !named ? flag->name : "model",
+            means_rows && *field < loaded ? ", and shorten the rows with --seq-len" : "");
     if ((double)*field > flag->range.most)
         return error_set(error, "the model has --%s %" PRId64 ", and the limit is %.0f", flag->name,
                          *field, flag->range.most);
@@ -52,7 +55,7 @@ static bool resolve_llama_dimension(Settings *settings, int64_t *field, int64_t 
                      flag->name, settings->shape.family->name);
 }
 
-// All of a shape that no flag sets.
+// Copies from `base` every field that has no flag of its own.
 static void take_architecture(ModelShape *shape, ModelShape base) {
     base.layers = shape->layers;
     base.heads = shape->heads;
@@ -113,7 +116,7 @@ double settings_default_lr(const Settings *settings) {
     return round(lr * scale) / scale;
 }
 
-// A rotary model may claim any context at no cost, so its context says little of what will fit.
+// With rotary positions a long context costs no parameters, so configs claim far more than fits.
 static int64_t default_seq_len(const Settings *settings) {
     const ModelShape *shape = &settings->shape;
     if (settings->init) return smaller(256, shape->context);
@@ -168,12 +171,13 @@ static bool check_heads(const ModelShape *shape, Error *error) {
     if (shape->heads % shape_key_heads(shape) != 0)
         return error_set(error,
                          "--heads %" PRId64 " is not a multiple of --kv-heads %" PRId64
-                         "; each head of keys serves equally many, so change one of them",
+                         "; the heads share keys and values in equal groups, so give a --kv-heads "
+                         "that divides it",
                          shape->heads, shape->key_heads);
     if (shape_is_rotary(shape) && shape_head_size(shape) % 2 != 0)
         return error_set(error,
                          "--width %" PRId64 " over --heads %" PRId64
-                         " is odd, and rotary positions turn pairs; change one of them",
+                         " is odd, but rotary positions need an even head size; change one of them",
                          shape->width, shape->heads);
     return true;
 }
@@ -181,6 +185,11 @@ static bool check_heads(const ModelShape *shape, Error *error) {
 static bool check_shape(const Settings *settings, int64_t tokenizer_vocab, Error *error) {
     const ModelShape *shape = &settings->shape;
     if (!check_heads(shape, error)) return false;
+    if (shape->vocab < tokenizer_vocab && !settings_given(settings, &shape->vocab))
+        return error_set(error,
+                         "the shape of --model has %" PRId64 " ids, but the tokenizer has %" PRId64
+                         "; give --vocab %" PRId64,
+                         shape->vocab, tokenizer_vocab, tokenizer_vocab);
     if (shape->vocab < tokenizer_vocab)
         return error_set(error,
                          "--vocab %" PRId64 " is too small: the tokenizer needs at least %" PRId64,

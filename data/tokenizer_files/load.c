@@ -34,7 +34,7 @@ static bool load_files(AddedFiles *files, const char *folder, Error *error) {
 
 // ---- The stages
 
-// Beside GPT-2's config.json, that is also what no class means.
+// A missing class counts too: beside GPT-2's config.json, transformers takes GPT-2's.
 static bool has_gpt2_class(const AddedFiles *files) {
     const Json *name = json_find(&files->settings, "tokenizer_class");
     return setting_is_off(name) || json_is(name, "GPT2Tokenizer") ||
@@ -64,26 +64,26 @@ static bool read_description(Stages *stages, AddedFiles *files, Error *error) {
            check_specials(stages, root->origin, error);
 }
 
-static bool refuse_undescribed(const char *folder, const char *found, Error *error) {
-    return error_set(error,
-                     "%s: has no " TOKENIZER_FILE ", and %s; copy that file from the model's page, "
-                     "or write it with transformers: "
-                     "AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)",
-                     folder, found);
-}
+#define HOW_TO_GET_FILE                                                                            \
+    "; copy " TOKENIZER_FILE " from the model's page, or write it with transformers: "             \
+    "AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)"
 
 // Without tokenizer.json, only a class's code says what the stages are.
 static bool check_pair(const AddedFiles *files, const char *folder, Error *error) {
     if (!file_exists_in(folder, VOCAB_FILE) && !file_exists_in(folder, MERGES_FILE))
-        return refuse_undescribed(folder, SENTENCEPIECE_FILE " is SentencePiece's own format",
-                                  error);
+        return error_set(error,
+                         "%s: has no " TOKENIZER_FILE ", and SentencePiece's " SENTENCEPIECE_FILE
+                         " is not read" HOW_TO_GET_FILE,
+                         folder);
     const Json *name = json_find(&files->settings, "tokenizer_class");
     if (has_gpt2_class(files) || json_is(name, TOKENIZER_PLAIN_CLASS) ||
         json_is(name, "TokenizersBackend"))
         return setting_check_off(&files->settings, "add_bos_token", error) &&
                setting_check_off(&files->settings, "add_eos_token", error);
-    json_refuse(name, "\"GPT2Tokenizer\" for " VOCAB_FILE " to be read", error);
-    return refuse_undescribed(folder, error->message, error);
+    return error_set(error,
+                     "%s: has no " TOKENIZER_FILE ", and " VOCAB_FILE " is enough only for GPT-2's "
+                     "\"tokenizer_class\", not for \"%.100s\"" HOW_TO_GET_FILE,
+                     folder, name->text ? name->text : "this one");
 }
 
 static bool read_pair(Stages *stages, const AddedFiles *files, const char *folder, Error *error) {

@@ -25,9 +25,7 @@ bool optimizer_load_weights(Optimizer *optimizer, const TensorSource *source, Er
         if (has_fp32_master && source->tensors[index].type != ELEMENT_FP32) widens = true;
     }
     if (widens)
-        notice("%s holds 16-bit weights: the fp32 masters start from them, and the bits that "
-               "rounding dropped stay lost, unless a resumed residual holds them",
-               source->origin);
+        notice("%s holds 16-bit weights, from which the fp32 masters start", source->origin);
 
     for (int i = 0; i < count; i++)
         if (!convert_weights(&plans[i], optimizer->device, source, error)) return false;

@@ -94,6 +94,7 @@ TEST(llama_flags_that_cannot_hold_are_refused_by_name) {
         {"--model llama-tiny --freeze 'model.*'", "matches every tensor"},
         {"--init run --model tiny", "--model tiny is a GPT-2, but the model is a Llama"},
         {"--init run --mlp-width 46", "contradicts the model, which has 45"},
+        {"--init run --context 4", "leave out --context, and shorten the rows with --seq-len"},
         {"--resume run --kv-heads 2", "a resumed run cannot change that"},
         {"--init windowed --seq-len 6", "sliding_window of 5"},
     };

@@ -441,11 +441,11 @@ QUICK_TEST(tokenizer_names_what_it_refuses) {
     write_text("saved/added_tokens.json", "{\"<sep>\": 276}");
     CHECK_REFUSES(tokenizer_load(&tokenizer, "saved", &error), "\"<sep>\" is added as id 276");
     write_text("tokenizer_config.json", "{\"tokenizer_class\": \"Qwen2Tokenizer\"}");
-    CHECK_REFUSES(tokenizer_load(&tokenizer, ".", &error), "is \"Qwen2Tokenizer\"");
+    CHECK_REFUSES(tokenizer_load(&tokenizer, ".", &error), "not for \"Qwen2Tokenizer\"");
     write_text("tokenizer_config.json", "{\"add_bos_token\": true}");
     CHECK_REFUSES(tokenizer_load(&tokenizer, ".", &error), "\"add_bos_token\" is true");
     test_shell("rm tokenizer_config.json merges.txt edited/*; touch edited/tokenizer.model");
     CHECK_REFUSES(tokenizer_load(&tokenizer, ".", &error), "merges.txt");
-    CHECK_REFUSES(tokenizer_load(&tokenizer, "edited", &error), "is SentencePiece");
+    CHECK_REFUSES(tokenizer_load(&tokenizer, "edited", &error), "tokenizer.model is not read");
     CHECK_CONTAINS(error.message, "save_pretrained");
 }

@@ -287,6 +287,8 @@ TEST(stages_take_ids_above_16_bits_through_a_run) {
                "--kv-heads 1 --context 4 --batch 1 --steps 6 --lr 0.1 --val-fraction 0 "
                "--device cpu --out run");
     check_command("sample run --prompt '' --tokens 3 --temperature 0 --device cpu", "a a a\n");
+    CHECK_CONTAINS(test_shell("$TRAIN plan --model smollm2-135m --tokenizer t").err,
+                   "has 49152 ids, but the tokenizer has 702");
 }
 
 // ---- Cuts and long words
