@@ -24,9 +24,9 @@ typedef enum {
     CONFIG_SIZE_ALIAS,   // another name for a size, which takes precedence; not written
     CONFIG_SIZE_COPY,    // a size again, for other programs; not read
     CONFIG_DERIVED_SIZE, // a size that follows from the others if it is null
-    CONFIG_EPSILON,      // the norms'
-    CONFIG_OPTION,       // a switch, which is on if the key is `is_on`
-    CONFIG_OPTION_ALIAS, // a second switch that the same key sets; not written
+    CONFIG_EPSILON,      // the epsilon of every norm
+    CONFIG_OPTION,       // a bool of the shape, which is true if the key's value equals `is_on`
+    CONFIG_OPTION_ALIAS, // a second bool that the same key sets; not written
     CONFIG_PADDING,      // the padding token; not written
 
     // Keys that are read together with others, by data/checkpoint/config_positions.c.
@@ -53,7 +53,7 @@ typedef struct {
     float number;
     bool is_on;
     const char *wanted;        // for the error message: the value that is required
-    const Family *only_for[2]; // of the families that share a list; none means all
+    const Family *only_for[2]; // which of the families that share the list have it; none means all
 } ConfigKey;
 
 struct Family {
@@ -84,7 +84,7 @@ struct Family {
     const ConfigKey *config_keys; // in the order in which they are written
     int config_key_count;
     const char *name_prefix; // before all tensors' names but the head's; users may leave it out
-    bool keeps_prefix;       // our own names have it too
+    bool keeps_prefix;       // the names that we save have it too, unlike GPT-2's
     // What may follow that prefix, up to a NULL. In a file, anything may stand before one of these.
     const char *const *top_modules;
     bool (*is_buffer)(const char *name); // a tensor that files hold, but that is no parameter

@@ -79,7 +79,7 @@ typedef struct {
 } LlamaActivations;
 
 typedef struct {
-    Array gate, up; // [N, F]; `gate` is first that of `hidden`
+    Array gate, up; // [N, F]; `gate` holds the gradient of `hidden` until SwiGLU replaces it
     Array heads;    // [N, H, D] of attention's output, and then of a head norm's input
     Array q;        // [N, H, D]
     Array cache;    // of k and v
@@ -237,7 +237,7 @@ static const NamedShape shapes[] = {
 
 #define FIELD(member) .field = offsetof(ModelShape, member)
 
-// The classes' other keys change no result.
+// The other keys of transformers' config classes change no result.
 static const ConfigKey config_keys[] = {
     {"num_hidden_layers", CONFIG_SIZE, FIELD(layers)},
     {"num_attention_heads", CONFIG_SIZE, FIELD(heads)},

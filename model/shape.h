@@ -28,8 +28,8 @@ typedef struct {
     bool is_windowed; // the context is a sliding window, which is shorter than the config's own
 } ModelShape;
 
-// Whether positions turn q and k, in place of a learned table. No tensor's size then depends on the
-// context.
+// Whether positions rotate q and k, in place of a learned table. No tensor's size then depends on
+// the context.
 static inline bool shape_is_rotary(const ModelShape *shape) {
     return shape->rotary.theta > 0;
 }

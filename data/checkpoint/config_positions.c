@@ -17,7 +17,7 @@ static const Json *either(const Json *first, const Json *second) {
     return first ? first : second;
 }
 
-// As json_get_double.
+// A NULL key reads `parent` itself.
 static bool read_positive(double *out, const Json *parent, const char *key, Error *error) {
     if (!json_get_double(out, parent, key, error)) return false;
     return (*out > 0 && isfinite(*out)) ||
@@ -53,8 +53,8 @@ static bool check_whole_heads(const Json *config, const Json *rope, Error *error
            (value == 1 || json_refuse(share, "1: only whole heads are rotated here", error));
 }
 
-// Version 4 has "rope_theta" beside "rope_scaling". Version 5 has both in "rope_parameters", unless
-// "rope_scaling" has something to say. The result is NULL if there is neither.
+// transformers 4 has "rope_theta" beside "rope_scaling". Version 5 has both in "rope_parameters",
+// but a "rope_scaling" that is not empty still wins. The result is NULL if there is neither.
 static bool find_rope(const Json **rope, const Json *config, Error *error) {
     *rope = config_find_given(config, "rope_scaling");
     if (!*rope || ((*rope)->type == JSON_OBJECT && (*rope)->count == 0))
@@ -74,7 +74,8 @@ bool config_read_rotary(ModelShape *shape, const Json *config, Error *error) {
         !check_whole_heads(config, rope, error))
         return false;
     const char *key = "rope_theta";
-    const Json *theta = either(json_find(rope, key), json_find(config, key)); // null is no default
+    // A null is refused, since transformers does not take it for the default either.
+    const Json *theta = either(json_find(rope, key), json_find(config, key));
     // Adding "rope_scaling" to a config of version 5 makes transformers forget its base.
     if (!theta && config_find_given(json_find(config, "rope_parameters"), key))
         return error_set(error,

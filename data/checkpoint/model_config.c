@@ -30,7 +30,7 @@ static bool find_family(const Family **family, const Json *config, Error *error)
     return json_refuse(type, known.message, error);
 }
 
-// Refuses what transformers allows in any family.
+// Refuses the keys by which transformers can alter a model of any family.
 static bool check_unaltered(const Json *config, Error *error) {
     static const char *const lists[] = {"pruned_heads", "per_layer_config"};
     for (int i = 0; i < LENGTH(lists); i++) {
@@ -70,7 +70,7 @@ static bool read_epsilon(ModelShape *shape, const Json *value, Error *error) {
     return true;
 }
 
-// As an index of Python's, a negative id counts from the end.
+// A negative id counts from the end, as in torch.nn.Embedding.
 static bool read_padding(ModelShape *shape, const Json *value, Error *error) {
     int64_t id = 0;
     if (!json_get_integer(&id, value, NULL, -shape->vocab, INT32_MAX, error)) return false;
@@ -126,7 +126,7 @@ static bool read_key(ModelShape *shape, const ConfigKey *key, const Json *config
     return true;
 }
 
-// The family has a key for this size.
+// The key of config.json that sets a size. The family must have one.
 static const char *size_name(const ModelShape *shape, const int64_t *size) {
     const ConfigKey *key = shape->family->config_keys;
     while ((key->kind != CONFIG_SIZE && key->kind != CONFIG_DERIVED_SIZE) ||
@@ -187,7 +187,7 @@ static void write_id(JsonWriter *writer, const char *key, int32_t id) {
         json_write_integer(writer, key, id);
 }
 
-// The beginning is what an empty prompt is. Without an end, generation never stops itself.
+// bos_token_id is the id of an empty prompt. With no eos_token_id, generation never stops itself.
 static void write_special_tokens(JsonWriter *writer, const Tokenizer *tokenizer) {
     TokenList prompt = tokenizer ? tokenizer_encode_prompt(tokenizer, "") : (TokenList){0};
     write_id(writer, "eos_token_id", tokenizer ? tokenizer->end_of_text : TOKEN_NONE);

@@ -34,12 +34,13 @@ typedef struct {
     int32_t node_count;
     int64_t longest; // in bytes
     bool has_strips;
-    // What a byte may be, to pass over most of a text quickly.
+    // Whether some token starts or ends with a byte, to pass over most of a text quickly.
     bool starts[BYTE_VALUES], starts_single_word[BYTE_VALUES], ends[BYTE_VALUES];
     BytePairs pairs; // that stand within some token
 } AddedTokens;
 
-// These copy the text. A token with the same text is replaced by the first, and kept by the second.
+// Both copy the text. If a token has that text already, added_put replaces it, and
+// added_put_special does nothing.
 void added_put(AddedTokens *added, AddedToken token);
 void added_put_special(AddedTokens *added, const char *text, int32_t id);
 void added_free(AddedTokens *added);
@@ -48,7 +49,7 @@ AddedToken *added_find(const AddedTokens *added, Span text);           // or NUL
 const AddedToken *added_with_id(const AddedTokens *added, int32_t id); // or NULL
 bool added_equal(const AddedTokens *a, const AddedTokens *b);
 
-// The way through a text. Start with `at` and `taken` zeroed.
+// The state of a search for added tokens. Start with `at` and `taken` zeroed.
 typedef struct {
     Span text;
     int64_t at;    // where the search goes on
@@ -68,7 +69,7 @@ typedef enum {
     ADDED_MAY_SPAN // the two sides might match otherwise if they were apart
 } AddedEdge;
 
-// What the tokens do at a place in a text, however that goes on.
+// Whether an added token touches a place in a text, whatever text is still to come.
 AddedEdge added_edge(const AddedTokens *added, Span text, int64_t at);
 // A cruder test for ADDED_CLEAR, which needs only the two characters beside the place.
 bool added_is_clear(const AddedTokens *added, Sides sides);

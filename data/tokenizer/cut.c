@@ -45,7 +45,7 @@ static WordEdge digits_edge(const SplitStep *step, Sides sides) {
     return before != after || (before && step->splits) ? BETWEEN_WORDS : WITHIN_WORD;
 }
 
-// It leaves the sides as the step writes them.
+// A Metaspace step also rewrites the spaces in `sides`, for the steps after it.
 static WordEdge step_edge(Sides *sides, const SplitStep *step) {
     switch (step->kind) {
     case SPLIT_DIGITS: return digits_edge(step, *sides);
@@ -62,7 +62,8 @@ static WordEdge step_edge(Sides *sides, const SplitStep *step) {
     return step->splits && span_starts_with(sides->after, space) ? BETWEEN_WORDS : WITHIN_WORD;
 }
 
-// Only the first step is told that a text starts midway, so a later one must have no space to put.
+// Only the first step knows that a piece starts midway. A later step that prepends a space would
+// put one at the cut, so it must find a space there already.
 static WordEdge word_edge(Sides *sides, const Splitter *splitter) {
     WordEdge edge = WITHIN_WORD;
     for (int i = 0; edge == WITHIN_WORD && i < splitter->count; i++) {

@@ -67,7 +67,7 @@ bool decoder_read(Decoder *decoder, const Json *root, bool is_byte_level, Error 
                                        {"Strip", read_strip}};
     StageFormat format = {"decoder", "decoders", is_byte_level ? of_bytes : of_text,
                           is_byte_level ? LENGTH(of_bytes) : LENGTH(of_text)};
-    // With no decoder, the package puts a space between tokens.
+    // With no decoder, the `tokenizers` package puts a space between tokens.
     if (!is_byte_level && setting_is_off(json_find(root, format.key)))
         add_step(decoder, (DecodeStep){.kind = DECODE_JOIN});
     return stage_read(decoder, &format, root, error);

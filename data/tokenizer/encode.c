@@ -1,4 +1,4 @@
-// Each function here is one stage, and hands what it leaves to the one above it. Threads take
+// Each encode_ function is one stage, and calls the next stage, which stands above it. Threads take
 // pieces of the text, which is cut only where that changes no id.
 #include "data/tokenizer/encode.h"
 

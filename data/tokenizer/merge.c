@@ -60,7 +60,8 @@ static bool add_fallback(TokenList *units, const Bpe *bpe, Span unit) {
     return true;
 }
 
-// As in the package, an unknown token waits, and fallback tokens may overtake it.
+// As in the `tokenizers` package, an unknown token is held back until the next unit that has no
+// fallback, so byte tokens that follow it in the text come out before it.
 static void list_units(TokenList *units, const Bpe *bpe, Span word) {
     units->count = 0;
     int32_t waiting = TOKEN_NONE;

@@ -1,4 +1,4 @@
-// The package matches with Oniguruma, and PCRE2 differs from it in two ways.
+// The `tokenizers` package matches with Oniguruma, and PCRE2 differs from it in two ways.
 //
 // Syntax: a pattern may use only what means the same in both. No group may repeat, so a match needs
 // no stack that grows with the text, and cannot take exponential time.

@@ -19,15 +19,15 @@ typedef struct Stages {
     Decoder decoder;               // decode.c is the way back.
 
     AddedTokens added;    // those of both kinds, as the files spell them
-    bool parts_documents; // DOCUMENT_BREAK is looked for
+    bool parts_documents; // a DOCUMENT_BREAK in the text ends a document
     int32_t separator;    // the id that it becomes, or TOKEN_NONE
-    int32_t named_begin, named_unknown, named_padding; // what the files call so, or TOKEN_NONE
+    int32_t named_begin, named_unknown, named_padding; // bos_token, unk_token, pad_token
 } Stages;
 
 // Whether they are one ByteLevel step and the merges.
 bool stages_are_gpt2(const Stages *stages);
 
-// Derives the two lists of tokens to look for, and what parts two documents.
+// Derives the two lists of tokens to look for, and the separator of documents.
 void stages_prepare(Stages *stages, int32_t end_of_text);
 // Forgets the added tokens from the id `vocab` on. The stages must then be prepared again.
 void stages_shrink(Stages *stages, int32_t vocab);
