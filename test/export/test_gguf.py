@@ -15,7 +15,8 @@ from oracle.tokenizer_families import PROSE
 from tools.program import train, write_text
 
 PROMPT = "The quick brown fox, who was 93,"
-# llama.cpp does not normalize, so the accents are composed.
+# llama.cpp does not normalize, so the accents are composed. " unmerged" and "999" are one token
+# each under its name for Llama 3's split, and several under its name for Qwen's.
 MIXED_TEXT = PROSE.replace("e\u0301", "\u00e9") + " unmerged  999 \u20ac\u00df\x01 <tool_call>."
 SPECIAL_TEXT = "<|im_start|>one<|im_end|><|eot_id|> two<|endoftext|>."
 STORY = """The ferry leaves the north bank at seven, and it has done so for as long as anyone in the

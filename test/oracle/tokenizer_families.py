@@ -61,7 +61,12 @@ def byte_level(size: int, *splits: object, ignore_merges: bool = False) -> Token
 def by_pattern(size: int, pattern: str, ignore_merges: bool = False) -> Tokenizer:
     split = pre_tokenizers.Split(Regex(pattern), "isolated")
     spell = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    return byte_level(size, split, spell, ignore_merges=ignore_merges)
+    learnt = byte_level(size - 2, split, spell, ignore_merges=ignore_merges)
+    description = json.loads(learnt.to_str())
+    vocab = description["model"]["vocab"]
+    for word in ("\u0120unmerged", "999"):  # only ignore_merges reaches these
+        vocab.setdefault(word, len(vocab))
+    return Tokenizer.from_str(json.dumps(description))
 
 
 def begin_with(tokenizer: Tokenizer, token: str) -> processors.TemplateProcessing:
@@ -87,11 +92,7 @@ def smollm2(size: int) -> Family:
 
 def llama3(size: int) -> Family:
     begin, end = "<|begin_of_text|>", "<|end_of_text|>"
-    description = json.loads(by_pattern(size - 2, LLAMA3_PATTERN, ignore_merges=True).to_str())
-    vocab = description["model"]["vocab"]
-    for word in ("\u0120unmerged", "999"):  # only ignore_merges reaches these
-        vocab.setdefault(word, len(vocab))
-    tokenizer = Tokenizer.from_str(json.dumps(description))
+    tokenizer = by_pattern(size, LLAMA3_PATTERN, ignore_merges=True)
     tokenizer.add_special_tokens([begin, end, "<|eot_id|>"])
     offsets = processors.ByteLevel(trim_offsets=False)
     tokenizer.post_processor = processors.Sequence([offsets, begin_with(tokenizer, begin)])
