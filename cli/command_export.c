@@ -32,6 +32,8 @@ static void check_flags(const Settings *settings) {
                                                 ".onnx",        ".pt",  ".pth"};
     const char *out = settings->out;
     if (has_extension(out, GGUF_SUFFIX)) return;
+    if (has_extension(out, GGUF_SUFFIX "/"))
+        fail_usage("--out %s: a GGUF export is one file; leave out the slash", out);
     bool names_other = strcmp(out, "-") == 0;
     for (int i = 0; i < LENGTH(other_formats); i++)
         names_other |= has_extension(out, other_formats[i]);
@@ -85,7 +87,7 @@ static void catch_signals(void) {
     }
 }
 
-// The context of a source that stands between the export and the model's weights.
+// Wraps the reader of the weights, to show the progress and to notice a signal.
 typedef struct {
     const TensorSource *weights;
     bool shows_progress;
@@ -161,6 +163,9 @@ void command_export(const Settings *given) {
     if (!ok) fail("%s", error.message);
 
     warn_if_in_checkpoint(given->out);
+    if (tokenizer.origin == TOKENIZER_MISSING)
+        warning("%s has no tokenizer, and so neither has %s; --tokenizer adds one", watched.path,
+                given->out);
     notice("%s: %" PRId64 " parameters in %s, from %s", given->out, parameters,
            export_type_name(given->dtype), watched.path);
     if (is_gguf)

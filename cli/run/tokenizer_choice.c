@@ -64,6 +64,7 @@ static bool find_tokenizer(Tokenizer *tokenizer, const ModelFolder *model, bool 
     if (!learn_from_data(tokenizer, settings, error)) return false;
     if (tokenizer->kind != TOKENIZER_BYTES) return true;
     tokenizer->origin = model ? TOKENIZER_MISSING : TOKENIZER_DEFAULT;
+    if (settings->command == COMMAND_EXPORT) return true; // which reads no text
     if (model && (!resumes || settings_given(settings, &settings->data.paths)))
         warning("%s has %" PRId64 " ids but no tokenizer, so any text is taken as bytes; give "
                 "--tokenizer DIR, or --tokenizer bytes if that is right",

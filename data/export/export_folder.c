@@ -34,7 +34,8 @@ static bool read_rounded(void *out, const TensorSource *source, int tensor, int6
     return true;
 }
 
-// A config that names a dtype already has the right one. transformers 4 knows only the older key.
+// model_files_save has corrected the keys that the config had, and this adds those that it lacked.
+// transformers 4 knows only "torch_dtype".
 static bool add_dtype(const char *folder, ExportType type, Error *error) {
     static const char *const names[] = {
         [EXPORT_F32] = "float32", [EXPORT_F16] = "float16", [EXPORT_BF16] = "bfloat16"};
@@ -94,12 +95,13 @@ static bool check_replaceable(const char *out, Error *error) {
     return ok;
 }
 
-// The name to rename to, in a new string: where a link leads, and with no slash at its end.
-static char *own_name(const char *folder) {
+// The name to rename to, in a new string: where a link leads, and with no "/" or "/." at its end.
+static char *final_name(const char *folder) {
     char *name = realpath(folder, NULL);
     if (name) return name;
     int length = (int)strlen(folder);
-    while (length > 1 && folder[length - 1] == '/') length--;
+    while (length > 1 && (folder[length - 1] == '/' || strncmp(folder + length - 2, "/.", 2) == 0))
+        length--;
     return heap_format("%.*s", length, folder);
 }
 
@@ -115,7 +117,7 @@ bool export_folder(const char *out, const ExportRequest *request, Error *error) 
     FolderContents contents = {.request = request};
     contents.rounded =
         (TensorSource){weights->origin, tensors, weights->count, read_rounded, &contents};
-    char *name = own_name(out);
+    char *name = final_name(out);
     bool ok = check_replaceable(file_exists(out) ? out : name, error) &&
               model_files_read(&contents.files, request->model, request->tokenizer, false, error) &&
               destination_publish(name, bytes + contents.files.side_files.bytes, write_folder,

@@ -88,11 +88,16 @@ QUICK_TEST(export_overwrites_nothing_else) {
     check_fails(1, "--out folder.gguf: is a folder", "model --out folder.gguf");
     check_fails(2, "--dtype q8_0 is for --out FILE.gguf", "model --out new --dtype q8_0");
     check_fails(2, "FILE.gguf or a folder", "model --out new.safetensors");
+    check_fails(2, "leave out the slash", "model --out new.gguf/");
     CHECK_CONTAINS(test_shell("cd empty; $TRAIN export ../model --out .").err,
                    "the current folder");
 
+    SHELL("$TRAIN export model --out a.gguf; cp a.gguf copy; ln -s a.gguf link.gguf");
+    test_train("export model --out link.gguf --dtype f32");
+    CHECK(!file_is_link("link.gguf") && test_files_equal("a.gguf", "copy"));
+
     SHELL("mv model new.partial");
-    test_train("export new.partial --out new --dtype f32");
+    test_train("export new.partial --out new/./ --dtype f32");
     SHELL("diff -r new new.partial");
 }
 
@@ -116,7 +121,8 @@ QUICK_TEST(export_needs_a_tokenizer_of_text_only_for_gguf) {
     SHELL("rm model/tokenizer*");
     check_fails(1, "model: has no tokenizer", "model --out a.gguf");
     test_train("export model --out a.gguf --tokenizer bytes");
-    test_train("export model --out bare");
+    const char *said = test_train("export model --out bare").err;
+    CHECK(strstr(said, "so neither has bare") && !strstr(said, "taken as bytes"));
     check_names("bare", "config.json model.safetensors ");
 
     const char *images = "\"$ROOT\"/test/fixtures/format-1/4bit-block-palette";

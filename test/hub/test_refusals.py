@@ -24,7 +24,10 @@ def assert_nowhere(secret: str, home: Path, said: str) -> None:
 def test_a_missing_model_or_revision(home: Path) -> None:
     hub, user = meet(home)
     user.refused(
-        "hf:acme/absent", "no such model", "or gated, set HF_TOKEN", line=f"eval hf:acme/absent {SCORE}"
+        "hf:acme/absent",
+        "no such model",
+        "or gated, set HF_TOKEN",
+        line=f"eval hf:acme/absent {SCORE}",
     )
     user.refused(
         "no such model", "token in HF_TOKEN", line=f"eval hf:acme/absent {SCORE}", HF_TOKEN=TOKEN
