@@ -49,7 +49,8 @@ static bool is_utf8(const char *text) {
     return true;
 }
 
-// The model is named after the file. llama.cpp changes the tokenizer of one named like Phi-3.
+// The model is named after the file, unless that has "phi3" in it: llama.cpp would take the model
+// for Phi-3, and strip the spaces after its special tokens.
 static void add_general(GgufHeader *header, const char *out, ExportType type) {
     static const int file_types[] = {
         [EXPORT_F32] = 0, [EXPORT_F16] = 1, [EXPORT_Q8_0] = 7, [EXPORT_BF16] = 32};
@@ -129,8 +130,8 @@ static bool write_divisors(const File *file, const ModelShape *shape, Error *err
 
 static bool add_tensors(GgufContents *contents, const ExportRequest *request, Error *error) {
     GgufHeader *header = &contents->header;
-    bool pairs_heads = strcmp(header->architecture, "llama") == 0;
-    if (!gguf_tensors_list(contents->tensors, request, pairs_heads, error)) return false;
+    bool interleaves_heads = strcmp(header->architecture, "llama") == 0;
+    if (!gguf_tensors_list(contents->tensors, request, interleaves_heads, error)) return false;
     int unquantized = 0;
     for (int i = 0; i < request->model->weights.count; i++) {
         const GgufTensor *tensor = &contents->tensors[i];

@@ -31,8 +31,8 @@ static const ModuleName module_names[] = {
 
     {"model.embed_tokens", "token_embd", .layout = LAYOUT_SAME},
     {"input_layernorm", "attn_norm", .layout = LAYOUT_SAME},
-    {"self_attn.q_proj", "attn_q", .layout = LAYOUT_PAIRED},
-    {"self_attn.k_proj", "attn_k", .layout = LAYOUT_PAIRED},
+    {"self_attn.q_proj", "attn_q", .layout = LAYOUT_INTERLEAVED},
+    {"self_attn.k_proj", "attn_k", .layout = LAYOUT_INTERLEAVED},
     {"self_attn.v_proj", "attn_v", .layout = LAYOUT_SAME},
     {"self_attn.q_norm", "attn_q_norm", .layout = LAYOUT_SAME},
     {"self_attn.k_norm", "attn_k_norm", .layout = LAYOUT_SAME},
@@ -65,16 +65,16 @@ static const ModuleName *translate_name(char *out, const Tensor *tensor, int64_t
 }
 
 static bool describe(GgufTensor *out, const Tensor *tensor, const ExportRequest *request,
-                     bool pairs_heads, Error *error) {
+                     bool interleaves_heads, Error *error) {
     const TensorSource *weights = &request->model->weights;
     const ModuleName *module = translate_name(out->name, tensor, request->model->shape.layers);
     if (!module)
         return error_set(error, "%s: GGUF has no name for the tensor %s; export to a folder",
                          weights->origin, tensor->name);
     bool transposes = module->layout == LAYOUT_TRANSPOSED && tensor->rank == 2;
-    bool pairs = module->layout == LAYOUT_PAIRED && pairs_heads;
+    bool interleaves = module->layout == LAYOUT_INTERLEAVED && interleaves_heads;
     out->source = source_find(weights, tensor->name);
-    out->layout = transposes || pairs ? module->layout : LAYOUT_SAME;
+    out->layout = transposes || interleaves ? module->layout : LAYOUT_SAME;
     out->rank = tensor->rank;
     out->rows = transposes ? tensor->columns : tensor->rows;
     out->columns = transposes ? tensor->rows : tensor->columns;
@@ -84,12 +84,12 @@ static bool describe(GgufTensor *out, const Tensor *tensor, const ExportRequest 
     return true;
 }
 
-bool gguf_tensors_list(GgufTensor *tensors, const ExportRequest *request, bool pairs_heads,
+bool gguf_tensors_list(GgufTensor *tensors, const ExportRequest *request, bool interleaves_heads,
                        Error *error) {
     Model model = model_create(request->model->shape, FORMAT_FP32);
     bool ok = true;
     for (int i = 0; ok && i < model.tensor_count; i++)
-        ok = describe(&tensors[i], &model.tensors[i], request, pairs_heads, error);
+        ok = describe(&tensors[i], &model.tensors[i], request, interleaves_heads, error);
     model_destroy(&model);
     return ok;
 }
@@ -119,7 +119,7 @@ static bool read_transposed(float *out, RowRange rows, Error *error) {
     return ok;
 }
 
-static bool read_paired(float *out, RowRange rows, Error *error) {
+static bool read_interleaved(float *out, RowRange rows, Error *error) {
     int64_t head_size = shape_head_size(&rows.model->shape);
     for (int64_t i = 0; i < rows.count; i++) {
         int64_t row = rows.first + i, in_head = row % head_size;
@@ -132,7 +132,7 @@ static bool read_paired(float *out, RowRange rows, Error *error) {
 
 static bool read_rows(float *out, RowRange rows, Error *error) {
     if (rows.tensor->layout == LAYOUT_TRANSPOSED) return read_transposed(out, rows, error);
-    if (rows.tensor->layout == LAYOUT_PAIRED) return read_paired(out, rows, error);
+    if (rows.tensor->layout == LAYOUT_INTERLEAVED) return read_interleaved(out, rows, error);
     return read_stored(out, rows, rows.first * rows.columns, rows.count * rows.columns, error);
 }
 

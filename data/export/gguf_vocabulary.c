@@ -1,5 +1,6 @@
 #include "data/export/gguf_vocabulary.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -31,12 +32,19 @@ static int compare_spellings(const void *a, const void *b) {
     return strcmp(((const Spelled *)a)->spelling, ((const Spelled *)b)->spelling);
 }
 
-static Vocabulary vocabulary_create(const TokenListing *listing, int64_t count) {
+// Qwen does not mark <|fim_prefix|> and its like as special, and llama.cpp warns of a bug in the
+// model unless they are control tokens. Its converter too goes by their spelling.
+static int32_t type_of(const ListedToken *token) {
     static const int32_t types[] = {[TOKEN_NORMAL] = TYPE_NORMAL,
                                     [TOKEN_SPECIAL] = TYPE_CONTROL,
                                     [TOKEN_ADDED] = TYPE_USER_DEFINED,
                                     [TOKEN_BYTE] = TYPE_BYTE,
                                     [TOKEN_UNKNOWN] = TYPE_UNKNOWN};
+    bool looks_special = token->kind == TOKEN_ADDED && fnmatch("<|*|>", token->spelling, 0) == 0;
+    return looks_special ? TYPE_CONTROL : types[token->kind];
+}
+
+static Vocabulary vocabulary_create(const TokenListing *listing, int64_t count) {
     Vocabulary vocabulary = {listing, count, (char **)heap_allocate(count, sizeof(char *)),
                              heap_allocate(count, sizeof(int32_t)),
                              heap_allocate(count, sizeof(Spelled))};
@@ -44,7 +52,7 @@ static Vocabulary vocabulary_create(const TokenListing *listing, int64_t count) 
         bool is_used = id < listing->token_count && listing->tokens[id].bytes > 0;
         vocabulary.spellings[id] = is_used ? heap_format("%s", listing->tokens[id].spelling)
                                            : heap_format("[PAD%" PRId32 "]", id);
-        vocabulary.types[id] = is_used ? types[listing->tokens[id].kind] : TYPE_UNUSED;
+        vocabulary.types[id] = is_used ? type_of(&listing->tokens[id]) : TYPE_UNUSED;
         vocabulary.sorted[id] = (Spelled){vocabulary.spellings[id], id};
     }
     qsort(vocabulary.sorted, (size_t)count, sizeof(Spelled), compare_spellings);
@@ -166,19 +174,38 @@ static int list_stops(int32_t *stops, const Vocabulary *vocabulary, const Tokeni
     return 1;
 }
 
-// llama.cpp stops at the ids of three keys, and Ollama at those of a list.
+static bool is_known_stop(const char *spelling) {
+    static const char *const known[] = {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>",
+                                        "<|eot_id|>", "<|eom_id|>"};
+    for (int i = 0; i < LENGTH(known); i++)
+        if (strcmp(spelling, known[i]) == 0) return true;
+    return false;
+}
+
+// Ollama stops at the ids of a list. llama.cpp stops at the end of text and at spellings that it
+// knows. Any other stop must borrow its key for the end of a message or for the end of a turn.
+static void add_stops(GgufHeader *header, const Vocabulary *vocabulary, const int32_t *stops,
+                      int count) {
+    static const char *const spare_keys[] = {KEY("eom_token_id"), KEY("eot_token_id")};
+    gguf_add_integer(header, KEY("eos_token_id"), stops[0]);
+    gguf_add_numbers(header, KEY("eos_token_ids"), GGUF_INT32, stops, count);
+    for (int i = 1, borrowed = 0; i < count; i++) {
+        const char *spelling = vocabulary->spellings[stops[i]];
+        if (is_known_stop(spelling)) continue;
+        if (borrowed < LENGTH(spare_keys))
+            gguf_add_integer(header, spare_keys[borrowed++], stops[i]);
+        else
+            warning(
+                "the model stops at more ids than llama.cpp takes; it may go on past \"%.100s\"",
+                spelling);
+    }
+}
+
 static void add_special_tokens(GgufHeader *header, const Vocabulary *vocabulary,
                                const Tokenizer *tokenizer) {
-    static const char *const stop_keys[] = {KEY("eos_token_id"), KEY("eom_token_id"),
-                                            KEY("eot_token_id")};
     int32_t stops[TOKENIZER_MAX_STOPS + 1];
     int stop_count = list_stops(stops, vocabulary, tokenizer);
-    for (int i = 0; i < smaller(stop_count, LENGTH(stop_keys)); i++)
-        gguf_add_integer(header, stop_keys[i], stops[i]);
-    gguf_add_numbers(header, KEY("eos_token_ids"), GGUF_INT32, stops, stop_count);
-    if (stop_count > LENGTH(stop_keys))
-        warning("the model stops at %d ids, and llama.cpp takes %d; it may go on past \"%.100s\"",
-                stop_count, LENGTH(stop_keys), vocabulary->spellings[stops[LENGTH(stop_keys)]]);
+    add_stops(header, vocabulary, stops, stop_count);
 
     const TokenListing *listing = vocabulary->listing;
     bool has_begin = is_id(vocabulary, listing->begin);

@@ -188,7 +188,7 @@ QUICK_TEST(gguf_keeps_vectors_and_positions_in_fp32) {
     CHECK(!find("output.weight"));
 }
 
-QUICK_TEST(gguf_pairs_heads_only_for_the_llama_architecture) {
+QUICK_TEST(gguf_interleaves_heads_only_for_the_llama_architecture) {
     static const Family *const cases[] = {&llama_family, &mistral_family, &qwen2_family,
                                           &qwen3_family};
     static const char *const architectures[] = {"llama", "llama", "qwen2", "qwen3"};

@@ -33,6 +33,11 @@ def ids(model: str, text_file: str) -> list[int]:
     return list(json.loads(printed))
 
 
+def load_log(model: str) -> str:
+    words = ["-m", model, "-p", "a", "-n", 1, "-c", 256, "-no-cnv", "--verbose", *EXACT]
+    return run_logged(b"total time", "llama-completion", *words)[1].decode(errors="replace")
+
+
 def greedy(model: str, prompt: str, tokens: int, *flags: object) -> bytes:
     """What follows the prompt, with its special tokens, and " [end of text]" if it stopped."""
     words = ["-m", model, "-p", prompt, "-n", tokens, "-c", 256, "--temp", 0, "--special"]

@@ -1,12 +1,14 @@
 """From our GGUF files, llama.cpp gives the ids, the greedy text and the loss that `train` does."""
 
 import json
+import re
 from array import array
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
+from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from export import llama_cpp, models
@@ -122,6 +124,22 @@ def stops_at_each_id() -> None:
         assert theirs.rstrip("\n") == wanted + " [end of text]", f"{theirs!r}, not {wanted!r}"
 
 
+def special_tokens_keep_their_roles() -> None:
+    """With Llama 3.2's stops, and a token that Qwen adds without marking it as special."""
+    models.save(models.VARIANTS["llama_3"], "model")
+    tokenizer = Tokenizer.from_file("model/tokenizer.json")
+    tokenizer.add_special_tokens(["<|eom_id|>", "<|im_end|>", "<|endoftext|>"])
+    tokenizer.add_tokens(["<|fim_prefix|>"])
+    tokenizer.save("model/tokenizer.json")
+    stops = ["<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|endoftext|>"]
+    GenerationConfig(eos_token_id=list(map(tokenizer.token_to_id, stops))).save_pretrained("model")
+    train("export", "model", out="f32.gguf", dtype="f32")
+    log = llama_cpp.load_log("f32.gguf")
+    assert set(re.findall(r"EOG token += \d+ '(.*)'", log)) == set(stops), log
+    assert set(re.findall(r"EOM token += \d+ '(.*)'", log)) == {"<|eom_id|>"}, log
+    assert "was not control-type" not in log, log
+
+
 def chats_by_its_template() -> None:
     models.save(models.VARIANTS["gpt2"], "model")
     Path("model/chat_template.jinja").write_text(
@@ -140,6 +158,7 @@ def tests() -> Iterator[tuple[str, Callable[[], object]]]:
     for shape in ["tiny", "llama-tiny"]:
         yield f"gguf_bytes_{shape}", partial(run_on_bytes, shape)
     yield "gguf_stops_at_each_id", stops_at_each_id
+    yield "gguf_special_tokens_keep_their_roles", special_tokens_keep_their_roles
     yield "gguf_chats_by_its_template", chats_by_its_template
     yield "gguf_real_distilgpt2", partial(real_model, "distilbert/distilgpt2", ["f32"])
     yield "gguf_real_smollm2", partial(real_model, "HuggingFaceTB/SmolLM2-135M", ["f32", "q8_0"])
