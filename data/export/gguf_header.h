@@ -2,8 +2,8 @@
 //
 //   "GGUF"  uint32 version  uint64 tensor count  uint64 key count
 //   each key:     string name  uint32 type  value
-//   each tensor:  string name  uint32 rank  uint64 sizes, innermost first  uint32 type  uint64
-//   offset
+//   each tensor:  string name  uint32 rank  uint64 sizes, innermost first
+//                 uint32 type  uint64 offset
 //
 // A string is a uint64 length and its bytes, and an array is its items' type, a uint64 count and
 // the items. The tensors' data follow, each at a multiple of GGUF_ALIGNMENT. All is little-endian.
@@ -25,7 +25,7 @@ typedef enum {
 } GgufValueType;
 
 typedef struct {
-    const char *architecture; // which stands before a key that begins with a dot
+    const char *architecture; // makes the key ".block_count" into "llama.block_count"
     char *data;               // to free()
     int64_t bytes, capacity;
     int64_t key_count, tensor_count;
