@@ -53,8 +53,6 @@ static int64_t check_model(const ModelFolder *saved, const Tokenizer *tokenizer)
                    "; give --tokenizer the one that the model was trained with",
                    saved->weights.origin, saved->shape.vocab, tokenizer->vocab);
     Model model = model_create(saved->shape, FORMAT_FP32);
-    Error error;
-    if (!model_check_source(&model, &saved->weights, &error)) fail("%s", error.message);
     int64_t parameters = model_parameter_count(&model);
     model_destroy(&model);
     return parameters;

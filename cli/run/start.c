@@ -14,6 +14,7 @@
 #include "core/io/crc32.h"
 #include "core/io/file.h"
 #include "data/checkpoint/run_files.h"
+#include "model/model.h"
 
 const ModelFolder *start_model(const Start *start) {
     if (start->checkpoint.found) return &start->checkpoint.model;
@@ -130,6 +131,15 @@ static void open_from_hub(Start *start, Tokenizer *tokenizer, const char *name,
     fetch_close(&fetch);
 }
 
+// Done before any memory is planned: a wrong config.json would otherwise be reported as a model
+// that does not fit.
+static void check_weights_match_config(const ModelFolder *folder) {
+    Model model = model_create(folder->shape, FORMAT_FP32);
+    Error error;
+    if (!model_check_source(&model, &folder->weights, &error)) fail("%s", error.message);
+    model_destroy(&model);
+}
+
 static void open_model_and_tokenizer(Start *start, Tokenizer *tokenizer, const Settings *settings) {
     const char *name = settings->operands.count > 0 ? settings->operands.items[0] : settings->init;
     if (start->checkpoint.found) name = NULL;
@@ -140,6 +150,7 @@ static void open_model_and_tokenizer(Start *start, Tokenizer *tokenizer, const S
         if (name && !model_folder_open(&start->named, name, &error)) fail("%s", error.message);
         open_tokenizer(tokenizer, start, settings);
     }
+    if (name && settings->command != COMMAND_PLAN) check_weights_match_config(&start->named);
     check_same_model(start_model(start), tokenizer);
 }
 

@@ -96,7 +96,10 @@ static const struct {
     {1, "config.json: is a pipe",
      "from model; rm bad/config.json; mkfifo bad/config.json; train sample bad"},
     {1, "config.json: bad JSON", "from model; echo '{' >bad/config.json; train sample bad"},
-    {1, "llama", "from model; edit config.json 's/\"gpt2\"/\"llama\"/'; train sample bad"},
+    {1, "gemma", "from model; edit config.json 's/\"gpt2\"/\"gemma\"/'; train sample bad"},
+    {1, "embed_tokens.weight is missing", // and not that so wide a model exceeds the memory
+     "from model; edit config.json 's/\"gpt2\"/\"llama\", \"hidden_size\": 65536/'; train sample "
+     "bad"},
     {1, "n_head", "from model; configure n_head 3; train sample bad"},
     {1, "needs 256 x 16", "from model; configure n_embd 16; train sample bad"},
     {1, "from 1 to 16777216", "from model; configure n_embd 1e9; train sample bad"},
