@@ -1,5 +1,6 @@
 #include "data/checkpoint/model_folder.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "core/heap.h"
@@ -59,6 +60,17 @@ static bool refuse_pickle(const char *folder, const Family *family, Error *error
                      folder, family->class_name);
 }
 
+static bool has_numbered_weights(const char *folder) {
+    Listing listing = {0};
+    Error unlisted;
+    bool found = false;
+    if (!folder_list(&listing, folder, &unlisted)) return false;
+    for (int64_t i = 0; i < listing.count; i++)
+        found |= fnmatch("model-*-of-*.safetensors", listing.names[i], 0) == 0;
+    listing_free(&listing);
+    return found;
+}
+
 // As in transformers, one whole file comes before an index, and both come before a pickle.
 static bool open_model_files(ModelFolder *model, const char *folder, Error *error) {
     if (file_exists_in(folder, TRAINER_FILE)) return open_checkpoint(model, folder, error);
@@ -69,6 +81,11 @@ static bool open_model_files(ModelFolder *model, const char *folder, Error *erro
             file_exists_in(folder, PICKLE_FILE ".index.json"))
             return model_config_load(&model->shape, folder, error) &&
                    refuse_pickle(folder, model->shape.family, error);
+        if (has_numbered_weights(folder))
+            return error_set(error,
+                             "%s: has weights in several files, but no " MODEL_INDEX_FILE
+                             "; copy that from where they came",
+                             folder);
     }
     return open_files(model, folder, MODEL_WEIGHTS_FILE, error);
 }

@@ -129,6 +129,9 @@ QUICK_TEST(model_folder_joins_several_files) {
     CHECK_REFUSES(model_folder_open(&model, ".", &error), "a file in this folder");
     write_text(MODEL_INDEX_FILE, "{}");
     CHECK_REFUSES(model_folder_open(&model, ".", &error), "weight_map");
+    CHECK(remove(MODEL_INDEX_FILE) == 0);
+    CHECK_REFUSES(model_folder_open(&model, ".", &error),
+                  "several files, but no " MODEL_INDEX_FILE);
 }
 
 QUICK_TEST(model_folder_ties_the_head) {
