@@ -76,12 +76,12 @@ typedef struct {
 
 static inline void byte_pairs_add(BytePairs *pairs, Sides sides) {
     uint8_t second = span_first(sides.after);
-    pairs->bits[span_last(sides.before)][second / 8] |= 1U << second % 8;
+    pairs->bits[span_last(sides.before)][second / 8] |= (uint8_t)(1U << second % 8);
 }
 
 static inline bool byte_pairs_have(const BytePairs *pairs, Sides sides) {
     uint8_t second = span_first(sides.after);
-    return pairs->bits[span_last(sides.before)][second / 8] >> second % 8 & 1U;
+    return (pairs->bits[span_last(sides.before)][second / 8] >> second % 8 & 1) != 0;
 }
 
 // Start from {0}, and free `start`.
