@@ -5,12 +5,12 @@
 #include "core/heap.h"
 #include "model/gpt2.h"
 #include "test/support/command_lines.h"
-#include "test/support/test.h"
+#include "test/support/data_support.h"
 
 static const ModelShape gpt2 = {12, 12, 768, 1024, 50257, .family = &gpt2_family};
 
 static void check_shape(ModelShape found, ModelShape wanted) {
-    CHECK(memcmp(&found, &wanted, sizeof found) == 0);
+    CHECK(shapes_equal(found, wanted));
 }
 
 QUICK_TEST(flags_defaults) {

@@ -40,7 +40,7 @@ static void check_newest(int64_t step, int salt) {
     CHECK_SUCCEEDS(checkpoint_open_newest(&checkpoint, "run", &error));
     CHECK(checkpoint.found);
     CHECK_EQUAL(checkpoint.step, step);
-    CHECK(memcmp(&checkpoint.model.shape, &shape, sizeof shape) == 0);
+    CHECK(shapes_equal(checkpoint.model.shape, shape));
     CHECK_SUCCEEDS(json_get_integer(&saved_salt, &checkpoint.trainer, "salt", salt, salt, &error));
     TensorSource weights = patterned_source(&weight, 1, &salt);
     TensorSource optimizer = patterned_source(&moment, 1, &salt);

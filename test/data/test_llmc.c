@@ -52,7 +52,7 @@ static void check_model(ModelShape shape, Format format, int64_t piece) {
     ModelFolder folder;
     CHECK_SUCCEEDS(model_folder_open(&folder, "model.bin", &error));
     const TensorSource *source = &folder.weights;
-    CHECK(memcmp(&folder.shape, &shape, sizeof shape) == 0);
+    CHECK(shapes_equal(folder.shape, shape));
     CHECK_SUCCEEDS(model_check_source(&model, source, &error));
     int64_t width = format_bytes(format);
     char *found = test_allocate(piece, (size_t)width);

@@ -30,8 +30,7 @@ QUICK_TEST(model_folder_drops_the_prefix_and_the_masks) {
     Error error;
     ModelFolder model;
     CHECK_SUCCEEDS(model_folder_open(&model, ".", &error));
-    CHECK(memcmp(&model.shape, &(ModelShape){1, 2, 4, 8, 9, .family = &gpt2_family},
-                 sizeof(ModelShape)) == 0);
+    CHECK(shapes_equal(model.shape, (ModelShape){1, 2, 4, 8, 9, .family = &gpt2_family}));
     const SourceTensor bias = {"h.10.attn.c_attn.bias", ELEMENT_FP16, 1, 1, 2, ""};
     int first_byte = 9;
     TensorSource wanted = patterned_source(&bias, 1, &first_byte);
@@ -68,12 +67,11 @@ QUICK_TEST(model_folder_reads_sizes_as_transformers_does) {
     ModelShape shape;
     write_text("config.json", "{\"n_ctx\":7,\"reorder_and_upcast_attn\":true}");
     CHECK_SUCCEEDS(model_config_load(&shape, ".", &error));
-    CHECK(memcmp(&shape, &(ModelShape){12, 12, 768, 1024, 50257, .family = &gpt2_family},
-                 sizeof shape) == 0);
+    CHECK(shapes_equal(shape, (ModelShape){12, 12, 768, 1024, 50257, .family = &gpt2_family}));
     write_config("\"num_hidden_layers\":3,\"num_attention_heads\":5,\"hidden_size\":10,"
                  "\"max_position_embeddings\":6");
     CHECK_SUCCEEDS(model_config_load(&shape, ".", &error));
-    CHECK(memcmp(&shape, &(ModelShape){3, 5, 10, 6, 9, .family = &gpt2_family}, sizeof shape) == 0);
+    CHECK(shapes_equal(shape, (ModelShape){3, 5, 10, 6, 9, .family = &gpt2_family}));
 }
 
 enum { TABLE_ROWS = 20000 }; // enough to be compared in more than one piece

@@ -57,3 +57,9 @@ bool open_corpus(Corpus *corpus, const char *path, DataFormat format, const Toke
     inputs_free(&inputs);
     return ok;
 }
+
+bool shapes_equal(ModelShape a, ModelShape b) {
+    return a.family == b.family && a.layers == b.layers && a.heads == b.heads &&
+           a.width == b.width && a.context == b.context && a.vocab == b.vocab &&
+           a.key_heads == b.key_heads && a.head_size == b.head_size && a.mlp_width == b.mlp_width;
+}

@@ -3,6 +3,7 @@
 
 #include "core/source.h"
 #include "data/corpus.h"
+#include "model/shape.h"
 #include "test/support/test.h"
 
 #define CHECK_SUCCEEDS(call) CHECK_THAT(call, "%s", error.message)
@@ -26,3 +27,6 @@ void write_safetensors_by_hand(const char *path, const char *header, int data_by
 // The corpus of one path, or the built-in text for NULL, with the current folder for scratch.
 bool open_corpus(Corpus *corpus, const char *path, DataFormat format, const Tokenizer *tokenizer,
                  int64_t vocab, Error *error);
+
+// Their families and sizes.
+bool shapes_equal(ModelShape a, ModelShape b);
