@@ -102,7 +102,7 @@ def train_reference(model, recipe, text):
         loss = mean_loss(model, batch)
         loss.backward()
         # PyTorch's own fp32 norm of a large tensor is less exact than ours.
-        norm = torch.cat([p.grad.flatten() for p in trained]).double().norm()
+        norm = torch.stack([p.grad.double().norm() for p in trained]).norm()
         torch.nn.utils.clip_grad_norm_(trained, recipe.clip or math.inf)
         for group in optimizer.param_groups:
             group["lr"] = recipe.rate(step)

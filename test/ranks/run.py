@@ -1,5 +1,6 @@
 """Runs the tests whose names contain one of the arguments, or all, each in a new folder."""
 
+import signal
 import sys
 import tempfile
 import time
@@ -27,6 +28,8 @@ def passes(test: Callable[[Path], None], folder: Path) -> bool:
 
 
 def run_tests(tests: dict[str, Callable[[Path], None]], text_bytes: int) -> None:
+    # A shell's background job ignores SIGINT, and so would the programs that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     parts = sys.argv[1:] or [""]
     tests = {name: test for name, test in tests.items() if any(part in name for part in parts)}
     with tempfile.TemporaryDirectory() as root, ThreadPoolExecutor(AT_ONCE) as pool:
