@@ -170,7 +170,7 @@ def every_character(name: str) -> None:
 def survives_the_cuts_of_a_stream(name: str) -> None:
     """The reader takes 2 MiB at a time. A long token fills most of that, for the package's sake."""
     family = families.FAMILIES[name](SIZE)
-    filler = "#" * 1000
+    filler = "{" + "#" * 998 + "}"
     family[0].add_tokens([AddedToken(filler, normalized=False)])
     families.write("saved", family)
     draw = random.Random(1)
