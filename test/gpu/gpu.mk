@@ -80,7 +80,7 @@ test-gpu:
 
 gpu-programs: $(GPU_PROGRAM) $(GPU_FOLDER)/run-tests $(GPU_FOLDER)/bench-gpu
 
-test-gpu-rehearsal:
+test-gpu-rehearsal: $(if $(NVCC),emulated)
 	+@$(call with_nvcc,$(MAKE) test-gpu REHEARSAL=yes GPU_PYTHON=$(ORACLE_ENV)/bin/python)
 
 test-first-contact:

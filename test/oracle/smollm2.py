@@ -94,9 +94,9 @@ def takes_what_it_plans(**model):
 def tests():
     yield "ids", tokenizes
     yield "ids_of_hostile_text", partial(encodes_as_the_real_file, NAME)
-    yield "loss", evaluates
-    yield "greedy_text", samples
-    yield "fine_tuning", fine_tunes
+    yield "loss_of_smollm2", evaluates
+    yield "greedy_text_of_smollm2", samples
+    yield "fine_tuning_of_smollm2", fine_tunes
     yield "memory_of_smollm2", partial(takes_what_it_plans, init=MODEL)
     yield "memory_of_qwen3", partial(takes_what_it_plans, model="qwen3-0.6b", sample_every=0)
 
