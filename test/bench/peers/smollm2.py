@@ -5,7 +5,6 @@ Each line of stdin asks for a round of so many steps, which it reports as bench.
 
 import argparse
 import sys
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +13,14 @@ from transformers import LlamaConfig, LlamaForCausalLM
 
 from bench.cases import SMOLLM2, SMOLLM2_KEY_HEADS, SMOLLM2_MLP_WIDTH
 from bench.peers.gpt2 import Trainer, prepare_compiler, print_rounds
+from bench.peers.onednn import linear
+
+
+class OneDnnLinear(nn.Linear):
+    """With a class for all of them, the layers share one compilation."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
 
 
 class Scored(nn.Module):
@@ -44,11 +51,9 @@ def main() -> None:
     torch.set_flush_denormal(True)
     model = Scored()
     if options.onednn:
-        from bench.peers.onednn import linear
-
         for module in model.modules():
             if isinstance(module, nn.Linear):
-                module.forward = partial(linear, weight=module.weight, bias=None)
+                module.__class__ = OneDnnLinear
     if options.compile:
         prepare_compiler()
         for layer in model.llama.model.layers:
