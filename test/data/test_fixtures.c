@@ -200,3 +200,11 @@ QUICK_TEST(fixtures_4bit_ratio_root) {
 TEST(fixtures_4bit_ratio_factored) {
     check_fixture("format-1-ratios", "4bit-ratio-factored", "text.txt");
 }
+
+TEST(fixtures_llama_from_scratch) {
+    check_fixture("format-1-llama", "from-scratch", "text.txt");
+}
+
+TEST(fixtures_llama_fine_tuned) {
+    check_fixture("format-1-llama", "fine-tuned", "text.txt");
+}
