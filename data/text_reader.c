@@ -12,7 +12,7 @@
 #include "core/io/utf8.h"
 
 TextEncoding text_encoding_of(int *mark_bytes, const char *head, int64_t bytes) {
-    static const char *const marks[] = {[TEXT_UTF8] = "\xef\xbb\xbf",
+    static const char *const marks[] = {[TEXT_UTF8] = UTF8_BYTE_ORDER_MARK,
                                         [TEXT_UTF16_LITTLE] = "\xff\xfe",
                                         [TEXT_UTF16_BIG] = "\xfe\xff"};
     for (int encoding = 0; encoding < LENGTH(marks); encoding++) {

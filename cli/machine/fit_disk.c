@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "cli/flags/resolve.h"
@@ -30,11 +29,10 @@ typedef struct {
     int64_t free_bytes;
 } Volume;
 
-// The disk that the folder is on, or will be on. Some file systems report no sizes.
+// The disk that the folder is on, or will be on.
 static bool find_volume(Volume *volume, const char *folder, const char *flag, Error *error) {
     char *nearest = nearest_existing(folder);
     struct stat status = {0};
-    struct statvfs disk;
     bool ok = file_is_writable_folder(nearest) && stat(nearest, &status) == 0;
     if (!file_is_folder(nearest))
         error_set(error, "%s: is a file, so %s cannot be a folder; choose another with %s", nearest,
@@ -42,9 +40,7 @@ static bool find_volume(Volume *volume, const char *folder, const char *flag, Er
     else if (!ok)
         error_set(error, "cannot write in %s: %s: %s; choose another folder with %s", folder,
                   nearest, strerror(errno), flag);
-    *volume = (Volume){status.st_dev, NO_LIMIT};
-    if (statvfs(nearest, &disk) == 0 && disk.f_blocks > 0)
-        volume->free_bytes = (int64_t)(disk.f_bavail * disk.f_frsize);
+    *volume = (Volume){status.st_dev, smaller(folder_free_bytes(nearest), NO_LIMIT)};
     free(nearest);
     return ok;
 }

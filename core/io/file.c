@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "core/list.h"
@@ -121,6 +122,12 @@ bool file_read_all(char **text, int64_t *bytes, const char *path, int64_t limit,
     if (bytes) *bytes = file.bytes;
     file_close(&file);
     return *text != NULL;
+}
+
+int64_t folder_free_bytes(const char *path) {
+    struct statvfs disk;
+    if (statvfs(path, &disk) != 0 || disk.f_blocks == 0) return INT64_MAX;
+    return (int64_t)(disk.f_bavail * disk.f_frsize);
 }
 
 bool folder_sync(const char *path, Error *error) {

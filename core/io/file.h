@@ -70,6 +70,9 @@ const char *folder_for_temporaries(void);
 // Makes the folder and any missing parents. It may exist already.
 bool folder_create(const char *path, Error *error);
 
+// The room on the folder's disk. INT64_MAX if it is unknown: some file systems report no sizes.
+int64_t folder_free_bytes(const char *path);
+
 // Returns when the names in the folder are on the disk.
 bool folder_sync(const char *path, Error *error);
 

@@ -215,7 +215,7 @@ static bool parse_value(Json *value, Parser *parser, int depth) {
 static bool parse_root(Json *root, Parser parser, const char *origin) {
     *root = (Json){.origin = heap_format("%s", origin)};
     parser.origin = root->origin;
-    take(&parser, "\xef\xbb\xbf");
+    take(&parser, UTF8_BYTE_ORDER_MARK);
     parser.start = parser.next;
     if (parse_value(root, &parser, 0)) {
         skip_space(&parser);

@@ -3,6 +3,8 @@
 
 #include "core/shared.h"
 
+#define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 enum { UTF8_MAX_BYTES = 4 };
 enum { UTF8_REPLACEMENT = 0xfffd }; // the code point that stands for a broken character
 

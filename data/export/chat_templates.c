@@ -11,7 +11,6 @@
 #include "data/tokenizer/tokenizer.h"
 
 #define JINJA_SUFFIX ".jinja"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 const char *chat_templates_find(const ChatTemplates *templates, const char *name) {
     for (int i = 0; i < templates->count; i++)
@@ -31,8 +30,8 @@ static bool check_text(const char *text, int64_t bytes, const char *origin, Erro
 }
 
 static char *clean_text(const char *text) {
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
+    if (strncmp(text, UTF8_BYTE_ORDER_MARK, strlen(UTF8_BYTE_ORDER_MARK)) == 0)
+        text += strlen(UTF8_BYTE_ORDER_MARK);
     char *clean = heap_allocate((int64_t)strlen(text) + 1, 1);
     for (char *out = clean; *text; text++)
         if (text[0] != '\r' || text[1] != '\n') *out++ = *text == '\r' ? '\n' : *text;

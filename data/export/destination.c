@@ -1,7 +1,6 @@
 #include "data/export/destination.h"
 
 #include <stdlib.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "core/heap.h"
@@ -10,16 +9,13 @@
 // Nothing else in OUT.partial is ever removed, since a folder of that name may be the user's.
 #define INCOMPLETE_NAME "incomplete-export"
 
-// Some file systems report no sizes.
 static bool check_room(const char *out, const char *folder, int64_t bytes, Error *error) {
-    struct statvfs disk;
-    if (statvfs(folder, &disk) != 0 || disk.f_blocks == 0) return true;
-    double free_bytes = (double)disk.f_bavail * (double)disk.f_frsize;
-    return (double)bytes <= free_bytes ||
+    int64_t free_bytes = folder_free_bytes(folder);
+    return bytes <= free_bytes ||
            error_set(error,
                      "too little disk: %s needs %.1f MiB, and %.1f MiB are free; choose another "
                      "disk with --out, or a smaller --dtype",
-                     out, (double)bytes / (double)MIB, free_bytes / (double)MIB);
+                     out, (double)bytes / (double)MIB, (double)free_bytes / (double)MIB);
 }
 
 bool destination_publish(const char *out, int64_t bytes, ExportWriter *write, const void *contents,

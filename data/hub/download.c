@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "core/heap.h"
@@ -222,9 +221,7 @@ static int64_t bytes_to_come(const Cache *cache, const RemoteFile *file) {
 static bool check_room(const Cache *cache, const RemoteFile *files, int64_t count, Error *error) {
     double needed = 0;
     for (int64_t i = 0; i < count; i++) needed += (double)bytes_to_come(cache, &files[i]);
-    struct statvfs disk;
-    if (statvfs(cache->entry, &disk) != 0 || disk.f_blocks == 0) return true;
-    double available = (double)disk.f_bavail * (double)disk.f_frsize;
+    double available = (double)folder_free_bytes(cache->entry);
     return needed <= available ||
            error_set(error,
                      "the download needs %.0f MiB, and the disk of %s has %.0f MiB free; make "

@@ -9,10 +9,10 @@
 
 #include "core/heap.h"
 #include "core/io/file.h"
+#include "core/io/utf8.h"
 #include "data/hub/http.h"
 
 #define DEFAULT_ENDPOINT "https://huggingface.co"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 enum { MAX_TOKEN_BYTES = 16 * 1024, DEFAULT_TIMEOUT_SECONDS = 30, MAX_TIMEOUT_SECONDS = 3600 };
 
 const char *environment_first(const char *const *names) {
@@ -92,8 +92,8 @@ char *environment_cache_folder(void) {
 static bool take_token(Endpoint *endpoint, const char *text, int64_t bytes, const char *source,
                        Error *error) {
     const char *end = text + bytes;
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
+    if (strncmp(text, UTF8_BYTE_ORDER_MARK, strlen(UTF8_BYTE_ORDER_MARK)) == 0)
+        text += strlen(UTF8_BYTE_ORDER_MARK);
     while (text < end && isspace((unsigned char)*text)) text++;
     while (text < end && isspace((unsigned char)end[-1])) end--;
     if (text == end) return true;

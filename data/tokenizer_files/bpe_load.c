@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/io/utf8.h"
 #include "core/list.h"
 #include "data/tokenizer/stage_json.h"
 
@@ -176,7 +177,7 @@ static bool read_merge_lines(Bpe *bpe, Span text, const char *origin, Error *err
     int64_t spaces = 0; // each merge has one
     for (int64_t i = 0; i < text.bytes; i++) spaces += text.start[i] == ' ';
     bpe->ranks = bpe_table_for(smaller(spaces, BPE_MAX_MERGES));
-    Span byte_order_mark = span_of("\xef\xbb\xbf");
+    Span byte_order_mark = span_of(UTF8_BYTE_ORDER_MARK);
     if (span_starts_with(text, byte_order_mark)) text = span_from(text, byte_order_mark.bytes);
     for (int64_t number = 1; text.bytes > 0; number++) {
         Span line = span_before(text, span_find(text, span_of("\n")));
