@@ -124,10 +124,15 @@ bool file_read_all(char **text, int64_t *bytes, const char *path, int64_t limit,
     return *text != NULL;
 }
 
+int64_t disk_bytes(uint64_t blocks, uint64_t block_bytes) {
+    int64_t bytes;
+    return __builtin_mul_overflow(blocks, block_bytes, &bytes) ? INT64_MAX : bytes;
+}
+
 int64_t folder_free_bytes(const char *path) {
     struct statvfs disk;
     if (statvfs(path, &disk) != 0 || disk.f_blocks == 0) return INT64_MAX;
-    return (int64_t)(disk.f_bavail * disk.f_frsize);
+    return disk_bytes(disk.f_bavail, disk.f_frsize);
 }
 
 bool folder_sync(const char *path, Error *error) {

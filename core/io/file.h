@@ -70,6 +70,9 @@ const char *folder_for_temporaries(void);
 // Makes the folder and any missing parents. It may exist already.
 bool folder_create(const char *path, Error *error);
 
+// The product, or INT64_MAX if it is larger: a disk with no real limit may report 16 EiB.
+int64_t disk_bytes(uint64_t blocks, uint64_t block_bytes);
+
 // The room on the folder's disk. INT64_MAX if it is unknown: some file systems report no sizes.
 int64_t folder_free_bytes(const char *path);
 

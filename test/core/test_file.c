@@ -48,6 +48,12 @@ QUICK_TEST(file_remove_does_not_follow_links) {
     CHECK(!file_exists("tree") && file_exists("precious/file"));
 }
 
+QUICK_TEST(disk_bytes_saturate) {
+    CHECK_EQUAL(disk_bytes(3, 4096), 12288);
+    CHECK_EQUAL(disk_bytes(UINT64_MAX / 4096, 4096), INT64_MAX);
+    CHECK_EQUAL(disk_bytes(UINT64_C(1) << 52, 4096), INT64_MAX);
+}
+
 static uint32_t crc_bit_by_bit(const uint8_t *data, int64_t bytes) {
     uint32_t crc = ~0U;
     for (int64_t bit = 0; bit < 8 * bytes; bit++)
