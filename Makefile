@@ -46,13 +46,13 @@ target_flags = $(FLAGS_$(lastword $(subst _, ,$(basename $1)))) \
 
 include core/ranks.mk
 
-# The files of a pattern in some folders, and in the folders just below them.
-files_in = $(sort $(wildcard $(1:%=%/$2) $(1:%=%/*/$2)))
+# The files of a pattern in some folders, and in the two levels of folders below them.
+files_in = $(sort $(wildcard $(1:%=%/$2) $(1:%=%/*/$2) $(1:%=%/*/*/$2)))
 
 PARTS := core model optim cpu data cli
 MAN_SOURCE := cli/install/man.c
 SOURCES := $(filter-out $(FOREIGN) $(MAN_SOURCE) $(UNUSED_RANKS),$(call files_in,$(PARTS),*.c))
-TEST_SOURCES := $(sort $(wildcard $(patsubst %,test/%/*.c,support reference $(PARTS) runs cuda doc)))
+TEST_SOURCES := $(sort $(wildcard $(patsubst %,test/%/*.c,support reference $(PARTS) chat runs cuda doc)))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/builtin_text.o
 TEST_OBJECTS := $(TEST_SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY := $(BUILD)/libadamant.a

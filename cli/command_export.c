@@ -12,7 +12,7 @@
 #include "core/heap.h"
 #include "core/io/file.h"
 #include "data/checkpoint/run_files.h"
-#include "data/export/chat_templates.h"
+#include "data/chat/template_files.h"
 #include "data/export/export.h"
 #include "model/gpt2.h"
 #include "model/model.h"

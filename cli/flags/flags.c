@@ -50,6 +50,10 @@ static const char *order_choice(int value) {
     return value == ROWS_SHUFFLED ? "shuffled" : value == ROWS_SEQUENTIAL ? "sequential" : NULL;
 }
 
+static const char *train_on_choice(int value) {
+    return value == TRAIN_ON_ANSWERS ? "answers" : value == TRAIN_ON_ALL ? "all" : NULL;
+}
+
 static const char *data_format_choice(int value) {
     return value < DATA_FORMAT_COUNT ? data_format_names[value] : NULL;
 }

@@ -33,6 +33,8 @@ typedef enum {
 
 typedef enum { ROWS_SHUFFLED, ROWS_SEQUENTIAL, ROW_ORDER_COUNT } RowOrder;
 
+typedef enum { TRAIN_ON_ANSWERS, TRAIN_ON_ALL, TRAIN_ON_COUNT } TrainOn;
+
 enum { ISA_AUTO = ISA_COUNT };
 
 typedef struct {
@@ -64,6 +66,10 @@ typedef struct {
     bool keeps_former_reading; // of a resumed run; see data/inputs.h
     char *text_key;
     int64_t image_size; // 0 until given, or set from a palette
+
+    char *chat_template; // a file, "chatml" or "plain"; NULL for the model's own
+    char *chat_date;     // YYYY-MM-DD; NULL until given, or needed by the template
+    TrainOn train_on;
 } DataSettings;
 
 // The ranks of a job may differ in these.
@@ -120,6 +126,7 @@ typedef struct {
     int64_t keep, eval_batches;
     int64_t stop_after; // 0 runs to the end
     bool no_save, quiet, json;
+    bool mask, show; // what `tokenize` prints
     ExportType dtype;
 
     char *prompt;

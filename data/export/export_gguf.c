@@ -4,7 +4,7 @@
 #include "core/heap.h"
 #include "core/io/utf8.h"
 #include "core/operations.h"
-#include "data/export/chat_templates.h"
+#include "data/chat/template_files.h"
 #include "data/export/destination.h"
 #include "data/export/export.h"
 #include "data/export/gguf_tensors.h"

@@ -1,4 +1,4 @@
-#include "data/export/chat_templates.h"
+#include "data/chat/template_files.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
