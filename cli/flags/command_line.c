@@ -85,7 +85,8 @@ static const Flag *find_flag(Command command, const char *word, Error *error) {
 // word.
 static const char *take_value(Words *words, const Flag *flag) {
     if (words->next == words->count) return NULL;
-    if (flag->type != TYPE_TEXT && strncmp(words->words[words->next], "--", 2) == 0) return NULL;
+    bool is_text = flag->type == TYPE_TEXT || flag->type == TYPE_TEXTS;
+    if (!is_text && strncmp(words->words[words->next], "--", 2) == 0) return NULL;
     return words->words[words->next++];
 }
 
@@ -118,7 +119,8 @@ static bool check_operands(const Settings *settings, Error *error) {
     if (settings->command == COMMAND_COMPARE && settings->compared.count == 0)
         return error_set(error, "compare needs --optimizers. Usage: train %s", command->usage);
     bool exports = settings->command == COMMAND_EXPORT;
-    if ((settings->command == COMMAND_PLOT || tokenizes || exports) && !settings->out)
+    if ((settings->command == COMMAND_PLOT || tokenizes || exports) && !settings->out &&
+        !settings->show)
         return error_set(error, "%s needs --out. Usage: train %s", command->name, command->usage);
     return true;
 }

@@ -41,6 +41,7 @@ typedef enum {
     TYPE_PATH,     // char *, saved as an absolute path
     TYPE_PATHS,    // TextList: the flag is repeatable
     TYPE_PATTERNS, // TextList: the flag is repeatable
+    TYPE_TEXTS,    // likewise
     TYPE_DEVICE,   // DeviceChoice
 } FlagType;
 
@@ -68,7 +69,7 @@ typedef struct {
     const char *placeholder;          // for the value, in --help
     FlagRange range;                  // of a number
     const char *(*choice)(int value); // the name of a value below CHOICE_CAPACITY, or NULL
-    const char *keyword;              // a value of a TYPE_PATH flag that is not a path
+    const char *keywords[2];          // values of a TYPE_PATH flag that are not paths
     const char *initial;              // the default, as one would type it
     const char *derived;              // or, in words, the default that settings_resolve gives it
     FlagResume resume;
@@ -94,7 +95,13 @@ static inline bool flag_is_for(const Flag *flag, Command command) {
 }
 
 static inline bool flag_is_repeatable(const Flag *flag) {
-    return flag->type == TYPE_PATHS || flag->type == TYPE_PATTERNS;
+    return flag->type == TYPE_PATHS || flag->type == TYPE_PATTERNS || flag->type == TYPE_TEXTS;
+}
+
+static inline bool flag_has_keyword(const Flag *flag, const char *value) {
+    for (int i = 0; i < LENGTH(flag->keywords); i++)
+        if (flag->keywords[i] && strcmp(flag->keywords[i], value) == 0) return true;
+    return false;
 }
 
 // Whether a preset sets it.

@@ -22,6 +22,7 @@ typedef enum {
     COMMAND_COMPARE,
     COMMAND_PLAN,
     COMMAND_SAMPLE,
+    COMMAND_CHAT,
     COMMAND_EVAL,
     COMMAND_TOKENIZE,
     COMMAND_EXPORT,
@@ -129,9 +130,10 @@ typedef struct {
     bool mask, show; // what `tokenize` prints
     ExportType dtype;
 
-    char *prompt;
+    char *prompt, *system;
     int64_t tokens, top_k; // top_k 0 is off
-    double temperature, top_p;
+    double temperature, top_p, repeat_penalty;
+    TextList stops;
     bool ignore_eos;
 
     Origin origins[FLAG_CAPACITY]; // by row of the flag table

@@ -61,7 +61,7 @@ static void write_as_typed(JsonWriter *writer, const char *key, const Settings *
 // Whether a TYPE_PATH flag's value is a path, and not its keyword or a model on the hub.
 static bool holds_path(const Settings *settings, const Flag *flag) {
     char *const *field = flag_field(settings, flag);
-    if (!*field || (flag->keyword && strcmp(flag->keyword, *field) == 0)) return false;
+    if (!*field || flag_has_keyword(flag, *field)) return false;
     bool takes_model = field == &settings->init || field == &settings->data.tokenizer;
     return !takes_model || !hub_is_named(*field);
 }
