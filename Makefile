@@ -7,7 +7,8 @@
 
 BUILD ?= build
 PROGRAM ?= train
-CFLAGS ?= -O3 -g
+# Line numbers serve a backtrace. The rest of what -g adds would be a third of the program.
+CFLAGS ?= -O3 -g1
 
 CORES := $(shell getconf _NPROCESSORS_ONLN 2>/dev/null || echo 1)
 MAKEFLAGS += --no-builtin-rules --no-print-directory
@@ -114,11 +115,12 @@ $(BUILD)/%.o: %.c
 BUILTIN_TEXT := $(wildcard README.md) $(call files_in,doc,*.md) $(wildcard train.c) \
 	$(call files_in,$(PARTS),*.[ch]) $(call files_in,cuda,*.cu*)
 
+# It is spelled as a string, which compiles many times faster than a list of numbers.
 $(BUILD)/builtin_text.o: $(BUILTIN_TEXT)
 	@mkdir -p $(@D)
-	@{ echo 'const unsigned char builtin_text[] = {'; \
-	   cat $^ | od -An -v -tu1 | sed 's/[0-9][0-9]*/&,/g'; \
-	   echo '}; const long long builtin_text_bytes = sizeof builtin_text;'; } | \
+	@{ echo 'const unsigned char builtin_text[] ='; \
+	   cat $^ | od -An -v -to1 | tr -s ' ' '\\' | sed 's/\\$$//; s/.*/"&"/'; \
+	   echo '; const long long builtin_text_bytes = sizeof builtin_text - 1;'; } | \
 	 $(CC) $(CFLAGS) -x c -c - -o $@
 
 include cli/install/install.mk
