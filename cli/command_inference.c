@@ -11,24 +11,14 @@
 #include "cli/machine/job.h"
 #include "cli/run/evaluate.h"
 #include "cli/run/generate.h"
+#include "cli/run/load.h"
 #include "cli/run/pipes.h"
 #include "cli/run/prompt.h"
 #include "cli/run/start.h"
 #include "cli/run/text.h"
+#include "cli/run/writer.h"
 #include "core/heap.h"
 #include "core/io/file.h"
-
-static void load_and_close_model(Engine *engine, Start *start, const Settings *settings,
-                                 Mode mode) {
-    Error error;
-    engine_open(engine, settings, mode);
-    if (!model_load_weights(&engine->model, engine->machine.device, &start_model(start)->weights,
-                            &error))
-        fail("%s", error.message);
-    start_close(start);
-    machine_announce(&engine->machine);
-    machine_advise(&engine->machine, engine->model.precision);
-}
 
 // Images go to a file, and text to stdout.
 static void check_sample_flags(const Settings *settings, bool draws) {
@@ -38,6 +28,10 @@ static void check_sample_flags(const Settings *settings, bool draws) {
                    settings->operands.items[0]);
     if (draws && settings->prompt[0])
         fail_usage("--prompt: %s draws images, and reads no text", settings->operands.items[0]);
+    if (draws && (settings->stops.count > 0 || settings->repeat_penalty != 1))
+        fail_usage("--%s is for text, and %s draws images; leave it out",
+                   settings->stops.count > 0 ? "stop" : "repeat-penalty",
+                   settings->operands.items[0]);
     if (!draws && settings->out)
         fail_usage("--out %s is for a model of images; this one writes text, to stdout",
                    settings->out);
@@ -54,6 +48,7 @@ static void make_folder_for(const char *path) {
 }
 
 void command_sample(const Settings *given) {
+    writer_check_flags(given);
     Start start;
     Tokenizer tokenizer;
     Settings settings = settings_copy(given);
@@ -66,7 +61,7 @@ void command_sample(const Settings *given) {
     if (draws) make_folder_for(settings.out);
 
     Engine engine;
-    load_and_close_model(&engine, &start, &settings, MODE_SAMPLE);
+    load_engine(&engine, &start, &settings, MODE_SAMPLE);
     if (!generate_sample(settings.out, &engine, &tokenizer, &settings, 0, &error))
         fail("%s", error.message);
     engine_close(&engine);
@@ -103,7 +98,7 @@ void command_eval(const Settings *given) {
     if (!evaluate_check(&split, &error)) fail("%s", pipes_shorten_names(error.message));
 
     Engine engine;
-    load_and_close_model(&engine, &start, settings, MODE_EVALUATE);
+    load_engine(&engine, &start, settings, MODE_EVALUATE);
     Evaluation result;
     if (!evaluate(&result, &engine, &split, 0, &error)) fail("%s", error.message);
     if (!isfinite(result.loss))

@@ -1,5 +1,6 @@
 #include "model/sampler.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -95,8 +96,7 @@ Sampler sampler_create(const Model *model, const Backend *backend, const Activat
         .pass = {.model = model, .backend = backend, .activations = activations, .rows = 1},
         .window = heap_allocate(activations->seq_len, sizeof(int32_t)),
         .candidates = heap_allocate(settings.vocab, sizeof(Candidate))};
-    for (int64_t i = larger(0, prompt_length - activations->seq_len); i < prompt_length; i++)
-        append(&sampler, prompt[i]);
+    sampler_set_prompt(&sampler, prompt, prompt_length);
     return sampler;
 }
 
@@ -107,20 +107,59 @@ void sampler_destroy(Sampler *sampler) {
     free(sampler->candidates);
 }
 
-int32_t sampler_next(Sampler *sampler) {
+// The last token is always computed again, since the cache holds no logits.
+void sampler_set_prompt(Sampler *sampler, const int32_t *prompt, int64_t prompt_length) {
+    sampler->length = smaller(prompt_length, sampler->activations->seq_len);
+    int64_t kept = larger(0, smaller(sampler->pass.cached, sampler->length - 1));
+    for (int64_t i = 0; i < sampler->length; i++) {
+        int32_t token = prompt[prompt_length - sampler->length + i];
+        if (token != sampler->window[i]) kept = smaller(kept, i);
+        sampler->window[i] = token;
+    }
+    sampler->pass.cached = kept;
+}
+
+// Runs the model on the tokens of the window that are not cached, up to `end`.
+static void compute(Sampler *sampler, int64_t end) {
     Pass *pass = &sampler->pass;
-    pass->seq_len = sampler->length;
+    pass->seq_len = end;
     Rows rows = pass_rows(pass);
     memcpy(rows.inputs, sampler->window + pass->cached, rows.seq_len * sizeof(int32_t));
     rows_number_positions(rows, pass->cached);
     pass_forward(pass);
-    pass_last_logits(pass);
+    if (end == sampler->length) pass_last_logits(pass);
     pass->backend->synchronize();
-    pass->cached = pass->seq_len;
+    pass->cached = end;
+}
 
+bool sampler_prefill(Sampler *sampler, int64_t tokens) {
+    int64_t end = sampler->pass.cached + tokens;
+    if (end >= sampler->length) return false;
+    compute(sampler, end);
+    return true;
+}
+
+// As in transformers (Keskar et al., "CTRL", 2019): a positive logit is divided by the penalty, and
+// a negative one multiplied, once however often its token has come.
+static void penalize_repeats(Sampler *sampler) {
+    double penalty = sampler->settings.repeat_penalty;
+    if (penalty == 0 || penalty == 1) return;
+    for (int64_t i = 0; i < sampler->length; i++) {
+        int32_t token = sampler->window[i];
+        if (token >= sampler->settings.vocab) continue;
+        float logit = array_load(sampler->activations->host_logits, token);
+        if (!isfinite(logit)) continue;
+        sampler->candidates[token].weight =
+            logit > 0 ? fminf(logit / (float)penalty, FLT_MAX) : logit * (float)penalty;
+    }
+}
+
+int32_t sampler_next(Sampler *sampler) {
+    compute(sampler, sampler->length);
     for (int32_t token = 0; token < sampler->settings.vocab; token++)
         sampler->candidates[token] =
-            (Candidate){array_load(pass->activations->host_logits, token), token};
+            (Candidate){array_load(sampler->activations->host_logits, token), token};
+    penalize_repeats(sampler);
     RandomBits bits = random_bits(sampler->settings.key, (uint64_t)sampler->drawn++);
     int32_t token =
         sampler_pick(sampler->candidates, &sampler->settings, random_uniform(bits.word[0]));

@@ -3,8 +3,12 @@
 
 #include "cli/machine/engine.h"
 #include "data/tokenizer/tokenizer.h"
+#include "model/sampler.h"
 
-// Follows the settings' prompt and sampling flags. Text ends before a token that tokenizer_is_stop.
-// `step` varies the draws of a training run.
+// What the sampling flags ask for. `step` varies the draws of a training run.
+SamplerSettings generate_sampling(const Tokenizer *tokenizer, const Settings *settings,
+                                  int64_t step);
+
+// Follows the settings' prompt and sampling flags.
 bool generate_sample(const char *png_path, const Engine *engine, const Tokenizer *tokenizer,
                      const Settings *settings, int64_t step, Error *error);
