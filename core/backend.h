@@ -94,6 +94,7 @@ typedef struct {
     void (*attention)(const Attention *op);
     void (*attention_backward)(const AttentionBackward *op);
     void (*dropout)(const Dropout *op);
+    void (*gather)(const Gather *op);
     void (*cross_entropy)(const CrossEntropy *op);
     const AdamWKernels *adamw;
 } Backend;

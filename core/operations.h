@@ -210,7 +210,8 @@ SHARED Qkv qkv_of_fused(Array fused, int64_t heads, int64_t key_heads, int64_t h
 }
 
 // What both passes of causal self-attention read. Each query head computes
-// dropout(softmax(q k^T / sqrt(D))) v, where a query sees the keys of its row up to its own.
+// dropout(softmax(q k^T / sqrt(D))) v, where a query sees the keys of its example up to its own.
+// A row is one example, or several packed together, each of whose positions count 0, 1, 2...
 //
 // K divides H, and query head h reads key and value head h / (H / K): grouped-query attention
 // (Ainslie et al., 2023). GPT-2 has K = H.
@@ -218,16 +219,35 @@ typedef struct {
     Qkv qkv;
     int64_t rows, seq_len, heads, key_heads, head_size;
     DropoutMask dropout;
-    int64_t first_row; // of this pass in the whole step, for dropout
+    int64_t first_row;        // of this pass in the whole step, for dropout
+    const int32_t *positions; // [B, T]; optional if no row is packed
 } AttentionInput;
+
+// Where the example of token t starts in its row: the first key that query t sees.
+SHARED int64_t attention_example_start(const AttentionInput *in, int64_t row, int64_t t) {
+    return in->positions ? t - in->positions[row * in->seq_len + t] : 0;
+}
+
+// Where it ends: the first later query that does not see key t, or T. Found by bisection.
+SHARED int64_t attention_example_end(const AttentionInput *in, int64_t row, int64_t t) {
+    int64_t inside = t, outside = in->seq_len;
+    while (in->positions && inside + 1 < outside) {
+        int64_t middle = (inside + outside) / 2;
+        if (attention_example_start(in, row, middle) <= t)
+            inside = middle;
+        else
+            outside = middle;
+    }
+    return outside;
+}
 
 // The query heads that share one key head.
 SHARED int64_t attention_group_size(const AttentionInput *in) {
     return in->heads / in->key_heads;
 }
 
-// The dropout mask's element number for a query's first key; its other keys follow. Each query's
-// keys are padded, so that they start a Philox call.
+// The dropout mask's element number for a query and key 0 of its row; the other keys follow. Each
+// query's keys are padded, so that they start a Philox call.
 SHARED int64_t attention_dropout_element(const AttentionInput *in, int64_t row, int64_t head,
                                          int64_t query) {
     int64_t queries_before = ((in->first_row + row) * in->heads + head) * in->seq_len + query;
@@ -261,6 +281,15 @@ typedef struct {
     int64_t count, first_element;
     DropoutMask mask;
 } Dropout;
+
+// out[i] = in[places[i]], a row at a time, bit for bit. The backward pass is out[places[i]] =
+// in[i], and does not touch the other rows.
+typedef struct {
+    Array out, in;         // [count, width] and [N, width], or backward the reverse; of one format
+    const int32_t *places; // [count], all different; count > 0
+    int64_t count, width;
+    bool is_backward;
+} Gather;
 
 // losses[n] = -log softmax(logits[n])[targets[n]]. Unless gradient_scale is 0, the logits are
 // replaced by their gradient: (softmax - one_hot(target)) * gradient_scale.

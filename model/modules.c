@@ -265,6 +265,7 @@ void rotary_backward(const Pass *pass, Array d_x, int64_t heads) {
 
 static AttentionInput attention_input(const Pass *pass, Qkv qkv, Module projection) {
     const ModelShape *shape = &pass->model->shape;
+    bool is_packed = rows_are_packed(pass_rows(pass)); // never with a KV cache
     return (AttentionInput){.qkv = qkv,
                             .rows = pass->rows,
                             .seq_len = pass->seq_len,
@@ -272,7 +273,9 @@ static AttentionInput attention_input(const Pass *pass, Qkv qkv, Module projecti
                             .key_heads = shape_key_heads(shape),
                             .head_size = shape_head_size(shape),
                             .dropout = dropout_mask(pass, projection),
-                            .first_row = first_row_in_step(pass)};
+                            .first_row = first_row_in_step(pass),
+                            .positions =
+                                is_packed ? pass->activations->device_rows.positions : NULL};
 }
 
 Array attention_after_cache(const Pass *pass, View view) {

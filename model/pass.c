@@ -4,12 +4,6 @@
 
 #include "model/modules.h"
 
-Rows pass_rows(const Pass *pass) {
-    Rows all = pass->activations->host_rows;
-    all.seq_len = pass->seq_len - pass->cached;
-    return rows_slice(all, pass->number * pass->rows, pass->rows);
-}
-
 // A four-byte word for each token, between the host and the device.
 static void copy_words(const Pass *pass, void *to, const void *from) {
     pass->backend->copy(to, from, pass_tokens(pass) * (int64_t)sizeof(int32_t), STREAM_COMPUTE);

@@ -4,10 +4,7 @@
 
 #include "model/pass_context.h"
 
-// The pass's rows on the host, [B, T - cached], to be filled before pass_forward.
-Rows pass_rows(const Pass *pass);
-
-// From the inputs to the final norm.
+// From the inputs, which the caller has put in pass_rows, to the final norm.
 void pass_forward(const Pass *pass);
 
 // After pass_forward: each token's loss, into activations->host_losses. In training it also starts

@@ -29,6 +29,13 @@ static inline int64_t pass_tokens(const Pass *pass) {
     return pass->rows * (pass->seq_len - pass->cached);
 }
 
+// The pass's rows on the host, [B, T - cached].
+static inline Rows pass_rows(const Pass *pass) {
+    Rows all = pass->activations->host_rows;
+    all.seq_len = pass->seq_len - pass->cached;
+    return rows_slice(all, pass->number * pass->rows, pass->rows);
+}
+
 // Absent for NO_TENSOR.
 static inline Array pass_weights(const Pass *pass, int tensor) {
     return tensor == NO_TENSOR ? (Array){0} : pass->model->tensors[tensor].weights;

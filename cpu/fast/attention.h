@@ -1,6 +1,7 @@
 // Causal attention on the register tiles, a block of queries against a block of keys at a time
 // (Dao et al., "FlashAttention", 2022). Blocks above the diagonal are never visited, and on it a
-// strip of queries stops at its last key.
+// strip of queries stops at its last key. Each example of a packed row is cut into blocks from its
+// own start, so no block holds two, and an example has the bits that it would have alone in a row.
 //
 // Forward keeps each query's largest score and sum of exponentials so far, and rescales its output
 // when the largest grows. Backward rebuilds a block of probabilities P from log_sum_exp. With M the
@@ -70,9 +71,29 @@ static Head head_at(const AttentionInput *in, int64_t index) {
                   .scale = 1 / sqrtf((float)in->head_size)};
 }
 
-SHARED Range attention_block(const AttentionInput *in, int64_t block) {
-    int64_t first = block * ATTENTION_BLOCK;
-    return (Range){first, smaller(ATTENTION_BLOCK, in->seq_len - first)};
+SHARED int64_t example_start(const Head *head, int64_t t) {
+    return attention_example_start(head->in, head->row, t);
+}
+
+SHARED bool starts_example(const Head *head, Range block) {
+    return block.first == example_start(head, block.first);
+}
+
+// The tokens from `first` to the end of its example.
+SHARED Range example_from(const Head *head, int64_t first) {
+    return (Range){first, attention_example_end(head->in, head->row, first) - first};
+}
+
+SHARED Range block_from(const Head *head, int64_t first) {
+    return (Range){first, smaller(ATTENTION_BLOCK, example_from(head, first).count)};
+}
+
+// Tasks divide a row into sections of whole blocks. A section starts with the block that holds
+// token section * ATTENTION_BLOCK, and is that block alone unless the row is packed.
+SHARED int64_t section_start(const Head *head, int64_t section) {
+    int64_t t = section * ATTENTION_BLOCK;
+    if (t >= head->in->seq_len) return head->in->seq_len;
+    return t - (t - example_start(head, t)) % ATTENTION_BLOCK;
 }
 
 SHARED int64_t keys_visible(Range keys, int64_t query) {
@@ -132,7 +153,7 @@ SHARED void attention_find_largest(float *scores, float *out, Softmax *softmax, 
         so_far = vector_max(so_far, masked);
     }
     float largest = vector_largest(so_far);
-    if (keys.first == 0) {
+    if (starts_example(head, keys)) {
         *softmax = (Softmax){largest, 0};
     } else if (largest > softmax->largest) {
         float shrink = vector_exp(vector_of((softmax->largest - largest) * head->scale))[0];
@@ -180,7 +201,7 @@ static void attention_visit(float *out, Softmax *softmax, const Head *head, Rang
         head_score(scores, head, q, k_transposed, rows, visible);
         attention_weigh(scores, out + at * head->width, softmax + at, head, (Range){query, rows},
                         keys);
-        head_combine(out + at * head->width, head->width, keys.first > 0, head,
+        head_combine(out + at * head->width, head->width, !starts_example(head, keys), head,
                      (Strided){scores, SCORE_STRIDE, 1}, v, rows, visible);
     }
 }
@@ -198,28 +219,38 @@ static void attention_visit_alone(float *out, Softmax *softmax, const Head *head
     attention_weigh(scores, out, softmax, head, query, keys);
     memset(sums, 0, round_up(head->size, LANES) * sizeof(float));
     matvec_multiply(sums, scores, v, head->v.stride, false, visible, head->size);
-    if (keys.first > 0) span_add(sums, array_of_floats(out), head->size);
+    if (!starts_example(head, keys)) span_add(sums, array_of_floats(out), head->size);
     memcpy(out, sums, head->size * sizeof(float));
 }
 
-static void attention_task(const Attention *op, int64_t head_index, int64_t block) {
-    Head head = head_at(&op->in, head_index);
-    Range queries = attention_block(&op->in, block);
-    int64_t cached = larger(0, op->first_query - queries.first);
-    queries = (Range){queries.first + cached, queries.count - cached};
+// One block of queries, or what the KV cache leaves of it.
+static void attention_attend(const Attention *op, const Head *head, Range queries) {
     int64_t queried = op->in.seq_len - op->first_query;
     int64_t before = queries.first - op->first_query;
-    float *out = (float *)op->out.data + (head.row * queried + before) * head.width +
-                 head.number * head.size;
+    float *out = (float *)op->out.data + (head->row * queried + before) * head->width +
+                 head->number * head->size;
+    float *log_sum_exp =
+        op->log_sum_exp + (head->row * op->in.heads + head->number) * queried + before;
 
     Softmax softmax[ATTENTION_BLOCK];
-    for (int64_t key_block = 0; key_block <= block; key_block++)
-        (queries.count == 1 ? attention_visit_alone : attention_visit)(
-            out, softmax, &head, queries, attention_block(&op->in, key_block));
+    int64_t key = example_start(head, queries.first);
+    do {
+        (queries.count == 1 ? attention_visit_alone : attention_visit)(out, softmax, head, queries,
+                                                                       block_from(head, key));
+        key += ATTENTION_BLOCK;
+    } while (key <= queries.first);
     for (int64_t i = 0; i < queries.count; i++) {
-        row_scale(out + i * head.width, head.size, 1 / softmax[i].sum);
-        op->log_sum_exp[head_index * queried + before + i] =
-            softmax[i].largest * head.scale + logf(softmax[i].sum);
+        row_scale(out + i * head->width, head->size, 1 / softmax[i].sum);
+        log_sum_exp[i] = softmax[i].largest * head->scale + logf(softmax[i].sum);
+    }
+}
+
+static void attention_task(const Attention *op, int64_t head_index, int64_t section) {
+    Head head = head_at(&op->in, head_index);
+    for (int64_t t = section_start(&head, section); t < section_start(&head, section + 1);) {
+        int64_t first = larger(t, op->first_query);
+        t += block_from(&head, t).count;
+        if (first < t) attention_attend(op, &head, (Range){first, t - first});
     }
 }
 
@@ -229,16 +260,16 @@ static void fast_attention(const Attention *op) {
         return;
     }
     int64_t heads = op->in.rows * op->in.heads;
-    int64_t last_block = (op->in.seq_len - 1) / ATTENTION_BLOCK;
-    int64_t tasks = heads * (last_block + 1 - op->first_query / ATTENTION_BLOCK);
+    int64_t last_section = (op->in.seq_len - 1) / ATTENTION_BLOCK;
+    int64_t tasks = heads * (last_section + 1 - op->first_query / ATTENTION_BLOCK);
 #pragma omp parallel num_threads(attention_threads(&op->in))
     if (tasks == heads) { // equal tasks: a thread keeps the rows that it had in the matmul before
 #pragma omp for schedule(static) nowait
-        for (int64_t task = 0; task < tasks; task++) attention_task(op, task, last_block);
+        for (int64_t task = 0; task < tasks; task++) attention_task(op, task, last_section);
     } else { // the longest first
 #pragma omp for schedule(dynamic) nowait
         for (int64_t task = 0; task < tasks; task++)
-            attention_task(op, task % heads, last_block - task / heads);
+            attention_task(op, task % heads, last_section - task / heads);
     }
 }
 
@@ -301,17 +332,16 @@ static void attention_add_to_keys(HeadMatrix d_keys, const HeadBackward *pass, c
 
 typedef enum { FOR_QUERIES = 1, FOR_KEYS = 2, FOR_BOTH = FOR_QUERIES | FOR_KEYS } Wanted;
 
-// What one block of keys and a range of query blocks add to dq, to dk and dv, or to all three.
-static void attention_visit_backward(const HeadBackward *pass, int64_t key_block,
-                                     Range query_blocks, Wanted wanted) {
+// What one block of keys and some whole blocks of queries add to dq, to dk and dv, or to all three.
+static void attention_visit_backward(const HeadBackward *pass, Range keys, Range all_queries,
+                                     Wanted wanted) {
     AttentionScratch *scratch = cpu_thread_workspace();
     const Head *head = &pass->head;
-    Range keys = attention_block(head->in, key_block);
     Panels k_transposed = head_pack_transposed(scratch->k_transposed, head, head->k, keys);
     Panels v_transposed = head_pack_transposed(scratch->v_transposed, head, head->v, keys);
     Panels k = head_pack(scratch->keys, head, head->k, keys);
-    for (int64_t block = 0; block < query_blocks.count; block++) {
-        Range queries = attention_block(head->in, query_blocks.first + block);
+    for (int64_t done = 0; done < all_queries.count; done += ATTENTION_BLOCK) {
+        Range queries = block_from(head, all_queries.first + done);
         for (int64_t at = 0; at < queries.count; at += TILE_ROWS) {
             int64_t query = queries.first + at;
             int64_t rows = smaller(TILE_ROWS, queries.count - at);
@@ -326,7 +356,8 @@ static void attention_visit_backward(const HeadBackward *pass, int64_t key_block
                 attention_weigh_backward(scores + i * SCORE_STRIDE, d_scores + i * SCORE_STRIDE,
                                          pass, query + i, keys, visible);
             if (wanted & FOR_QUERIES)
-                head_combine(head_row(pass->dq, query), pass->dq.stride, key_block > 0, head,
+                head_combine(head_row(pass->dq, query), pass->dq.stride,
+                             !starts_example(head, keys), head,
                              (Strided){d_scores, SCORE_STRIDE, 1}, k, rows, visible);
         }
         if (!(wanted & FOR_KEYS)) continue;
@@ -338,31 +369,26 @@ static void attention_visit_backward(const HeadBackward *pass, int64_t key_block
     }
 }
 
-// All the work of a group of query heads, in five products for each pair of blocks. The heads take
-// turns, since they add to the same dk and dv.
-static void attention_whole_task(const AttentionBackward *op, int64_t group) {
+// A group of query heads in some sections: the dq of those queries, the dk and dv of those keys, or
+// in a whole row both. That takes five products for each pair of blocks. Apart they take seven,
+// since dS is computed twice, but add the same terms in the same order. The heads take turns, since
+// they add to the same dk and dv.
+static void attention_backward_task(const AttentionBackward *op, int64_t group, Range sections,
+                                    Wanted wanted) {
     int64_t group_size = attention_group_size(&op->in);
-    int64_t blocks = divide_up(op->in.seq_len, ATTENTION_BLOCK);
     for (int64_t member = 0; member < group_size; member++) {
         HeadBackward pass = head_backward_at(op, group * group_size + member);
-        for (int64_t block = 0; block < blocks; block++)
-            attention_visit_backward(&pass, block, (Range){block, blocks - block}, FOR_BOTH);
-    }
-}
-
-// A group's dk and dv, or its dq, for the one block that meets `length` others. Such tasks compute
-// dS twice, for seven products, but add the same terms in the same order.
-static void attention_split_task(const AttentionBackward *op, int64_t group, int64_t length,
-                                 Wanted wanted) {
-    int64_t group_size = attention_group_size(&op->in);
-    int64_t first = divide_up(op->in.seq_len, ATTENTION_BLOCK) - length;
-    for (int64_t member = 0; member < group_size; member++) {
-        HeadBackward pass = head_backward_at(op, group * group_size + member);
-        if (wanted == FOR_KEYS)
-            attention_visit_backward(&pass, first, (Range){first, length}, FOR_KEYS);
-        else
-            for (int64_t key_block = 0; key_block < length; key_block++)
-                attention_visit_backward(&pass, key_block, (Range){length - 1, 1}, FOR_QUERIES);
+        const Head *head = &pass.head;
+        int64_t end = section_start(head, sections.first + sections.count);
+        for (int64_t t = section_start(head, sections.first); t < end;) {
+            Range block = block_from(head, t);
+            if (wanted & FOR_KEYS)
+                attention_visit_backward(&pass, block, example_from(head, t), wanted);
+            else
+                for (int64_t key = example_start(head, t); key <= t; key += ATTENTION_BLOCK)
+                    attention_visit_backward(&pass, block_from(head, key), block, wanted);
+            t += block.count;
+        }
     }
 }
 
@@ -375,16 +401,20 @@ static void fast_attention_backward(const AttentionBackward *op) {
     }
     int64_t threads = attention_threads(&op->in);
     int64_t groups = op->in.rows * op->in.key_heads;
-    int64_t blocks = divide_up(op->in.seq_len, ATTENTION_BLOCK);
+    int64_t sections = divide_up(op->in.seq_len, ATTENTION_BLOCK);
     int64_t left_over = groups % threads;
-    int64_t split = blocks > 1 && 7 * left_over < 5 * threads ? left_over : 0;
+    int64_t split = sections > 1 && 7 * left_over < 5 * threads ? left_over : 0;
 #pragma omp parallel num_threads((int)threads)
     {
 #pragma omp for schedule(static) nowait
-        for (int64_t group = split; group < groups; group++) attention_whole_task(op, group);
+        for (int64_t group = split; group < groups; group++)
+            attention_backward_task(op, group, (Range){0, sections}, FOR_BOTH);
 #pragma omp for schedule(dynamic) nowait
-        for (int64_t task = 0; task < 2 * split * blocks; task++) // the longest first
-            attention_split_task(op, task / 2 % split, blocks - task / (2 * split),
-                                 task % 2 ? FOR_QUERIES : FOR_KEYS);
+        for (int64_t task = 0; task < 2 * split * sections; task++) {
+            int64_t rank = task / (2 * split); // the longest first: early keys and late queries
+            Range section = {task % 2 ? sections - 1 - rank : rank, 1};
+            attention_backward_task(op, task / 2 % split, section,
+                                    task % 2 ? FOR_QUERIES : FOR_KEYS);
+        }
     }
 }

@@ -1,5 +1,6 @@
 // Causal self-attention without a T x T buffer (Dao et al., "FlashAttention", 2022). In one head,
-// for a query i and the keys j <= i, with m the dropout mask and q, k, v and out vectors of D:
+// for a query i and the keys j <= i of its example, with m the dropout mask and q, k, v and out
+// vectors of D:
 //
 //   forward    s_j = q . k_j / sqrt(D)      p_j = exp(s_j - log_sum_exp)
 //              out = the sum of p_j m_j v_j
@@ -48,10 +49,10 @@ static Head head_of(const Qkv *qkv, const AttentionInput *in, int64_t row, int64
 }
 
 // The mask of a query's keys, taken in order: `bits` carries one Philox call over eight of them.
-static float next_mask(RandomBits *bits, DropoutMask mask, int64_t element) {
+static float next_mask(RandomBits *bits, DropoutMask mask, int64_t element, bool is_first) {
     if (mask.threshold == 0) return 1;
     int half = (int)(element % RANDOM_HALVES_PER_CALL);
-    if (half == 0) *bits = random_bits(mask.key, element / RANDOM_HALVES_PER_CALL);
+    if (half == 0 || is_first) *bits = random_bits(mask.key, element / RANDOM_HALVES_PER_CALL);
     return dropout_factor(mask, random_half(*bits, half));
 }
 
@@ -62,12 +63,13 @@ static float attend(float *out, const AttentionInput *in, int64_t row, int64_t h
     int64_t size = in->head_size;
     float scale = 1 / sqrtf((float)size);
     Head x = head_of(&in->qkv, in, row, head);
+    int64_t first_key = attention_example_start(in, row, query);
     int64_t first_element = attention_dropout_element(in, row, head, query);
     RandomBits bits = {{0}};
     float largest = -INFINITY;
     float sum = 0;
     memset(out, 0, size * sizeof(float));
-    for (int64_t key = 0; key <= query; key++) {
+    for (int64_t key = first_key; key <= query; key++) {
         float score = dot(vector_at(x.q, query), vector_at(x.k, key), size) * scale;
         if (score > largest) {
             float shrink = expf(largest - score);
@@ -76,7 +78,7 @@ static float attend(float *out, const AttentionInput *in, int64_t row, int64_t h
             largest = score;
         }
         float term = expf(score - largest);
-        float mask = next_mask(&bits, in->dropout, first_element + key);
+        float mask = next_mask(&bits, in->dropout, first_element + key, key == first_key);
         sum += term;
         floats_add_scaled(out, term * mask, vector_at(x.v, key), size);
     }
@@ -111,6 +113,7 @@ static void attend_backward(const AttentionBackward *op, int64_t row, int64_t he
     const float *d_out = (const float *)op->d_out.data + vector * size;
     float delta = dot(d_out, (const float *)op->out.data + vector * size, size);
     float log_sum_exp = op->log_sum_exp[(row * in->heads + head) * in->seq_len + query];
+    int64_t first_key = attention_example_start(in, row, query);
     int64_t first_element = attention_dropout_element(in, row, head, query);
     RandomBits bits = {{0}};
 
@@ -119,10 +122,10 @@ static void attend_backward(const AttentionBackward *op, int64_t row, int64_t he
         memset(vector_at(d_x.k, query), 0, size * sizeof(float));
         memset(vector_at(d_x.v, query), 0, size * sizeof(float));
     }
-    for (int64_t key = 0; key <= query; key++) {
+    for (int64_t key = first_key; key <= query; key++) {
         const float *k = vector_at(x.k, key);
         float p = expf(dot(q, k, size) * scale - log_sum_exp);
-        float mask = next_mask(&bits, in->dropout, first_element + key);
+        float mask = next_mask(&bits, in->dropout, first_element + key, key == first_key);
         float d_p = mask * dot(d_out, vector_at(x.v, key), size);
         float d_score = p * (d_p - delta);
         floats_add_scaled(vector_at(d_x.v, key), p * mask, d_out, size);

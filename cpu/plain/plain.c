@@ -1,5 +1,5 @@
-// The two operations that need no separate backward pass, dropout and the loss, and the table of
-// all the plain kernels.
+// The operations that need no separate backward pass (dropout, gather and the loss), and the table
+// of all the plain kernels.
 #include "cpu/plain/plain.h"
 
 #include <math.h>
@@ -24,6 +24,16 @@ void cpu_plain_dropout(const Dropout *op) {
             float kept = in[i] * dropout_factor(op->mask, random_half(bits, half));
             out[i] = addend ? kept + addend[i] : kept;
         }
+    }
+}
+
+void cpu_plain_gather(const Gather *op) {
+    int64_t row_bytes = op->width * format_bytes(op->in.format);
+    for (int64_t i = 0; i < op->count; i++) {
+        int64_t to = op->is_backward ? op->places[i] : i;
+        int64_t from = op->is_backward ? i : op->places[i];
+        memcpy(array_from(op->out, to * op->width).data, array_from(op->in, from * op->width).data,
+               row_bytes);
     }
 }
 
@@ -75,5 +85,6 @@ void cpu_install_plain(Backend *table) {
     table->attention = cpu_plain_attention;
     table->attention_backward = cpu_plain_attention_backward;
     table->dropout = cpu_plain_dropout;
+    table->gather = cpu_plain_gather;
     table->cross_entropy = cpu_plain_cross_entropy;
 }

@@ -38,6 +38,7 @@ void cpu_plain_attention_backward(const AttentionBackward *op);
 
 // plain.c
 void cpu_plain_dropout(const Dropout *op);
+void cpu_plain_gather(const Gather *op);
 void cpu_plain_cross_entropy(const CrossEntropy *op);
 
 // y += scale * x

@@ -11,11 +11,13 @@ typedef struct {
 // The views of the backward pass, in the order q, k, v, d_q, d_k, d_v.
 enum { PARTS = 3, VIEWS = 2 * PARTS };
 
-// How the heads are grouped, and where the views lie.
+// How the heads are grouped, where the views lie, and how the rows are packed.
 typedef struct {
     int key_heads;
     bool is_fused; // one array, as in GPT-2; otherwise each view has its own, laid out as follows
     int skipped[VIEWS], padding[VIEWS]; // elements of each row before the view, and after it
+    const int *lengths; // of examples, used in turn and cut at a row's end; ends with 0. Optional
+    bool is_poisoned;   // every other example is NaN throughout
 } Layout;
 
 static Layout fused_layout(Shape s) {
@@ -102,6 +104,30 @@ typedef enum { SCORES_MILD, SCORES_PEAKED, SCORES_HUGE, SCORES_NEGATIVE, SCORES_
 
 static const char *const score_names[] = {"mild", "peaked", "huge", "negative", "NaN"};
 
+// [B, T], on the host. NULL if the rows are not packed.
+static const int32_t *positions_create(Shape s, Layout layout) {
+    if (!layout.lengths) return NULL;
+    int64_t tokens = (int64_t)s.rows * s.seq_len;
+    int32_t *positions = device_scratch(tokens, sizeof(int32_t));
+    const int *length = layout.lengths;
+    for (int64_t n = 1; n < tokens; n++)
+        if (n % s.seq_len > 0 && positions[n - 1] + 1 < *length)
+            positions[n] = positions[n - 1] + 1;
+        else if (*++length == 0)
+            length = layout.lengths;
+    return positions;
+}
+
+// The odd examples of the first row, the even ones of the second, and so on.
+static void qkv_poison(Buffer *qkv, Shape s, const int32_t *positions) {
+    int64_t example = 0;
+    for (int64_t n = 0; n < qkv->rows; n++) {
+        example = n % s.seq_len == 0 ? n / s.seq_len : example + (positions[n] == 0);
+        for (int64_t c = 0; example % 2 == 1 && c < qkv->columns; c++)
+            qkv->values[n * qkv->columns + c] = (double)NAN;
+    }
+}
+
 // A kernel that forgot to subtract the largest score would overflow on the huge ones, and divide by
 // zero on the negative ones.
 static QkvBuffers qkv_create(const Case *trial, Shape s, Layout layout, Scores scores,
@@ -120,14 +146,15 @@ static QkvBuffers qkv_create(const Case *trial, Shape s, Layout layout, Scores s
     // The first key and the last query are never masked, so it is plain where their NaN must go.
     int64_t spoiled = spoils_key ? first_k : qkv->columns * (s.seq_len - 1);
     if (scores == SCORES_NAN) qkv->values[spoiled] = (double)NAN;
+    if (layout.is_poisoned) qkv_poison(qkv, s, positions_create(s, layout));
     buffers_upload(&x);
     return x;
 }
 
 typedef struct {
     Case trial;
-    Buffer *qkv; // fused
-    AttentionInput in;
+    Buffer *qkv;                // fused
+    AttentionInput in, on_host; // the second for the reference
 } AttentionOperands;
 
 static AttentionOperands inputs_create(const Backend *backend, Shape s, Layout layout, int number) {
@@ -146,10 +173,15 @@ static AttentionOperands inputs_create(const Backend *backend, Shape s, Layout l
         x.in.dropout = operand_dropout(0.3);
         x.in.first_row = number % 4 == 1 ? 3 : 5 * GIB / s.seq_len; // past 32 bits of elements
     }
-    test_note("%s: B %d, T %d, H %d, K %d, D %d, %s, %s scores%s", x.trial.description, s.rows,
+    x.on_host = x.in;
+    x.on_host.positions = positions_create(s, layout);
+    if (layout.lengths)
+        x.in.positions =
+            device_bytes("positions", x.on_host.positions, x.qkv->rows * (int64_t)sizeof(int32_t));
+    test_note("%s: B %d, T %d, H %d, K %d, D %d, %s, %s scores%s%s", x.trial.description, s.rows,
               s.seq_len, s.heads, layout.key_heads, s.head_size,
-              layout.is_fused ? "fused" : "separate", score_names[scores],
-              drops ? ", dropout" : "");
+              layout.is_fused ? "fused" : "separate", score_names[scores], drops ? ", dropout" : "",
+              layout.lengths ? ", packed" : "");
     return x;
 }
 
@@ -170,6 +202,7 @@ static void check_forward(const Backend *backend, Shape s, Layout layout, int nu
 
     Bounded *wanted_out = expected_for(out);
     Bounded *wanted_log = expected_for(log_sum_exp);
+    op.in = x.on_host;
     reference_attention(wanted_out, wanted_log, &op, x.qkv->values);
     expect_near(log_sum_exp, wanted_log);
     expect_near(out, wanted_out);
@@ -183,7 +216,7 @@ static void check_backward(const Backend *backend, Shape s, Layout layout, int n
     int64_t width = x.in.heads * s.head_size;
     Bounded *out = device_scratch(tokens * width, sizeof(Bounded));
     Bounded *log_sum_exp = device_scratch(tokens * s.heads, sizeof(Bounded));
-    reference_attention(out, log_sum_exp, &(Attention){.in = x.in}, x.qkv->values);
+    reference_attention(out, log_sum_exp, &(Attention){.in = x.on_host}, x.qkv->values);
 
     Buffer *d_out = operand_random("d_out", &x.trial, format, tokens, width);
     QkvBuffers d_qkv = buffers_create(format, s, layout, PARTS);
@@ -198,7 +231,7 @@ static void check_backward(const Backend *backend, Shape s, Layout layout, int n
     if (device_is_replaying()) return;
 
     Bounded *wanted = expected_for(d_qkv.fused);
-    reference_attention_backward(wanted, &x.in, x.qkv->values, d_out->values);
+    reference_attention_backward(wanted, &x.on_host, x.qkv->values, d_out->values);
     buffers_expect(&d_qkv, wanted);
 }
 
@@ -292,6 +325,53 @@ static void check_groups_of_long_rows(const Backend *backend) {
 
 TEST(operations_attention_grouped_long_rows) {
     device_for_each_schedule(check_groups_of_long_rows, TEST_NORMAL);
+}
+
+// ---- Packed rows
+
+static void check_packed(const Backend *backend, Shape s, Layout layout, const int *lengths,
+                         int number) {
+    layout.lengths = lengths;
+    check_forward(backend, s, layout, number);
+    check_backward(backend, s, layout, number);
+    device_end_case();
+}
+
+static void check_packed_small(const Backend *backend) {
+    for (int number = 0; number < 4; number++)
+        check_packed(backend, (Shape){2, 13, 2, number % 2 ? 32 : 5}, separate_layout(1),
+                     (const int[]){3, 1, 7, 1, 1, 13, 0}, number);
+}
+
+QUICK_TEST(operations_attention_packed_small) {
+    device_for_each_schedule(check_packed_small, TEST_QUICK);
+}
+
+// Examples end inside tiles and on their edges, so some queries see nothing of a tile that their
+// neighbours need. The last row ends in padding, and has more than one block of the CPU's.
+static void check_packed_tiles(const Backend *backend) {
+    static const int lengths[] = {37, 1, 1, 25, 70, 9, 0};
+    check_packed(backend, (Shape){1, 163, 2, 32}, separate_layout(1), lengths, 1);
+    check_packed(backend, (Shape){1, 141, 1, 64}, separate_layout(1), lengths, 2);
+    check_packed(backend, (Shape){1, 141, 1, 128}, separate_layout(1), lengths, 3);
+    int padded[64] = {21, 201, 170};
+    for (int i = 3; i < LENGTH(padded) - 1; i++) padded[i] = 1;
+    for (int number = 2; number <= 3; number++)
+        check_packed(backend, (Shape){1, 430, 2, 4}, separate_layout(1), padded, number);
+}
+
+TEST(operations_attention_packed_tiles) {
+    device_for_each_schedule(check_packed_tiles, TEST_NORMAL);
+}
+
+// A kernel that visited a tile of another example, and only masked it, would multiply NaN by zero.
+static void check_packed_skipping(const Backend *backend) {
+    Layout layout = {.key_heads = 1, .is_fused = true, .is_poisoned = true};
+    check_packed(backend, (Shape){2, 256, 1, 32}, layout, (const int[]){64, 0}, 3);
+}
+
+TEST(operations_attention_packed_skips_other_examples) {
+    device_for_each(check_packed_skipping);
 }
 
 static int64_t tensor_core_launches(void) {

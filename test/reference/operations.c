@@ -182,9 +182,9 @@ static Bounded softmax(Bounded *x, int64_t count) {
 typedef struct {
     const AttentionInput *in;
     const double *qkv;
-    int64_t row, head, position;
-    Bounded *p;   // [position + 1]
-    double *mask; // [position + 1]
+    int64_t row, head, position; // in the row
+    Bounded *p;                  // [position + 1], from first_key on
+    double *mask;                // likewise
 } Query;
 
 enum { PART_Q, PART_K, PART_V };
@@ -198,18 +198,25 @@ static int64_t vector_index(const Query *query, int64_t position, int part) {
     return (token * (in->heads + 2 * in->key_heads) + head) * in->head_size;
 }
 
+static int64_t first_key(const Query *query) {
+    const AttentionInput *in = query->in;
+    int64_t key = in->positions ? query->position : 0;
+    while (key > 0 && in->positions[query->row * in->seq_len + key] != 0) key--;
+    return key;
+}
+
 // Fills in p and mask, and returns log_sum_exp.
 static Bounded query_weigh_keys(const Query *query) {
     const AttentionInput *in = query->in;
     double root = sqrt((double)in->head_size);
     const double *q = query->qkv + vector_index(query, query->position, PART_Q);
     int64_t element = attention_dropout_element(in, query->row, query->head, query->position);
-    for (int64_t key = 0; key <= query->position; key++) {
+    for (int64_t key = first_key(query); key <= query->position; key++) {
         Bounded score = dot(q, query->qkv + vector_index(query, key, PART_K), in->head_size);
         query->p[key] = (Bounded){score.value / root, score.error / root};
         query->mask[key] = reference_dropout_factor(in->dropout, element + key);
     }
-    return softmax(query->p, query->position + 1);
+    return softmax(query->p + first_key(query), query->position + 1 - first_key(query));
 }
 
 // sums += factor * vector, where the factor may first be rounded to the activations' format.
@@ -229,7 +236,7 @@ static Bounded scaled(Bounded x, double factor) {
 
 static void query_sum_values(Bounded *out, const Query *query) {
     for (int64_t d = 0; d < query->in->head_size; d++) out[d] = (Bounded){0, 0};
-    for (int64_t key = 0; key <= query->position; key++)
+    for (int64_t key = first_key(query); key <= query->position; key++)
         add_weighted(out, scaled(query->p[key], query->mask[key]),
                      query->qkv + vector_index(query, key, PART_V), query->in);
 }
@@ -275,14 +282,14 @@ static void query_backward(Bounded *d_qkv, const Query *query, const double *d_o
     const Bounded *p = query->p;
     Bounded *d_p = heap_allocate(query->position + 1, sizeof(Bounded));
     Bounded average = {0, error_from_stored_out(query, d_out)};
-    for (int64_t key = 0; key <= query->position; key++) {
+    for (int64_t key = first_key(query); key <= query->position; key++) {
         const double *v = query->qkv + vector_index(query, key, PART_V);
         d_p[key] = scaled(dot(d_out, v, in->head_size), query->mask[key]);
         average.value += p[key].value * d_p[key].value;
         average.error += p[key].value * d_p[key].error;
     }
     int64_t q = vector_index(query, query->position, PART_Q);
-    for (int64_t key = 0; key <= query->position; key++) {
+    for (int64_t key = first_key(query); key <= query->position; key++) {
         double excess = d_p[key].value - average.value;
         double error =
             p[key].error * fabs(excess) + p[key].value * (d_p[key].error + average.error);

@@ -62,8 +62,8 @@ void reference_product(Bounded *out, const Matmul *shape, const double *a, const
 
 void reference_column_sums(Bounded *sums, const double *matrix, int64_t rows, int64_t columns);
 
-// qkv and d_qkv are [B, T, H + 2 K, D], whatever the views in `shape` are. A kernel may round the
-// probabilities, and their gradients, to the format of q.
+// qkv and d_qkv are [B, T, H + 2 K, D], whatever the views in `shape` are, and its positions are on
+// the host. A kernel may round the probabilities, and their gradients, to the format of q.
 void reference_attention(Bounded *out, Bounded *log_sum_exp, const Attention *shape,
                          const double *qkv);
 
