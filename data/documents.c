@@ -56,19 +56,47 @@ bool documents_read(uint32_t *crc, const char *path, DataFormat format, const ch
     return ok;
 }
 
-static bool stop_at_text(void *has_text, const char *text, int64_t bytes, Error *error) {
+static bool stop_at_text(void *opening, const char *text, int64_t bytes, Error *error) {
     (void)text, (void)bytes, (void)error;
-    *(bool *)has_text = true;
+    *(Opening *)opening = OPENING_TEXT;
     return false;
 }
 
-bool documents_begin_well(const char *path, DataFormat format, const char *text_key, Error *error) {
+static bool stop_at_chat(void *opening, const Chat *chat, Error *error) {
+    (void)chat, (void)error;
+    *(Opening *)opening = OPENING_CHAT;
+    return false;
+}
+
+// JSON that may not even parse is judged by the members near its start. Their values count too,
+// since a data set's description has the same keys.
+static bool spells_chats(const char *path) {
+    static const char *const pairs[][2] = {{"\"role\":\"", "\"content\":"},
+                                           {"\"from\":\"", "\"value\":"},
+                                           {"\"prompt\":\"", "\"completion\":"},
+                                           {"\"instruction\":\"", "\"output\":"}};
+    char start[16 * KIB] = ""; // without white space
+    TextReader reader;
+    Error ignored;
+    if (text_reader_open(&reader, path, false, &ignored) &&
+        text_reader_next_piece(&reader, &ignored))
+        for (int64_t at = 0, kept = 0; at < reader.piece.bytes && kept < LENGTH(start) - 1; at++)
+            if (!strchr(" \t\n", reader.piece.start[at])) start[kept++] = reader.piece.start[at];
+    text_reader_close(&reader);
+    for (int i = 0; i < LENGTH(pairs); i++)
+        if (strstr(start, pairs[i][0]) && strstr(start, pairs[i][1])) return true;
+    return false;
+}
+
+Opening documents_opening(const char *path, DataFormat format, const char *text_key, Error *error) {
     TextReader reader;
     int title_rows;
-    bool has_text = false;
-    DocumentSink sink = {.text = stop_at_text, .context = &has_text};
+    Opening opening = OPENING_EMPTY;
+    DocumentSink sink = {.text = stop_at_text, .context = &opening, .chat = stop_at_chat};
     bool ok = text_reader_open(&reader, path, false, error) &&
               read_as(&title_rows, &reader, format, text_key, &sink, error);
     text_reader_close(&reader);
-    return ok || has_text;
+    if (ok || opening != OPENING_EMPTY) return opening;
+    bool is_chats = format == DATA_CSV ? table_has_chats(path, text_key) : spells_chats(path);
+    return is_chats ? OPENING_BAD_CHAT : OPENING_BAD;
 }

@@ -1,5 +1,4 @@
-// The documents in a file of text, raw bytes, JSON or a table, a piece at a time, so that a file of
-// any size takes little memory. Text comes out as UTF-8 with plain newlines, however it was saved.
+// The documents or chats in a file of text, raw bytes, JSON or a table, a piece at a time, so that a file of any size takes little memory. Text comes out as UTF-8 with plain newlines, however it was saved.
 #pragma once
 
 #include "data/data_format.h"
@@ -10,5 +9,14 @@
 bool documents_read(uint32_t *crc, const char *path, DataFormat format, const char *text_key,
                     const DocumentSink *sink, Error *error);
 
-// Whether the file reads without an error as far as its first document. It prints nothing.
-bool documents_begin_well(const char *path, DataFormat format, const char *text_key, Error *error);
+// How a file begins.
+typedef enum {
+    OPENING_EMPTY, // it has no document at all
+    OPENING_TEXT,
+    OPENING_CHAT,
+    OPENING_BAD,      // an error comes before any document
+    OPENING_BAD_CHAT, // the same, in a file that was evidently meant to hold chats
+} Opening;
+
+// Reads as far as the first document or chat, and prints nothing. `error` explains a bad opening.
+Opening documents_opening(const char *path, DataFormat format, const char *text_key, Error *error);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "core/list.h"
@@ -24,6 +25,7 @@ typedef struct {
     Input input; // its path is the search's; a foreign file has DATA_AUTO
     Detection detection;
     Verdict verdict;
+    Opening opening;
 } Candidate;
 
 // What one path stands for.
@@ -148,20 +150,72 @@ static bool keep_former_reading(Group *group) {
     return has_changed;
 }
 
+static Opening opening_of(const Candidate *file, const Group *group, Error *error) {
+    DataFormat format = file->input.format;
+    if (!is_read_as_text(format) || format == DATA_TEXT || file->detection.foreign)
+        return OPENING_TEXT;
+    return documents_opening(file->input.path, format, group->query->text_key, error);
+}
+
+// What comes with any data set, and so says nothing of its kind.
+static bool is_paperwork(const char *path) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    return strncasecmp(name, "README", 6) == 0 || strncasecmp(name, "LICEN", 5) == 0;
+}
+
+// Chats win if they are all that there is, if they outweigh the other files, or if they are as many
+// and not dwarfed by them. Malformed ones have no weight, since they may be something else.
+static bool is_mostly_chats(const Group *group) {
+    enum { OTHERS, CHATS, MALFORMED, DWARFED = 10 };
+    int64_t count[3] = {0}, bytes[3] = {0};
+    for (const Candidate *file = group->files; file < group->files + group->search.count; file++) {
+        int kind = file->opening == OPENING_CHAT       ? CHATS
+                   : file->opening == OPENING_BAD_CHAT ? MALFORMED
+                                                       : OTHERS;
+        if (file->verdict != KEPT || (kind == OTHERS && is_paperwork(file->input.path))) continue;
+        count[kind]++;
+        bytes[kind] += file->input.bytes;
+    }
+    if (count[OTHERS] == 0) return count[CHATS] + count[MALFORMED] > 0;
+    return bytes[CHATS] > bytes[OTHERS] ||
+           (count[CHATS] >= count[OTHERS] && bytes[CHATS] > bytes[OTHERS] / DWARFED);
+}
+
+// JSON Lines are data and no stray, so they stay, to be refused as text among chats.
+static bool settle_chats(Group *group, Error *error) {
+    LeftOut strays = {0};
+    bool ok = true;
+    for (Candidate *file = group->files; ok && file < group->files + group->search.count; file++) {
+        if (file->verdict != KEPT || file->opening == OPENING_CHAT) continue;
+        bool is_data = file->input.format == DATA_JSONL && !is_paperwork(file->input.path);
+        if (file->opening == OPENING_BAD_CHAT || (is_data && file->opening == OPENING_BAD)) {
+            opening_of(file, group, error);
+            ok = false;
+        } else if (!is_data || file->opening == OPENING_EMPTY) {
+            file->verdict = SKIP_STRAY;
+            left_out_add(&strays, file->input.path);
+        }
+    }
+    left_out_report(&strays, ok ? "not chats, among chats" : NULL);
+    return ok;
+}
+
 // JSON or a table with no documents in it, such as a package.json among source code, is plain text.
 // But if it is all that the path stands for, a wrong --text-key is likelier, and it is refused.
 static bool settle_documents(Group *group, Error *error) {
     int64_t kept = 0, plain = 0;
     bool is_sure = false;
-    Error later;
     for (Candidate *file = group->files; file < group->files + group->search.count; file++) {
         Input *input = &file->input;
         if (file->verdict != KEPT) continue;
         kept++;
-        if (!file->detection.may_be_plain ||
-            documents_begin_well(input->path, input->format, group->query->text_key,
-                                 plain == 0 ? error : &later))
+        if (!file->detection.may_be_plain || file->opening == OPENING_TEXT ||
+            file->opening == OPENING_EMPTY)
             continue;
+        if (plain == 0 && opening_of(file, group, error) == OPENING_CHAT)
+            error_set(error, "%s: has chats, but is found among more text; name it to train on them",
+                      input->path);
+        file->opening = OPENING_TEXT;
         input->format = DATA_TEXT;
         is_sure |= !file->detection.is_guess;
         plain++;
@@ -177,12 +231,22 @@ static bool settle_documents(Group *group, Error *error) {
     return true;
 }
 
+static bool settle_kind(Group *group, Error *error) {
+    for (Candidate *file = group->files; file < group->files + group->search.count; file++)
+        if (file->verdict == KEPT) file->opening = opening_of(file, group, error);
+    return is_mostly_chats(group) ? settle_chats(group, error) : settle_documents(group, error);
+}
+
 static bool append(Inputs *inputs, Input input, Error *error) {
     if (inputs->count == INPUTS_MAX_FILES) return inputs_refuse_too_many(input.path, error);
     bool is_image = input.format == DATA_IMAGES;
     if (inputs->count > 0 && is_image != inputs_are_images(inputs))
         return error_set(error, "%s: is %san image, unlike %s; a run takes images or text",
                          input.path, is_image ? "" : "not ", inputs->files[0].path);
+    if (inputs->count > 0 && input.has_chats != inputs_are_chats(inputs))
+        return error_set(error, "%s: has %s, but %s has %s; a run takes chats or text", input.path,
+                         input.has_chats ? "chats" : "text", inputs->files[0].path,
+                         input.has_chats ? "text" : "chats");
     input.path = heap_format("%s", input.path);
     inputs->files = list_grow(inputs->files, inputs->count, sizeof(Input));
     inputs->files[inputs->count++] = input;
@@ -194,7 +258,12 @@ static bool append_kept(Inputs *inputs, const Group *group, Error *error) {
         if (file->verdict != KEPT) continue;
         if (file->detection.foreign)
             return inputs_refuse_foreign(file->input.path, file->detection.foreign, error);
-        if (!append(inputs, file->input, error)) return false;
+        Input input = file->input;
+        input.has_chats = file->opening == OPENING_CHAT;
+        bool is_bad = file->opening == OPENING_BAD || file->opening == OPENING_BAD_CHAT;
+        // Such a file is refused when it is read, but beside chats it must not be called text.
+        if (is_bad && inputs_are_chats(inputs)) return opening_of(file, group, error), false;
+        if (!append(inputs, input, error)) return false;
     }
     return true;
 }
@@ -211,7 +280,7 @@ static bool add_path(Inputs *inputs, const InputsQuery *query, int source, Error
     }
     ok = ok && leave_out_strays(&group, error);
     if (ok && query->keeps_former_reading) inputs->is_read_as_before |= keep_former_reading(&group);
-    ok = ok && settle_documents(&group, error) && append_kept(inputs, &group, error);
+    ok = ok && settle_kind(&group, error) && append_kept(inputs, &group, error);
     free(group.files);
     inputs_search_free(search);
     return ok;

@@ -20,9 +20,10 @@ typedef struct {
     FileIdentity identity;
     int source;    // which of the paths led to it
     bool is_named; // rather than found in a folder or by a glob
+    bool has_chats;
 } Input;
 
-// Either all of them are images, or none is.
+// Either all of them are images, or none is. The same goes for chats.
 typedef struct {
     char *name; // for messages: "a.txt" or "a.txt and 2 more"
     Input *files;
@@ -43,8 +44,7 @@ typedef struct {
 } InputsQuery;
 
 // A folder stands for all the files under it that are not hidden, in sorted order. A notice names
-// those left out: the empty ones, this program's output, images among text or text among images,
-// and any file that has come before. A path that yields no file is an error. After a failure there
+// those left out: the empty ones, this program's output, images among text, text among images or chats, and any file that has come before. A path that yields no file is an error. After a failure there
 // is nothing to free.
 bool inputs_select(Inputs *inputs, const InputsQuery *query, Error *error);
 
@@ -60,6 +60,11 @@ void inputs_leave_out(Inputs *inputs, const bool *is_gone, const char *reason);
 // them.
 const Input **inputs_by_identity(const Inputs *inputs);
 const Input *inputs_look_up(const Input *const *sorted, int64_t count, FileIdentity identity);
+
+// Each file's first record decides.
+static inline bool inputs_are_chats(const Inputs *inputs) {
+    return inputs->count > 0 && inputs->files[0].has_chats;
+}
 
 static inline bool inputs_are_images(const Inputs *inputs) {
     return inputs->count > 0 && inputs->files[0].format == DATA_IMAGES;

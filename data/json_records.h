@@ -1,5 +1,6 @@
 // Documents in JSON. A record is an object that has its document under a key. A document that is
 // null or NaN, as pandas and Python write a missing one, is skipped like an empty one.
+// A record without the key may be a chat (data/chat/record.h). A file has chats or text, not both.
 #pragma once
 
 #include "data/document_sink.h"

@@ -116,6 +116,7 @@ static void mark_tokenized(bool *is_gone, Input *files, int64_t count, const Inp
 
 void overlap_leave_out_tokenized(Inputs *inputs, const Inputs *validation,
                                  const CorpusOptions *options) {
+    if (inputs_are_chats(inputs)) return; // they never come with tokens
     const Input **held = inputs_by_identity(validation);
     bool *is_gone = heap_allocate(inputs->count, sizeof(bool));
     for (int64_t first = 0, end = 0; first < inputs->count; first = end) {

@@ -39,7 +39,7 @@ static bool read_as(DataFormat format, const char *stored, int64_t bytes) {
     test_write_file(path, stored, bytes);
     got.bytes = got.progress = 0;
     uint32_t crc = 0;
-    DocumentSink sink = {take_text, take_end, take_progress, NULL};
+    DocumentSink sink = {.text = take_text, .end_document = take_end, .progress = take_progress};
     if (!documents_read(&crc, path, format, "text", &sink, &error)) return false;
     CHECK_EQUAL(crc, crc32_extend(0, stored, bytes));
     CHECK_EQUAL(got.progress, bytes);

@@ -8,7 +8,7 @@
 
 typedef struct {
     DataFormat format;
-    int64_t bytes, document_bytes;
+    int64_t bytes, document_bytes, chats;
 } Tally;
 
 static bool take_text(void *context, const char *text, int64_t bytes, Error *error) {
@@ -29,15 +29,29 @@ static bool end_document(void *context, Error *error) {
     return true;
 }
 
-// The bytes of all its documents, or -1 if it is refused.
+static bool take_chat(void *context, const Chat *chat, Error *error) {
+    (void)error;
+    Tally *tally = context;
+    DEMAND(chat->messages.count > 0 && strstr(chat->origin, PATH ": line ") == chat->origin);
+    for (int64_t turn = 0; turn < chat->messages.count; turn++) {
+        Span content = chat_content(chat, turn);
+        DEMAND(content.start[content.bytes] == '\0' && chat->turns[turn].role < ROLE_COUNT);
+    }
+    tally->chats++;
+    return true;
+}
+
+// The bytes of all its documents, or -1 if it is refused or has chats.
 static int64_t read_documents(DataFormat format) {
     Tally tally = {.format = format};
-    DocumentSink sink = {.text = take_text, .end_document = end_document, .context = &tally};
+    DocumentSink sink = {.text = take_text, .end_document = end_document, .context = &tally, .chat = take_chat};
     uint32_t crc = 0;
     if (!fuzz_accepted(documents_read(&crc, PATH, format, "text", &sink, &fuzz_error))) return -1;
     DEMAND(tally.document_bytes == 0);
-    DEMAND(format == DATA_RAW || documents_begin_well(PATH, format, "text", &fuzz_error));
-    return tally.bytes;
+    DEMAND(tally.chats == 0 || tally.bytes == 0);
+    Opening opening = tally.chats ? OPENING_CHAT : tally.bytes ? OPENING_TEXT : OPENING_EMPTY;
+    DEMAND(format == DATA_RAW || documents_opening(PATH, format, "text", &fuzz_error) == opening);
+    return tally.chats > 0 ? -1 : tally.bytes;
 }
 
 void fuzz_one(Bytes input) {
