@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "data/chat/record_files.h"
 #include "data/json_records.h"
 #include "data/table.h"
 
@@ -68,26 +69,6 @@ static bool stop_at_chat(void *opening, const Chat *chat, Error *error) {
     return false;
 }
 
-// JSON that may not even parse is judged by the members near its start. Their values count too,
-// since a data set's description has the same keys.
-static bool spells_chats(const char *path) {
-    static const char *const pairs[][2] = {{"\"role\":\"", "\"content\":"},
-                                           {"\"from\":\"", "\"value\":"},
-                                           {"\"prompt\":\"", "\"completion\":"},
-                                           {"\"instruction\":\"", "\"output\":"}};
-    char start[16 * KIB] = ""; // without white space
-    TextReader reader;
-    Error ignored;
-    if (text_reader_open(&reader, path, false, &ignored) &&
-        text_reader_next_piece(&reader, &ignored))
-        for (int64_t at = 0, kept = 0; at < reader.piece.bytes && kept < LENGTH(start) - 1; at++)
-            if (!strchr(" \t\n", reader.piece.start[at])) start[kept++] = reader.piece.start[at];
-    text_reader_close(&reader);
-    for (int i = 0; i < LENGTH(pairs); i++)
-        if (strstr(start, pairs[i][0]) && strstr(start, pairs[i][1])) return true;
-    return false;
-}
-
 Opening documents_opening(const char *path, DataFormat format, const char *text_key, Error *error) {
     TextReader reader;
     int title_rows;
@@ -97,6 +78,7 @@ Opening documents_opening(const char *path, DataFormat format, const char *text_
               read_as(&title_rows, &reader, format, text_key, &sink, error);
     text_reader_close(&reader);
     if (ok || opening != OPENING_EMPTY) return opening;
-    bool is_chats = format == DATA_CSV ? table_has_chats(path, text_key) : spells_chats(path);
+    bool is_chats =
+        format == DATA_CSV ? table_has_chats(path, text_key) : record_file_spells_chats(path);
     return is_chats ? OPENING_BAD_CHAT : OPENING_BAD;
 }

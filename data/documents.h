@@ -1,4 +1,6 @@
-// The documents or chats in a file of text, raw bytes, JSON or a table, a piece at a time, so that a file of any size takes little memory. Text comes out as UTF-8 with plain newlines, however it was saved.
+// The documents or chats in a file of text, raw bytes, JSON or a table, a piece at a time, so that
+// a file of any size takes little memory. Text comes out as UTF-8 with plain newlines, however it
+// was saved.
 #pragma once
 
 #include "data/data_format.h"

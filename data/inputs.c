@@ -1,14 +1,14 @@
 // Each path is expanded to a sorted list of files, each file is looked at, and the strays in a
-// folder are left out: a README among images, or a logo among text.
+// folder are left out: a README among images or chats, or a logo among text.
 #include "data/inputs.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 #include "core/list.h"
+#include "data/chat/record_files.h"
 #include "data/documents.h"
 #include "data/inputs_detect.h"
 
@@ -150,35 +150,15 @@ static bool keep_former_reading(Group *group) {
     return has_changed;
 }
 
-static Opening opening_of(const Candidate *file, const Group *group, Error *error) {
-    DataFormat format = file->input.format;
-    if (!is_read_as_text(format) || format == DATA_TEXT || file->detection.foreign)
-        return OPENING_TEXT;
-    return documents_opening(file->input.path, format, group->query->text_key, error);
+// ---- Chats or text ----
+
+static Opening opening_of(const Input *input, const InputsQuery *query, Error *error) {
+    if (!is_read_as_text(input->format) || input->format == DATA_TEXT) return OPENING_TEXT;
+    return documents_opening(input->path, input->format, query->text_key, error);
 }
 
-// What comes with any data set, and so says nothing of its kind.
-static bool is_paperwork(const char *path) {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    return strncasecmp(name, "README", 6) == 0 || strncasecmp(name, "LICEN", 5) == 0;
-}
-
-// Chats win if they are all that there is, if they outweigh the other files, or if they are as many
-// and not dwarfed by them. Malformed ones have no weight, since they may be something else.
-static bool is_mostly_chats(const Group *group) {
-    enum { OTHERS, CHATS, MALFORMED, DWARFED = 10 };
-    int64_t count[3] = {0}, bytes[3] = {0};
-    for (const Candidate *file = group->files; file < group->files + group->search.count; file++) {
-        int kind = file->opening == OPENING_CHAT       ? CHATS
-                   : file->opening == OPENING_BAD_CHAT ? MALFORMED
-                                                       : OTHERS;
-        if (file->verdict != KEPT || (kind == OTHERS && is_paperwork(file->input.path))) continue;
-        count[kind]++;
-        bytes[kind] += file->input.bytes;
-    }
-    if (count[OTHERS] == 0) return count[CHATS] + count[MALFORMED] > 0;
-    return bytes[CHATS] > bytes[OTHERS] ||
-           (count[CHATS] >= count[OTHERS] && bytes[CHATS] > bytes[OTHERS] / DWARFED);
+static bool suggest_plain_text(Error *error) {
+    return error_set(error, "%s; or read it as it is with --data-format text", error->message);
 }
 
 // JSON Lines are data and no stray, so they stay, to be refused as text among chats.
@@ -186,14 +166,16 @@ static bool settle_chats(Group *group, Error *error) {
     LeftOut strays = {0};
     bool ok = true;
     for (Candidate *file = group->files; ok && file < group->files + group->search.count; file++) {
+        const Input *input = &file->input;
         if (file->verdict != KEPT || file->opening == OPENING_CHAT) continue;
-        bool is_data = file->input.format == DATA_JSONL && !is_paperwork(file->input.path);
-        if (file->opening == OPENING_BAD_CHAT || (is_data && file->opening == OPENING_BAD)) {
-            opening_of(file, group, error);
+        if (file->opening == OPENING_BAD_CHAT) {
             ok = false;
-        } else if (!is_data || file->opening == OPENING_EMPTY) {
+            opening_of(input, group->query, error);
+            if (file->detection.is_guess) suggest_plain_text(error);
+        } else if (input->format != DATA_JSONL || file->opening == OPENING_EMPTY ||
+                   record_file_is_paperwork(input->path)) {
             file->verdict = SKIP_STRAY;
-            left_out_add(&strays, file->input.path);
+            left_out_add(&strays, input->path);
         }
     }
     left_out_report(&strays, ok ? "not chats, among chats" : NULL);
@@ -212,8 +194,9 @@ static bool settle_documents(Group *group, Error *error) {
         if (!file->detection.may_be_plain || file->opening == OPENING_TEXT ||
             file->opening == OPENING_EMPTY)
             continue;
-        if (plain == 0 && opening_of(file, group, error) == OPENING_CHAT)
-            error_set(error, "%s: has chats, but is found among more text; name it to train on them",
+        if (plain == 0 && opening_of(input, group->query, error) == OPENING_CHAT)
+            error_set(error,
+                      "%s: has chats, but is found among more text; name it to train on them",
                       input->path);
         file->opening = OPENING_TEXT;
         input->format = DATA_TEXT;
@@ -221,8 +204,7 @@ static bool settle_documents(Group *group, Error *error) {
         plain++;
     }
     if (plain == 0) return true;
-    if (plain == kept && is_sure)
-        return error_set(error, "%s; or read it as it is with --data-format text", error->message);
+    if (plain == kept && is_sure) return suggest_plain_text(error);
     if (group->query->is_quiet) return true;
     if (plain == 1)
         warning("%s. It is read as plain text", error->message);
@@ -232,21 +214,40 @@ static bool settle_documents(Group *group, Error *error) {
 }
 
 static bool settle_kind(Group *group, Error *error) {
-    for (Candidate *file = group->files; file < group->files + group->search.count; file++)
-        if (file->verdict == KEPT) file->opening = opening_of(file, group, error);
-    return is_mostly_chats(group) ? settle_chats(group, error) : settle_documents(group, error);
+    RecordCensus census = {0};
+    for (Candidate *file = group->files; file < group->files + group->search.count; file++) {
+        if (file->verdict != KEPT) continue;
+        file->opening = opening_of(&file->input, group->query, error);
+        CensusKind kind = file->opening == OPENING_CHAT       ? CENSUS_CHATS
+                          : file->opening == OPENING_BAD_CHAT ? CENSUS_MALFORMED_CHATS
+                                                              : CENSUS_OTHERS;
+        record_census_add(&census, kind, file->input.path, file->input.bytes);
+    }
+    return record_census_favours_chats(&census) ? settle_chats(group, error)
+                                                : settle_documents(group, error);
 }
 
-static bool append(Inputs *inputs, Input input, Error *error) {
+// A file that cannot be read is refused for its own fault, since it may be meant as chats.
+static bool refuse_mix(const Input *chats, const Input *other, const InputsQuery *query,
+                       Error *error) {
+    Opening opening = opening_of(other, query, error);
+    return opening != OPENING_BAD && opening != OPENING_BAD_CHAT &&
+           error_set(error,
+                     "%s: has chats, but %s has none; a run takes chats or text, so leave one out",
+                     chats->path, other->path);
+}
+
+// ---- The whole list ----
+
+static bool append(Inputs *inputs, Input input, const InputsQuery *query, Error *error) {
     if (inputs->count == INPUTS_MAX_FILES) return inputs_refuse_too_many(input.path, error);
     bool is_image = input.format == DATA_IMAGES;
     if (inputs->count > 0 && is_image != inputs_are_images(inputs))
         return error_set(error, "%s: is %san image, unlike %s; a run takes images or text",
                          input.path, is_image ? "" : "not ", inputs->files[0].path);
     if (inputs->count > 0 && input.has_chats != inputs_are_chats(inputs))
-        return error_set(error, "%s: has %s, but %s has %s; a run takes chats or text", input.path,
-                         input.has_chats ? "chats" : "text", inputs->files[0].path,
-                         input.has_chats ? "text" : "chats");
+        return input.has_chats ? refuse_mix(&input, inputs->files, query, error)
+                               : refuse_mix(inputs->files, &input, query, error);
     input.path = heap_format("%s", input.path);
     inputs->files = list_grow(inputs->files, inputs->count, sizeof(Input));
     inputs->files[inputs->count++] = input;
@@ -260,10 +261,7 @@ static bool append_kept(Inputs *inputs, const Group *group, Error *error) {
             return inputs_refuse_foreign(file->input.path, file->detection.foreign, error);
         Input input = file->input;
         input.has_chats = file->opening == OPENING_CHAT;
-        bool is_bad = file->opening == OPENING_BAD || file->opening == OPENING_BAD_CHAT;
-        // Such a file is refused when it is read, but beside chats it must not be called text.
-        if (is_bad && inputs_are_chats(inputs)) return opening_of(file, group, error), false;
-        if (!append(inputs, input, error)) return false;
+        if (!append(inputs, input, group->query, error)) return false;
     }
     return true;
 }
@@ -285,8 +283,6 @@ static bool add_path(Inputs *inputs, const InputsQuery *query, int source, Error
     inputs_search_free(search);
     return ok;
 }
-
-// ---- The whole list ----
 
 static int compare_identities(FileIdentity a, FileIdentity b) {
     if (a.device != b.device) return a.device < b.device ? -1 : 1;

@@ -44,8 +44,9 @@ typedef struct {
 } InputsQuery;
 
 // A folder stands for all the files under it that are not hidden, in sorted order. A notice names
-// those left out: the empty ones, this program's output, images among text, text among images or chats, and any file that has come before. A path that yields no file is an error. After a failure there
-// is nothing to free.
+// those left out: the empty ones, this program's output, images among text, text among images or
+// chats, and any file that has come before. A path that yields no file is an error. After a failure
+// there is nothing to free.
 bool inputs_select(Inputs *inputs, const InputsQuery *query, Error *error);
 
 // The same with the default key, and without warnings.

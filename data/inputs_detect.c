@@ -7,6 +7,7 @@
 
 #include "core/io/git_lfs.h"
 #include "core/io/json.h"
+#include "data/chat/record_files.h"
 #include "data/npy.h"
 #include "data/table.h"
 
@@ -179,6 +180,8 @@ static Detection detect_in_text(const FileHead *head, const char *path, const ch
     if (strncmp(signs, "{\"", 2) == 0 || strncmp(signs, "[\"", 2) == 0 ||
         (strncmp(signs, "[[", 2) == 0 && strchr("\"0123456789", signs[2])))
         return may_be_plain(DATA_JSON, !is_one_value(path));
+    bool is_python = strncmp(signs, "{'", 2) == 0 || strcmp(signs, "[{'") == 0;
+    if (is_python && record_file_spells_chats(path)) return may_be_plain(DATA_JSON, true);
     return table_is_likely(path, text_key) ? may_be_plain(DATA_CSV, true)
                                            : (Detection){.format = DATA_TEXT};
 }

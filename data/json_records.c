@@ -92,8 +92,10 @@ static bool send_item(Records *records, const Json *item, const char *origin) {
                          origin);
     if (item->type == JSON_OBJECT) return send_record(records, item, origin);
     return records->kind == KIND_CHAT
-               ? error_set(records->error, "%s: is not an object, but the file begins with a chat; "
-                           "remove it", origin)
+               ? error_set(records->error,
+                           "%s: is not an object, but the file begins with a chat; "
+                           "remove it",
+                           origin)
                : send_document(records, item);
 }
 
@@ -122,9 +124,10 @@ static bool send_split(Records *records, const Json *columns, const Json *rows) 
     Record names = record_of_row(columns, columns);
     bool is_text = column < columns->count, ok = true;
     if (!is_text && !record_layout(&names))
-        return error_set(records->error,
-                         "%s: \"%s\" is missing from \"columns\"; give --text-key one of those",
-                         columns->origin, records->key);
+        return error_set(
+            records->error,
+            "%s: \"%s\" is missing from \"columns\"; give --text-key one of those; " RECORD_LAYOUTS,
+            columns->origin, records->key);
     for (const Json *row = rows->items; ok && row < rows->items + rows->count; row++) {
         if (row->type != JSON_ARRAY || row->count != columns->count)
             return json_refuse(row, "an array as long as \"columns\"", records->error);
@@ -174,9 +177,10 @@ static bool send_wrapped_or_own(Records *records, const Json *object) {
     Record own = record_of(object);
     RecordField layout = record_layout(&own);
     if (layout && best != HOLDS_TEXT && holding_of(records, own.fields[layout]) != HOLDS_CHATS)
-        return record_is_columns(&own) ? keep_to_kind(records, KIND_CHAT, object->origin) &&
-                                             record_send_columns(records->sink, &own, records->error)
-                                       : send_chat(records, &own, object->origin);
+        return record_is_columns(&own)
+                   ? keep_to_kind(records, KIND_CHAT, object->origin) &&
+                         record_send_columns(records->sink, &own, records->error)
+                   : send_chat(records, &own, object->origin);
     return best == HOLDS_NO_RECORDS ? send_record(records, object, object->origin)
                                     : send_wrapped(records, object, best);
 }
@@ -221,7 +225,8 @@ bool json_records_read_lines(TextReader *reader, const char *key, const Document
         if (reader->item.bytes == 0) return true;
         char *origin = heap_format("%s: line %" PRId64, reader->file.path, reader->item_place.line);
         Json record = {0};
-        bool ok = parse_line(&record, reader, origin, error) && send_record(&records, &record, origin);
+        bool ok =
+            parse_line(&record, reader, origin, error) && send_record(&records, &record, origin);
         json_free(&record);
         free(origin);
         if (!ok) break;

@@ -6,7 +6,8 @@
 
 #include "data/table_header.h"
 
-static bool check_header(const TableHeader *header, const char *path, const char *key, Error *error) {
+static bool check_header(const TableHeader *header, const char *path, const char *key,
+                         Error *error) {
     if (header->ambiguous)
         return error_set(error, "%s: line %" PRId64 ": two columns are named \"%s\"; rename one",
                          path, header->row.line, header->ambiguous);
@@ -19,7 +20,8 @@ static bool check_header(const TableHeader *header, const char *path, const char
 }
 
 // Empty cells at the end of a row or of the header do not count.
-static bool check_row(const TableRow *row, const TableHeader *header, const char *path, Error *error) {
+static bool check_row(const TableRow *row, const TableHeader *header, const char *path,
+                      Error *error) {
     if (header->row.cells == 0)
         return error_set(error, "%s: has no header within its first %" PRId64 " KiB", path,
                          TEXT_PIECE_BYTES / KIB);
@@ -129,12 +131,11 @@ bool table_has_chats(const char *path, const char *key) {
 // Prose has commas too, so more is asked of a table the less its header says.
 bool table_is_likely(const char *path, const char *key) {
     TableHeader header = header_of(path, key);
-    if (header.row.cells == 1)
-        return header.rows_above == 0 &&
-               (header.match == MATCH_EXACT || (header.has_chats && header.is_above_list));
-    if (header.match)
-        return header.rows_alike >= 1 ||
-               (header.has_chats && header.rows_above == 0 && !header.has_prose);
+    if (header.has_chats)
+        return !header.lacks_list &&
+               (header.heads_rest || (header.rows_above == 0 && !header.has_prose));
+    if (header.row.cells == 1) return header.match == MATCH_EXACT && header.rows_above == 0;
+    if (header.match) return header.rows_alike >= 1;
     return header.rows_above == 0 && header.row.filled > 1 && header.rows_alike >= 2 &&
            !header.has_prose && !header.has_number;
 }

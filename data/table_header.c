@@ -38,7 +38,9 @@ static void note_field(TableHeader *header, RecordField field) {
     header->field_columns[field] = header->row.cells;
     Record record = {0};
     for (int i = 0; i < FIELD_COUNT; i++) record.fields[i] = header->field_columns[i] ? &any : NULL;
-    header->has_chats = record_layout(&record) != FIELD_NONE;
+    RecordField layout = record_layout(&record);
+    header->has_chats = layout != FIELD_NONE;
+    header->wants_list = record_field_is_list(layout);
     header->match = header->has_chats ? MATCH_LOOSE : MATCH_NONE;
 }
 
@@ -54,7 +56,7 @@ static void note_cell(TableHeader *header, TextSpan cell, const char *key) {
     bool has_space = name.start == cell.start + 1 && name.bytes == cell.bytes - 1;
     header->is_spaced =
         header->row.cells > 1 && has_space && (header->row.cells == 2 || header->is_spaced);
-    header->has_list |= strncmp(name.start, "[{", 2) == 0;
+    header->has_list |= name.start[0] == '[';
     header->has_number |= (int64_t)strspn(name.start, "0123456789.-") >= name.bytes;
     header->has_prose |= name.bytes > TABLE_NAME_BYTES_SHOWN || name.start > cell.start;
     size_t used = strlen(header->names);
@@ -77,6 +79,8 @@ static void preview_rows(FirstRows *first, const TextReader *reader, char separa
         while (!header->row.has_ended &&
                table_row_next_cell(&header->row, &preview, separator, &ignored))
             note_cell(header, preview.item, key);
+        if (first->count > 0 && header->row.filled > 0)
+            header[-1].lacks_list = header[-1].wants_list && !header->has_list;
         first->count += header->row.has_ended && header->row.filled > 0;
         goes_on = header->row.has_ended && !header->row.ends_file;
     }
@@ -84,7 +88,7 @@ static void preview_rows(FirstRows *first, const TextReader *reader, char separa
     for (int i = first->count - 2; i >= 0; i--) {
         TableHeader *header = &first->rows[i], *below = header + 1;
         if (header->row.cells == below->row.cells) header->rows_alike = below->rows_alike + 1;
-        header->is_above_list = below->has_list;
+        header->heads_rest = header->rows_alike == first->count - 1 - i;
     }
 }
 
@@ -101,6 +105,7 @@ static const TableHeader *row_with_key(const FirstRows *first) {
     const TableHeader *end = first->rows + first->count;
     for (const TableHeader *header = first->rows; header < end; header++) {
         if (!header->match || !is_under_titles(first, header)) continue;
+        if (header->row.filled == 1 && header->lacks_list) continue; // the title "Conversations"
         const TableHeader *below = header + 1;
         bool is_title = header->row.filled == 1 && below < end && below->match &&
                         below->row.filled > 1 && is_under_titles(first, below);
@@ -120,8 +125,7 @@ static TableHeader likeliest_row(const FirstRows *first) {
     header.match = MATCH_NONE; // a value, not a name
     header.ambiguous = NULL;
     header.has_chats = false;
-    header.heads_all =
-        header.row.cells > 1 && first->count > 1 && header.rows_alike == first->count - 1;
+    header.heads_all = header.row.cells > 1 && chosen == 0 && header.heads_rest;
     return header;
 }
 
@@ -168,7 +172,7 @@ bool table_header_find(TableHeader *header, TextReader *reader, const char *key,
     *header = best_header(reader, separators, key);
     if (header->match && header->rows_above == 0) return true;
     TableHeader chats = best_header(reader, separators, NULL);
-    bool is_above = chats.row.line < header->row.line && chats.row.filled > 1;
+    bool is_above = chats.row.line < header->row.line && chats.rows_alike > 0 && !chats.lacks_list;
     if (chats.has_chats && (!header->match || is_above)) *header = chats;
     return true;
 }

@@ -17,16 +17,19 @@ typedef struct {
     TableRow row;
     char separator;
     int rows_above;
-    int rows_alike; // how many directly below it have as many cells
-    bool heads_all; // it is the first row, and all the others are like it
+    int rows_alike;  // how many directly below it have as many cells
+    bool heads_rest; // there are rows below it, and all are like it
+    bool heads_all;  // the same, and it is the first row
     Match match;
-    int64_t column;        // the best match
-    const char *ambiguous; // a name that two cells match equally well, or NULL
-    bool has_chats;        // the match is of a chat's columns, and not of the key
-    bool suggests_chats;
+    int64_t column;                     // the best match
+    const char *ambiguous;              // a name that two cells match equally well, or NULL
+    bool has_chats;                     // the match is of a chat's columns, and not of the key
+    bool wants_list;                    // its chats are lists of messages in one column
+    bool has_list;                      // a cell begins with '['
+    bool lacks_list;                    // it wants one, and the next row has none
+    bool suggests_chats;                // it has a name such as "question"
     int64_t field_columns[FIELD_COUNT]; // 0 for a field that has none
     bool has_number, has_prose;
-    bool has_list, is_above_list; // a cell of this row, or of the next, begins with "[{"
     bool is_spaced; // as in "id, text": each separator has a space after it, and the names no other
     char names[TABLE_NAMES_SHOWN * (TABLE_NAME_BYTES_SHOWN + 4) + 8];
 } TableHeader;

@@ -65,16 +65,16 @@ Record record_of(const Json *object) {
     return record;
 }
 
-// Data sets that were joined have the keys of several layouts, and fill those of one.
-typedef enum { FIT_NONE, FIT_KEYS, FIT_OPENING, FIT_ANSWERED, FIT_FILLED } Fit;
+// How much of a layout a record fills. Data sets that were joined have the keys of several.
+typedef enum { FIT_NONE, FIT_KEYS, FIT_NULL_ANSWER, FIT_EMPTY_ANSWER, FIT_FILLED } Fit;
 
 static Fit fit_of(const Record *record, const Layout *layout) {
     const Json *opening = record->fields[layout->opening];
     const Json *answer = layout->answer ? record->fields[layout->answer] : opening;
     if (!opening || !answer) return FIT_NONE;
     if (record_is_empty(opening)) return FIT_KEYS;
-    if (record_is_null(answer)) return FIT_OPENING;
-    return record_is_empty(answer) ? FIT_ANSWERED : FIT_FILLED;
+    if (record_is_null(answer)) return FIT_NULL_ANSWER;
+    return record_is_empty(answer) ? FIT_EMPTY_ANSWER : FIT_FILLED;
 }
 
 static const Layout *best_layout(const Record *record) {
@@ -178,7 +178,10 @@ static bool add_prompt_and_answer(Chat *chat, const Record *record, RecordField 
 }
 
 static bool add_turns(Chat *chat, const Record *record, const Layout *layout, Error *error) {
-    if (!layout->answer) return add_list(chat, record, layout->opening, error);
+    if (!layout->answer)
+        return record_has_items(record->fields[FIELD_HISTORY])
+                   ? refuse_both(layout->opening, FIELD_HISTORY, error)
+                   : add_list(chat, record, layout->opening, error);
     RecordField input;
     if (!choose_field(&input, record, FIELD_INPUT, FIELD_CONTEXT, error) ||
         !add_history(chat, record->fields[FIELD_HISTORY], error))

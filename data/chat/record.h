@@ -37,6 +37,11 @@ typedef enum {
 
 extern const char *const record_field_names[FIELD_COUNT];
 
+// Whether it holds all the messages of a chat.
+static inline bool record_field_is_list(RecordField field) {
+    return field >= FIELD_MESSAGES && field <= FIELD_CONVERSATION;
+}
+
 // Both ignore letter case. The second also knows keys such as "question", which suggest that a
 // record was meant as a chat.
 RecordField record_field_named(Span name);

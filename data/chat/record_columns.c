@@ -14,7 +14,7 @@ bool record_is_columns(const Record *record) {
     const Json *opening = record->fields[layout];
     if (opening->count == 0) return false;
     const Json *first = &opening->items[0];
-    if (layout == FIELD_PROMPT || layout == FIELD_INSTRUCTION) return first->type != JSON_OBJECT;
+    if (!record_field_is_list(layout)) return first->type != JSON_OBJECT;
     return first->type == JSON_ARRAY || record_spells_messages(first) || json_has_key(first, "0");
 }
 
@@ -23,9 +23,9 @@ static bool take_cell(const Json **cell, const Json *column, const Json *opening
                       Error *error) {
     *cell = column;
     if (!column || column->count == 0) return true;
-    bool is_alike = column->type == opening->type && column->count == opening->count &&
-                    (column->type == JSON_ARRAY ||
-                     json_has_key(&column->items[row], opening->items[row].key));
+    bool is_alike =
+        column->type == opening->type && column->count == opening->count &&
+        (column->type == JSON_ARRAY || json_has_key(&column->items[row], opening->items[row].key));
     if (is_alike) *cell = &column->items[row];
     return is_alike ||
            error_set(error,

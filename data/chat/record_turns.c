@@ -8,11 +8,11 @@ static const struct {
     const char *name;
     ChatRole role;
 } role_spellings[] = {
-    {"user", ROLE_USER},         {"human", ROLE_USER},    {"prompter", ROLE_USER},
-    {"assistant", ROLE_ASSISTANT}, {"gpt", ROLE_ASSISTANT}, {"chatgpt", ROLE_ASSISTANT},
-    {"bot", ROLE_ASSISTANT},     {"model", ROLE_ASSISTANT}, {"ai", ROLE_ASSISTANT},
-    {"system", ROLE_SYSTEM},     {"developer", ROLE_SYSTEM}, {"tool", ROLE_TOOL},
-    {"function", ROLE_TOOL},     {"ipython", ROLE_TOOL},  {"observation", ROLE_TOOL},
+    {"user", ROLE_USER},           {"human", ROLE_USER},       {"prompter", ROLE_USER},
+    {"assistant", ROLE_ASSISTANT}, {"gpt", ROLE_ASSISTANT},    {"chatgpt", ROLE_ASSISTANT},
+    {"bot", ROLE_ASSISTANT},       {"model", ROLE_ASSISTANT},  {"ai", ROLE_ASSISTANT},
+    {"system", ROLE_SYSTEM},       {"developer", ROLE_SYSTEM}, {"tool", ROLE_TOOL},
+    {"function", ROLE_TOOL},       {"ipython", ROLE_TOOL},     {"observation", ROLE_TOOL},
 };
 
 // ---- Values ----

@@ -44,7 +44,8 @@ static bool take_chat(void *context, const Chat *chat, Error *error) {
 // The bytes of all its documents, or -1 if it is refused or has chats.
 static int64_t read_documents(DataFormat format) {
     Tally tally = {.format = format};
-    DocumentSink sink = {.text = take_text, .end_document = end_document, .context = &tally, .chat = take_chat};
+    DocumentSink sink = {
+        .text = take_text, .end_document = end_document, .context = &tally, .chat = take_chat};
     uint32_t crc = 0;
     if (!fuzz_accepted(documents_read(&crc, PATH, format, "text", &sink, &fuzz_error))) return -1;
     DEMAND(tally.document_bytes == 0);
