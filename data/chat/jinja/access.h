@@ -3,6 +3,6 @@
 
 #include "data/chat/jinja/value.h"
 
-Value access_attribute(Job *job, Value value, Span name);
-Value access_item(Job *job, Value value, Value key);
-Value access_slice(Job *job, Value value, Value start, Value stop, Value step);
+Value access_attribute(Task *task, Value value, Span name);
+Value access_item(Task *task, Value value, Value key);
+Value access_slice(Task *task, Value value, Value start, Value stop, Value step);

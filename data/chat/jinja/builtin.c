@@ -6,53 +6,53 @@
 enum { MAX_RANGE = 100000 }; // as in Jinja's sandbox
 enum { MAX_MESSAGE_BYTES = 500, DATE_BYTES = 256, DATE_STEPS = 100 };
 
-const Builtin *builtin_find(Job *job, BuiltinKind kind, Span name) {
+const Builtin *builtin_find(Task *task, BuiltinKind kind, Span name) {
     static const Builtin *const tables[] = {builtin_filters, builtin_tests, builtin_methods,
                                             builtin_functions};
     for (const Builtin *builtin = tables[kind]; builtin->name; builtin++) {
-        job_spend(job, 1);
+        task_spend(task, 1);
         if (span_equal(name, span_of(builtin->name))) return builtin;
     }
     return NULL;
 }
 
-const Builtin *builtin_get(Job *job, BuiltinKind kind, Span name) {
+const Builtin *builtin_get(Task *task, BuiltinKind kind, Span name) {
     static const char *const kinds[] = {"filter", "test", "method", "function"};
-    const Builtin *builtin = builtin_find(job, kind, name);
-    if (!builtin) job_fail(job, "the %s '%.*s' is not supported", kinds[kind], SHOWN(name));
+    const Builtin *builtin = builtin_find(task, kind, name);
+    if (!builtin) task_fail(task, "the %s '%.*s' is not supported", kinds[kind], SHOWN(name));
     return builtin;
 }
 
-void builtin_check_count(Job *job, const Builtin *builtin, int count) {
+void builtin_check_count(Task *task, const Builtin *builtin, int count) {
     bool is_over = count > BUILTIN_MAX_ARGUMENTS || (count > 0 && !builtin->parameters[count - 1]);
     if (is_over || count < builtin->required)
-        job_fail(job, "'%s' with %d argument%s is not supported", builtin->name, count,
-                 plural(count));
+        task_fail(task, "'%s' with %d argument%s is not supported", builtin->name, count,
+                  plural(count));
 }
 
 static Value range(const Call *call) {
-    Job *job = call->job;
+    Task *task = call->task;
     const Value *given = call->arguments;
     bool has_start = given[1].type != VALUE_ABSENT, has_step = given[2].type != VALUE_ABSENT;
-    int64_t at = has_start ? value_as_integer(job, given[0], "range") : 0;
-    int64_t stop = value_as_integer(job, given[has_start], "range");
-    int64_t step = has_step ? value_as_integer(job, given[2], "range") : 1;
-    if (step == 0) job_fail(job, "the step of a range is zero");
+    int64_t at = has_start ? value_as_integer(task, given[0], "range") : 0;
+    int64_t stop = value_as_integer(task, given[has_start], "range");
+    int64_t step = has_step ? value_as_integer(task, given[2], "range") : 1;
+    if (step == 0) task_fail(task, "the step of a range is zero");
     List list = {0};
     while (step > 0 ? at < stop : at > stop) {
-        if (list.count == MAX_RANGE) job_fail(job, "a range has more than %d items", MAX_RANGE);
+        if (list.count == MAX_RANGE) task_fail(task, "a range has more than %d items", MAX_RANGE);
         Value item = value_integer(at);
         if (has_start) item.source = given[0].source;
-        value_push(job, &list, item);
+        value_push(task, &list, item);
         if (__builtin_add_overflow(at, step, &at)) break;
     }
     return value_sequence(VALUE_RANGE, list);
 }
 
 static Value raise_exception(const Call *call) {
-    Span message = text_span(print_str(call->job, call->arguments[0]));
-    job_fail(call->job, "the template says \"%.*s\"",
-             (int)smaller(message.bytes, MAX_MESSAGE_BYTES), message.start);
+    Span message = text_span(print_str(call->task, call->arguments[0]));
+    task_fail(call->task, "the template says \"%.*s\"",
+              (int)smaller(message.bytes, MAX_MESSAGE_BYTES), message.start);
 }
 
 // What %LETTER stands for, or with `is_bare` %-LETTER. It is empty for a letter that is refused.
@@ -71,13 +71,13 @@ static Span date_field(char *fields, const struct tm *now, char letter, bool is_
 }
 
 static Value strftime_now(const Call *call) {
-    Job *job = call->job;
-    Text format = value_as_text(job, call->arguments[0], "strftime_now"), result = {0};
+    Task *task = call->task;
+    Text format = value_as_text(task, call->arguments[0], "strftime_now"), result = {0};
     Span span = text_span(format);
     for (int64_t at = 0; at < span.bytes; at++) {
-        if (span.start[at] == '\0') job_fail(job, "a NUL in a date format is not supported");
+        if (span.start[at] == '\0') task_fail(task, "a NUL in a date format is not supported");
         if (span.start[at] != '%') {
-            text_append(job, &result, text_slice(format, at, at + 1));
+            text_append(task, &result, text_slice(format, at, at + 1));
             continue;
         }
         char fields[DATE_BYTES] = "";
@@ -86,10 +86,10 @@ static Value strftime_now(const Call *call) {
         code.bytes = smaller(code.bytes, 2 + is_bare);
         Span field = date_field(fields, call->now, (char)span_last(code), is_bare);
         if (code.bytes == 1 || field.bytes == 0)
-            job_fail(job, "the date format '%.*s' is not supported", SHOWN(code));
-        job_spend(job, DATE_STEPS);
+            task_fail(task, "the date format '%.*s' is not supported", SHOWN(code));
+        task_spend(task, DATE_STEPS);
         at += code.bytes - 1;
-        text_add(job, &result, field, text_source(format, at));
+        text_add(task, &result, field, text_source(format, at));
     }
     return value_string(result);
 }

@@ -8,7 +8,7 @@ enum { BUILTIN_MAX_ARGUMENTS = 3 };
 typedef struct Builtin Builtin;
 
 typedef struct {
-    Job *job;
+    Task *task;
     const Builtin *builtin;
     const struct tm *now;
     Value subject; // what stands before the '|', the 'is' or the '.'
@@ -27,11 +27,11 @@ typedef enum { BUILTIN_FILTER, BUILTIN_TEST, BUILTIN_METHOD, BUILTIN_FUNCTION } 
 
 extern const Builtin builtin_filters[], builtin_tests[], builtin_methods[], builtin_functions[];
 
-const Builtin *builtin_find(Job *job, BuiltinKind kind, Span name); // or NULL
-const Builtin *builtin_get(Job *job, BuiltinKind kind, Span name);  // or it refuses the name
+const Builtin *builtin_find(Task *task, BuiltinKind kind, Span name); // or NULL
+const Builtin *builtin_get(Task *task, BuiltinKind kind, Span name);  // or it refuses the name
 
 // Refuses more or fewer arguments than it takes.
-void builtin_check_count(Job *job, const Builtin *builtin, int count);
+void builtin_check_count(Task *task, const Builtin *builtin, int count);
 
 // The filters select, reject and the like name a test in one argument, and map names a filter.
 // Returns that argument's index, or -1.
@@ -41,4 +41,4 @@ int builtin_naming_argument(BuiltinKind *kind, const Builtin *builtin);
 Value builtin_strip(const Call *call);
 Value builtin_replace(const Call *call);
 Value builtin_change_case(const Call *call);
-Value builtin_join(Job *job, List items, Text separator);
+Value builtin_join(Task *task, List items, Text separator);

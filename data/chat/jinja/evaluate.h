@@ -10,11 +10,11 @@ typedef struct {
 } Binding;
 
 typedef struct {
-    Job *job;
+    Task *task;
     Binding *bindings; // for each slot
     const struct tm *now;
     bool is_filtering; // in the `if` of a loop
 } Context;
 
 // VALUE_ABSENT for NULL.
-Value evaluate(const Context *context, const Expression *node);
+Value evaluate_expression(const Context *context, const Expression *node);

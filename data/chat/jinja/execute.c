@@ -12,7 +12,7 @@ typedef struct {
 } Saved;
 
 typedef struct {
-    Job *job;
+    Task *task;
     Context context;
     Saved *saved; // a stack
     int64_t saved_count, saved_capacity;
@@ -29,7 +29,7 @@ static Flow run(Machine *machine, const Statement *statement);
 
 // Returns what close_scope needs.
 static int64_t open_scope(Machine *machine) {
-    job_spend(machine->job, 1);
+    task_spend(machine->task, 1);
     machine->depth++;
     return machine->saved_count;
 }
@@ -44,12 +44,12 @@ static void close_scope(Machine *machine, int64_t saved_count) {
 
 static void set_name(Machine *machine, int slot, Value value) {
     Binding *binding = &machine->context.bindings[slot];
-    job_spend(machine->job, 1);
+    task_spend(machine->task, 1);
     if (binding->depth < machine->depth) {
         if (machine->saved_count == machine->saved_capacity) {
             machine->saved_capacity = larger(2 * machine->saved_capacity, 8);
-            machine->saved = job_grow(machine->job, machine->saved, machine->saved_count,
-                                      machine->saved_capacity, sizeof(Saved));
+            machine->saved = task_grow(machine->task, machine->saved, machine->saved_count,
+                                       machine->saved_capacity, sizeof(Saved));
         }
         machine->saved[machine->saved_count++] = (Saved){slot, *binding};
     }
@@ -57,22 +57,22 @@ static void set_name(Machine *machine, int slot, Value value) {
 }
 
 static void assign(Machine *machine, const Expression *target, Value value) {
-    Job *job = machine->job;
-    job->line = target->line;
+    Task *task = machine->task;
+    task->line = target->line;
     if (target->kind == EXPRESSION_NAME) {
         set_name(machine, target->slot, value);
     } else if (target->kind == EXPRESSION_ATTRIBUTE) {
-        Value owner = evaluate(&machine->context, target->a);
-        if (owner.type != VALUE_NAMESPACE) value_refuse(job, "setting an attribute of", owner);
-        value_put(job, owner.dict, target->literal, value);
+        Value owner = evaluate_expression(&machine->context, target->a);
+        if (owner.type != VALUE_NAMESPACE) value_refuse(task, "setting an attribute of", owner);
+        value_put(task, owner.dict, target->literal, value);
     } else {
-        List list = value_iterate(job, value);
+        List list = value_iterate(task, value);
         const Expression *name = target->a;
         int64_t i = 0;
         for (; name && i < list.count; name = name->next)
             set_name(machine, name->slot, list.items[i++]);
         if (name || i < list.count)
-            job_fail(job, "there are too %s values to unpack", name ? "few" : "many");
+            task_fail(task, "there are too %s values to unpack", name ? "few" : "many");
     }
 }
 
@@ -90,8 +90,8 @@ static List filter_items(Machine *machine, const Statement *loop, List all) {
     machine->context.is_filtering = true;
     for (int64_t i = 0; i < all.count; i++) {
         assign(machine, loop->target, all.items[i]);
-        if (value_is_true(evaluate(&machine->context, loop->test)))
-            value_push(machine->job, &kept, all.items[i]);
+        if (value_is_true(evaluate_expression(&machine->context, loop->test)))
+            value_push(machine->task, &kept, all.items[i]);
     }
     machine->context.is_filtering = false;
     close_scope(machine, scope);
@@ -99,7 +99,8 @@ static List filter_items(Machine *machine, const Statement *loop, List all) {
 }
 
 static void run_for(Machine *machine, const Statement *statement) {
-    Loop loop = {value_iterate(machine->job, evaluate(&machine->context, statement->value)), 0};
+    Loop loop = {
+        value_iterate(machine->task, evaluate_expression(&machine->context, statement->value)), 0};
     if (statement->test) loop.list = filter_items(machine, statement, loop.list);
     bool has_finished_a_pass = false; // Jinja runs the `else` unless a pass reached the body's end
     for (Flow flow = FLOW_ON; loop.index < loop.list.count && flow != FLOW_BREAK; loop.index++) {
@@ -115,7 +116,7 @@ static void run_for(Machine *machine, const Statement *statement) {
 
 static Flow run_if(Machine *machine, const Statement *branch) {
     for (;; branch = branch->alternative) {
-        if (value_is_true(evaluate(&machine->context, branch->test)))
+        if (value_is_true(evaluate_expression(&machine->context, branch->test)))
             return run(machine, branch->body);
         if (!branch->alternative) return run(machine, branch->otherwise);
     }
@@ -130,24 +131,25 @@ static void run_set_block(Machine *machine, const Statement *statement) {
 }
 
 static void run_print(Machine *machine, const Statement *statement) {
-    Job *job = machine->job;
-    Text text = print_str(job, evaluate(&machine->context, statement->value));
+    Task *task = machine->task;
+    Text text = print_str(task, evaluate_expression(&machine->context, statement->value));
     if (machine->output.bytes + text.bytes > machine->max_bytes)
-        job_fail(job, "the template writes more than %lld bytes", (long long)machine->max_bytes);
-    text_append(job, &machine->output, text);
+        task_fail(task, "the template writes more than %lld bytes", (long long)machine->max_bytes);
+    text_append(task, &machine->output, text);
 }
 
 static Flow run(Machine *machine, const Statement *statement) {
     Flow flow = FLOW_ON;
     for (; statement && flow == FLOW_ON; statement = statement->next) {
-        machine->job->line = statement->line;
-        job_spend(machine->job, 1);
+        machine->task->line = statement->line;
+        task_spend(machine->task, 1);
         switch (statement->kind) {
         case STATEMENT_PRINT: run_print(machine, statement); break;
         case STATEMENT_IF: flow = run_if(machine, statement); break;
         case STATEMENT_FOR: run_for(machine, statement); break;
         case STATEMENT_SET:
-            assign(machine, statement->target, evaluate(&machine->context, statement->value));
+            assign(machine, statement->target,
+                   evaluate_expression(&machine->context, statement->value));
             break;
         case STATEMENT_SET_BLOCK: run_set_block(machine, statement); break;
         case STATEMENT_SCOPE: run_scope(machine, statement->body); break;
@@ -158,28 +160,29 @@ static Flow run(Machine *machine, const Statement *statement) {
     return flow;
 }
 
-static Binding *bind_variables(Job *job, const Syntax *syntax, const JinjaInput *input) {
+static Binding *bind_variables(Task *task, const Syntax *syntax, const JinjaInput *input) {
     const Dict *names = syntax->names;
-    Binding *bindings = job_allocate(job, names->count, sizeof *bindings);
+    Binding *bindings = task_allocate(task, names->count, sizeof *bindings);
     for (int64_t slot = 0; slot < names->count; slot++)
         bindings[slot] = (Binding){value_undefined(text_span(names->keys[slot].text)), 0};
     for (int i = 0; i < input->count; i++) {
         JinjaVariable variable = input->variables[i];
-        const Value *slot = value_find(job, names, span_of(variable.name));
+        const Value *slot = value_find(task, names, span_of(variable.name));
         if (!slot || !variable.value) continue;
         if (syntax->late_lines[slot->integer] > 0) {
-            job->line = syntax->late_lines[slot->integer];
-            job_fail(job, "setting '%s' only after a loop or block has used it is not supported",
-                     variable.name);
+            task->line = syntax->late_lines[slot->integer];
+            task_fail(task, "setting '%s' only after a loop or block has used it is not supported",
+                      variable.name);
         }
-        bindings[slot->integer].value = value_from_json(job, variable.value);
+        bindings[slot->integer].value = value_from_json(task, variable.value);
     }
     return bindings;
 }
 
-Text execute_template(Job *job, const Syntax *syntax, const JinjaInput *input, int64_t max_bytes) {
-    Context context = {job, bind_variables(job, syntax, input), &input->now, false};
-    Machine machine = {.job = job, .context = context, .max_bytes = max_bytes};
+Text execute_template(Task *task, const Syntax *syntax, const JinjaInput *input,
+                      int64_t max_bytes) {
+    Context context = {task, bind_variables(task, syntax, input), &input->now, false};
+    Machine machine = {.task = task, .context = context, .max_bytes = max_bytes};
     run(&machine, syntax->body);
     return machine.output;
 }

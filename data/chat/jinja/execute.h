@@ -4,4 +4,4 @@
 #include "data/chat/jinja/syntax.h"
 
 // Returns the output, which starts its own store. It fails beyond `max_bytes`.
-Text execute_template(Job *job, const Syntax *syntax, const JinjaInput *input, int64_t max_bytes);
+Text execute_template(Task *task, const Syntax *syntax, const JinjaInput *input, int64_t max_bytes);

@@ -8,7 +8,7 @@
 
 // A filter of text takes any value, and prints it first.
 static Value printed(const Call *call, Value value) {
-    return value.type == VALUE_STRING ? value : value_string(print_str(call->job, value));
+    return value.type == VALUE_STRING ? value : value_string(print_str(call->task, value));
 }
 
 static Value string(const Call *call) {
@@ -37,20 +37,21 @@ static Value replace(const Call *call) {
 
 static Value tojson(const Call *call) {
     if (value_is_true(call->arguments[0]))
-        job_fail(call->job, "'tojson' with ensure_ascii is not supported");
+        task_fail(call->task, "'tojson' with ensure_ascii is not supported");
     int64_t indent = PRINT_ONE_LINE;
     if (value_is_given(call->arguments[1]))
-        indent = larger(value_as_integer(call->job, call->arguments[1], "indent"), 0);
-    return value_string(print_json(call->job, call->subject, indent));
+        indent = larger(value_as_integer(call->task, call->arguments[1], "indent"), 0);
+    return value_string(print_json(call->task, call->subject, indent));
 }
 
 static Value join(const Call *call) {
-    Job *job = call->job;
-    List items = value_iterate(job, call->subject), texts = {0};
+    Task *task = call->task;
+    List items = value_iterate(task, call->subject), texts = {0};
     for (int64_t i = 0; i < items.count; i++)
-        value_push(job, &texts, printed(call, items.items[i]));
+        value_push(task, &texts, printed(call, items.items[i]));
     bool has_separator = call->arguments[0].type != VALUE_ABSENT;
-    return builtin_join(job, texts, has_separator ? print_str(job, call->arguments[0]) : (Text){0});
+    return builtin_join(task, texts,
+                        has_separator ? print_str(task, call->arguments[0]) : (Text){0});
 }
 
 // ---- Any value ----
@@ -64,13 +65,13 @@ static Value or_default(const Call *call) {
 }
 
 static Value length(const Call *call) {
-    return value_integer(value_length(call->job, call->subject));
+    return value_integer(value_length(call->task, call->subject));
 }
 
 // ---- Sequences ----
 
 static Value list(const Call *call) {
-    Value result = value_sequence(VALUE_LIST, value_iterate(call->job, call->subject));
+    Value result = value_sequence(VALUE_LIST, value_iterate(call->task, call->subject));
     if (call->subject.type == VALUE_LIST) result.source = call->subject.source;
     return result;
 }
@@ -80,30 +81,30 @@ enum { FIRST, LAST };
 static Value end_item(const Call *call) {
     bool is_last = call->builtin->variant == LAST;
     if (is_last && call->subject.type == VALUE_GENERATOR)
-        value_refuse(call->job, "the last item of", call->subject);
-    List all = value_iterate(call->job, call->subject);
+        value_refuse(call->task, "the last item of", call->subject);
+    List all = value_iterate(call->task, call->subject);
     return all.count > 0 ? all.items[is_last ? all.count - 1 : 0] : value_undefined(span_of(""));
 }
 
 static Value items(const Call *call) {
     Value subject = call->subject;
-    if (subject.type == VALUE_UNDEFINED) return value_generator(call->job, (List){0});
-    if (subject.type != VALUE_DICT) value_refuse(call->job, "the filter 'items' on", subject);
-    return value_generator(call->job, value_pairs(call->job, subject.dict));
+    if (subject.type == VALUE_UNDEFINED) return value_generator(call->task, (List){0});
+    if (subject.type != VALUE_DICT) value_refuse(call->task, "the filter 'items' on", subject);
+    return value_generator(call->task, value_pairs(call->task, subject.dict));
 }
 
 // Follows a path such as "function.name" or "calls.0".
-static Value follow(Job *job, Value value, Value path) {
-    if (path.type != VALUE_STRING) return access_item(job, value, path);
+static Value follow(Task *task, Value value, Value path) {
+    if (path.type != VALUE_STRING) return access_item(task, value, path);
     Span span = text_span(path.text);
     for (int64_t start = 0, end; start <= span.bytes; start = end + 1) {
-        end = str_find(job, span, start, span_of("."));
+        end = str_find(task, span, start, span_of("."));
         if (end < 0) end = span.bytes;
         uint8_t first = start < end ? (uint8_t)span.start[start] : 0;
         bool is_digit = first >= '0' && first <= '9';
         if ((is_digit && end - start > 1) || first >= 0x80)
-            job_fail(job, "the attribute '%.*s' is not supported", SHOWN(span));
-        value = access_item(job, value,
+            task_fail(task, "the attribute '%.*s' is not supported", SHOWN(span));
+        value = access_item(task, value,
                             is_digit ? value_integer(first - '0')
                                      : value_string(text_slice(path.text, start, end)));
     }
@@ -114,20 +115,20 @@ static Value follow(Job *job, Value value, Value path) {
 static Call named_call(const Call *call) {
     BuiltinKind kind;
     int at = builtin_naming_argument(&kind, call->builtin), count = 0;
-    Call inner = {.job = call->job, .now = call->now};
+    Call inner = {.task = call->task, .now = call->now};
     if (call->arguments[at].type == VALUE_ABSENT) return inner;
-    Text name = value_as_text(call->job, call->arguments[at], call->builtin->name);
-    inner.builtin = builtin_get(call->job, kind, text_span(name));
+    Text name = value_as_text(call->task, call->arguments[at], call->builtin->name);
+    inner.builtin = builtin_get(call->task, kind, text_span(name));
     while (++at < BUILTIN_MAX_ARGUMENTS && call->arguments[at].type != VALUE_ABSENT)
         inner.arguments[count++] = call->arguments[at];
-    builtin_check_count(call->job, inner.builtin, count);
+    builtin_check_count(call->task, inner.builtin, count);
     return inner;
 }
 
 // To select and map, whatever is false has no items.
 static List items_if_any(const Call *call) {
-    List all = value_is_true(call->subject) ? value_iterate(call->job, call->subject) : (List){0};
-    job_spend(call->job, 2 * all.count);
+    List all = value_is_true(call->subject) ? value_iterate(call->task, call->subject) : (List){0};
+    task_spend(call->task, 2 * all.count);
     return all;
 }
 
@@ -139,11 +140,11 @@ static Value select_items(const Call *call) {
     List all = items_if_any(call), kept = {0};
     for (int64_t i = 0; i < all.count; i++) {
         Value item = all.items[i];
-        test.subject = variant & BY_ATTRIBUTE ? follow(call->job, item, call->arguments[0]) : item;
+        test.subject = variant & BY_ATTRIBUTE ? follow(call->task, item, call->arguments[0]) : item;
         bool passes = value_is_true(test.builtin ? test.builtin->run(&test) : test.subject);
-        if (passes != ((variant & REJECTS) != 0)) value_push(call->job, &kept, item);
+        if (passes != ((variant & REJECTS) != 0)) value_push(call->task, &kept, item);
     }
-    return value_generator(call->job, kept);
+    return value_generator(call->task, kept);
 }
 
 // map('filter') or map(attribute='path').
@@ -151,16 +152,16 @@ static Value map(const Call *call) {
     Value path = call->arguments[1];
     if (path.type == VALUE_NONE ||
         (call->arguments[0].type == VALUE_ABSENT) == (path.type == VALUE_ABSENT))
-        job_fail(call->job, "'map' is supported with either a filter's name or an attribute");
+        task_fail(call->task, "'map' is supported with either a filter's name or an attribute");
     Call filter = named_call(call);
     List all = items_if_any(call), results = {0};
     for (int64_t i = 0; i < all.count; i++) {
         filter.subject = all.items[i];
-        value_push(call->job, &results,
+        value_push(call->task, &results,
                    filter.builtin ? filter.builtin->run(&filter)
-                                  : follow(call->job, filter.subject, path));
+                                  : follow(call->task, filter.subject, path));
     }
-    return value_generator(call->job, results);
+    return value_generator(call->task, results);
 }
 
 int builtin_naming_argument(BuiltinKind *kind, const Builtin *builtin) {

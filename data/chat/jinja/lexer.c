@@ -11,8 +11,8 @@
 #define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
 
 // Every kind of line end becomes "\n", and the template's last is dropped.
-Lexer lexer_start(Job *job, Span source) {
-    char *copy = job_allocate(job, source.bytes + 1, 1);
+Lexer lexer_start(Task *task, Span source) {
+    char *copy = task_allocate(task, source.bytes + 1, 1);
     int64_t bytes = 0;
     for (int64_t at = 0; at < source.bytes; at++) {
         if (span_starts_with(span_from(source, at), span_of("\r\n"))) continue;
@@ -20,7 +20,7 @@ Lexer lexer_start(Job *job, Span source) {
     }
     if (bytes > 0 && copy[bytes - 1] == '\n') bytes--;
     copy[bytes] = '\0';
-    return (Lexer){.job = job, .source = {copy, bytes}, .rest = {copy, bytes}, .line = 1};
+    return (Lexer){.task = task, .source = {copy, bytes}, .rest = {copy, bytes}, .line = 1};
 }
 
 static Span take(Lexer *lexer, int64_t bytes) {
@@ -37,7 +37,7 @@ static bool skip(Lexer *lexer, const char *word) {
 }
 
 static void skip_spaces(Lexer *lexer) {
-    take(lexer, lexer->rest.bytes - str_strip(lexer->job, lexer->rest, STRIP_LEFT, NULL).bytes);
+    take(lexer, lexer->rest.bytes - str_strip(lexer->task, lexer->rest, STRIP_LEFT, NULL).bytes);
 }
 
 // Skips the end of a tag and the white space that goes with it, if that comes next.
@@ -64,23 +64,23 @@ static Span take_text(Lexer *lexer) {
     Span text = take(lexer, bytes);
     const char *opener = lexer->rest.start;
     if (lexer->rest.bytes == 0 || opener[2] == '+') return text;
-    if (opener[2] == '-') return str_strip(lexer->job, text, STRIP_RIGHT, NULL);
+    if (opener[2] == '-') return str_strip(lexer->task, text, STRIP_RIGHT, NULL);
     if (opener[1] == '{') return text;
     int64_t line = bytes; // where the tag's line starts
     while (line > 0 && text.start[line - 1] != '\n') line--;
     bool starts_line = text.start + line == lexer->source.start || text.start[line - 1] == '\n';
-    bool is_blank = str_strip(lexer->job, span_from(text, line), STRIP_LEFT, NULL).bytes == 0;
+    bool is_blank = str_strip(lexer->task, span_from(text, line), STRIP_LEFT, NULL).bytes == 0;
     return starts_line && is_blank ? span_before(text, line) : text;
 }
 
 static Lexeme next_outside(Lexer *lexer) {
     for (;;) {
-        int line = lexer->job->line = lexer->line;
+        int line = lexer->task->line = lexer->line;
         if (lexer->rest.bytes == 0) return (Lexeme){.kind = LEXEME_END, .line = line};
         if (!is_opener(lexer->rest.start)) {
             Span text = take_text(lexer);
             if (text.bytes == 0) continue;
-            return (Lexeme){LEXEME_TEXT, text, value_string(text_borrow(lexer->job, text, NULL)),
+            return (Lexeme){LEXEME_TEXT, text, value_string(text_borrow(lexer->task, text, NULL)),
                             line};
         }
         Span opener = take(lexer, 2);
@@ -91,7 +91,7 @@ static Lexeme next_outside(Lexer *lexer) {
             return (Lexeme){is_print ? LEXEME_OPEN_PRINT : LEXEME_OPEN_BLOCK, opener, {0}, line};
         }
         for (; !skip_closer(lexer, "#}"); take(lexer, 1))
-            if (lexer->rest.bytes == 0) job_fail(lexer->job, "a comment is never closed");
+            if (lexer->rest.bytes == 0) task_fail(lexer->task, "a comment is never closed");
     }
 }
 
@@ -105,7 +105,7 @@ static uint32_t take_code_point(Lexer *lexer, int base, int fewest, int most) {
     digits[count] = '\0';
     unsigned long code = strtoul(digits, NULL, base);
     if (count < fewest || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
-        job_fail(lexer->job, "an escape in a string names no character");
+        task_fail(lexer->task, "an escape in a string names no character");
     take(lexer, count);
     return (uint32_t)code;
 }
@@ -121,8 +121,8 @@ static int take_escape(char *out, Lexer *lexer) {
     if (skip(lexer, "U")) return utf8_encode(out, take_code_point(lexer, 16, 8, 8));
     if (letter >= '0' && letter <= '7') return utf8_encode(out, take_code_point(lexer, 8, 1, 3));
     if (letter == 'N' || (uint8_t)letter >= 0x80)
-        job_fail(lexer->job, "the escape '\\%.*s' is not supported", str_width(lexer->rest, 0),
-                 lexer->rest.start);
+        task_fail(lexer->task, "the escape '\\%.*s' is not supported", str_width(lexer->rest, 0),
+                  lexer->rest.start);
     if (simple) take(lexer, 1);
     *out = simple ? bytes[simple - letters] : '\\';
     return 1;
@@ -133,15 +133,15 @@ static Value take_string(Lexer *lexer) {
     int64_t end = 0, bytes = 0;
     while (end < lexer->rest.bytes && lexer->rest.start[end] != quote)
         end += lexer->rest.start[end] == '\\' ? 2 : 1;
-    if (end >= lexer->rest.bytes) job_fail(lexer->job, "a string is never closed");
-    char *text = job_allocate(lexer->job, end, 1); // no escape is shorter than its meaning
+    if (end >= lexer->rest.bytes) task_fail(lexer->task, "a string is never closed");
+    char *text = task_allocate(lexer->task, end, 1); // no escape is shorter than its meaning
     for (char byte; (byte = take(lexer, 1).start[0]) != quote;) {
         if (byte == '\\')
             bytes += take_escape(text + bytes, lexer);
         else
             text[bytes++] = byte;
     }
-    return value_string(text_borrow(lexer->job, (Span){text, bytes}, NULL));
+    return value_string(text_borrow(lexer->task, (Span){text, bytes}, NULL));
 }
 
 static Value take_number(Lexer *lexer) {
@@ -160,7 +160,7 @@ static Value take_number(Lexer *lexer) {
                                  : value_integer(strtoll(start, NULL, 10));
     Span word = take(lexer, bytes + (int64_t)strspn(start + bytes, NAME_BYTES));
     if (errno == ERANGE || word.bytes > bytes || (start[0] == '0' && whole > 1))
-        job_fail(lexer->job, "the number '%.*s' is not supported", SHOWN(word));
+        task_fail(lexer->task, "the number '%.*s' is not supported", SHOWN(word));
     return number;
 }
 
@@ -170,7 +170,7 @@ static void take_symbol(Lexer *lexer) {
         if (skip(lexer, pairs[i])) return;
     Span symbol = take(lexer, str_width(lexer->rest, 0));
     if (!symbol.start[0] || !strchr("+-*/%~<>=.,:|()[]{}", symbol.start[0]))
-        job_fail(lexer->job, "the character '%.*s' is not supported in a tag", SHOWN(symbol));
+        task_fail(lexer->task, "the character '%.*s' is not supported in a tag", SHOWN(symbol));
     if (strchr("([{", symbol.start[0])) lexer->open_brackets++;
     if (strchr(")]}", symbol.start[0])) lexer->open_brackets--;
 }
@@ -178,7 +178,7 @@ static void take_symbol(Lexer *lexer) {
 static Lexeme next_inside(Lexer *lexer) {
     skip_spaces(lexer);
     const char *start = lexer->rest.start;
-    Lexeme next = {.kind = LEXEME_LITERAL, .line = lexer->job->line = lexer->line};
+    Lexeme next = {.kind = LEXEME_LITERAL, .line = lexer->task->line = lexer->line};
     if (lexer->rest.bytes == 0) return (Lexeme){.kind = LEXEME_END, .line = next.line};
     if (lexer->open_brackets == 0 && skip_closer(lexer, lexer->closer)) {
         next = (Lexeme){LEXEME_CLOSE, span_of(lexer->closer), {0}, next.line};

@@ -24,7 +24,7 @@ typedef struct {
 
 // A copy of it can look ahead.
 typedef struct {
-    Job *job;
+    Task *task;
     Span source, rest; // a NUL follows them
     int line;
     const char *closer; // of the tag that it is in, or NULL
@@ -32,5 +32,5 @@ typedef struct {
 } Lexer;
 
 // Copies the source.
-Lexer lexer_start(Job *job, Span source);
+Lexer lexer_start(Task *task, Span source);
 Lexeme lexer_next(Lexer *lexer);

@@ -24,9 +24,9 @@ typedef enum {
 const char *operator_spelling(Operator operation);
 
 // A number that it makes keeps the mark of an operand.
-Value operator_apply(Job *job, Operator operation, Value left, Value right);
-Value operator_negate(Job *job, Value value);
-bool operator_compare(Job *job, Operator operation, Value left, Value right);
+Value operator_apply(Task *task, Operator operation, Value left, Value right);
+Value operator_negate(Task *task, Value value);
+bool operator_compare(Task *task, Operator operation, Value left, Value right);
 
 // What the dict has under the key, or NULL. As in Python, a list is refused as a key.
-const Value *operator_look_up(Job *job, const Dict *dict, Value key);
+const Value *operator_look_up(Task *task, const Dict *dict, Value key);

@@ -6,7 +6,7 @@
     parser_node(parser, (Expression){.kind = EXPRESSION_##node_kind, __VA_ARGS__})
 
 static Expression *string_literal(Parser *parser, Span span) {
-    return NODE(LITERAL, .literal = value_string(text_borrow(parser->job, span, NULL)));
+    return NODE(LITERAL, .literal = value_string(text_borrow(parser->task, span, NULL)));
 }
 
 // Whether another item comes before `closer`. A comma may follow the last.
@@ -20,28 +20,28 @@ static bool has_item(Parser *parser, const char *closer, bool is_first) {
 
 // ---- Calls ----
 
-static int parameter_named(Job *job, const Builtin *builtin, Span name) {
+static int parameter_named(Task *task, const Builtin *builtin, Span name) {
     for (int i = 0; i < BUILTIN_MAX_ARGUMENTS && builtin->parameters[i]; i++)
         if (span_equal(name, span_of(builtin->parameters[i]))) return i;
-    job_fail(job, "the argument '%.*s' of '%s' is not supported", SHOWN(name), builtin->name);
+    task_fail(task, "the argument '%.*s' of '%s' is not supported", SHOWN(name), builtin->name);
 }
 
 // Puts each argument in the place of its parameter.
 static void parse_arguments(Expression **arguments, Parser *parser, const Builtin *builtin) {
-    Job *job = parser->job;
+    Task *task = parser->task;
     bool has_names = false;
     for (int count = 0; has_item(parser, ")", count == 0); count++) {
         int at = count;
         if (parser->current.kind == LEXEME_NAME && parser_is_before(parser, "=")) {
-            at = parameter_named(job, builtin, parser_take_name(parser));
+            at = parameter_named(task, builtin, parser_take_name(parser));
             parser_take(parser);
             has_names = true;
         } else if (has_names) {
             parser_refuse(parser, "an argument with a name");
         } else if (count >= builtin->required) {
-            builtin_check_count(job, builtin, count + 1);
+            builtin_check_count(task, builtin, count + 1);
         }
-        if (arguments[at]) job_fail(job, "an argument of '%s' is given twice", builtin->name);
+        if (arguments[at]) task_fail(task, "an argument of '%s' is given twice", builtin->name);
         arguments[at] = parse_expression(parser);
     }
 }
@@ -59,24 +59,24 @@ static bool is_at_bare_argument(const Parser *parser) {
 
 // What follows the name of a filter, a test, a method or a function.
 static Expression *parse_call(Parser *parser, BuiltinKind kind, Span name, Expression *subject) {
-    Job *job = parser->job;
-    int line = job->line;
-    const Builtin *builtin = builtin_get(job, kind, name);
+    Task *task = parser->task;
+    int line = task->line;
+    const Builtin *builtin = builtin_get(task, kind, name);
     Expression *arguments[BUILTIN_MAX_ARGUMENTS] = {0};
     if (parser_skip(parser, "(")) {
         parse_arguments(arguments, parser, builtin);
     } else if (kind == BUILTIN_TEST && is_at_bare_argument(parser)) {
-        builtin_check_count(job, builtin, 1);
+        builtin_check_count(task, builtin, 1);
         arguments[0] = parse_postfix(parser);
     }
     for (int i = 0; i < builtin->required; i++)
-        if (!arguments[i]) builtin_check_count(job, builtin, i);
+        if (!arguments[i]) builtin_check_count(task, builtin, i);
 
     BuiltinKind named;
     int at = builtin_naming_argument(&named, builtin);
     const Expression *naming = at < 0 ? NULL : arguments[at];
     if (naming && naming->kind == EXPRESSION_LITERAL && naming->literal.type == VALUE_STRING)
-        builtin_get(job, named, text_span(naming->literal.text));
+        builtin_get(task, named, text_span(naming->literal.text));
     return NODE(CALL, .line = line, .builtin = builtin, .a = subject, .b = arguments[0],
                 .c = arguments[1], .d = arguments[2]);
 }
@@ -108,7 +108,7 @@ static Expression *parse_name(Parser *parser) {
     if (span_equal(name, span_of("namespace")) && parser_skip(parser, "("))
         return parse_members(parser, true);
     if (parser_is_at(parser, "(")) return parse_call(parser, BUILTIN_FUNCTION, name, NULL);
-    if (builtin_find(parser->job, BUILTIN_FUNCTION, name))
+    if (builtin_find(parser->task, BUILTIN_FUNCTION, name))
         return NODE(LITERAL, .literal = {.type = VALUE_FUNCTION});
     return NODE(NAME, .slot = parser_slot(parser, name, NAME_IS_READ));
 }
@@ -118,7 +118,7 @@ static Expression *parse_literal(Parser *parser) {
     Value value = parser_take(parser).value;
     if (value.type != VALUE_STRING) return NODE(LITERAL, .literal = value);
     while (parser->current.kind == LEXEME_LITERAL && parser->current.value.type == VALUE_STRING)
-        text_append(parser->job, &value.text, parser_take(parser).value.text);
+        text_append(parser->task, &value.text, parser_take(parser).value.text);
     return string_literal(parser, text_span(value.text)); // borrowed, so no rendering extends it
 }
 
@@ -173,9 +173,9 @@ static Expression *parse_postfix(Parser *parser) {
 
 static Expression *parse_negation(Parser *parser) {
     if (!parser_skip(parser, "-")) return parse_postfix(parser);
-    job_enter(parser->job);
+    task_enter(parser->task);
     Expression *operand = parse_negation(parser);
-    job_leave(parser->job);
+    task_leave(parser->task);
     return NODE(NEGATE, .a = operand);
 }
 
@@ -188,7 +188,7 @@ static Expression *parse_filtered(Parser *parser) {
             node = parse_call(parser, BUILTIN_TEST, parser_take_name(parser), node);
             if (is_negated) node = NODE(NOT, .a = node);
         } else if (parser_skip(parser, "**")) {
-            job_fail(parser->job, "the operator '**' is not supported");
+            task_fail(parser->task, "the operator '**' is not supported");
         } else {
             return node;
         }
@@ -228,10 +228,10 @@ static Expression *parse_comparison(Parser *parser) {
 }
 
 static Expression *parse_not(Parser *parser) {
-    job_enter(parser->job);
+    task_enter(parser->task);
     Expression *node =
         parser_skip(parser, "not") ? NODE(NOT, .a = parse_not(parser)) : parse_comparison(parser);
-    job_leave(parser->job);
+    task_leave(parser->task);
     return node;
 }
 
@@ -250,10 +250,10 @@ static Expression *parse_or(Parser *parser) {
 Expression *parse_expression(Parser *parser) {
     Expression *node = parse_or(parser);
     while (parser_skip(parser, "if")) {
-        job_enter(parser->job);
+        task_enter(parser->task);
         Expression *test = parse_or(parser);
         Expression *otherwise = parser_skip(parser, "else") ? parse_expression(parser) : NULL;
-        job_leave(parser->job);
+        task_leave(parser->task);
         node = NODE(CONDITIONAL, .a = node, .b = test, .c = otherwise);
     }
     return node;

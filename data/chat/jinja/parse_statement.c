@@ -4,8 +4,8 @@
 static Statement *parse_body(Parser *parser);
 
 static Statement *new_statement(Parser *parser, StatementKind kind) {
-    Statement model = {.kind = kind, .line = parser->job->line};
-    return job_grow(parser->job, &model, 1, 1, sizeof model);
+    Statement model = {.kind = kind, .line = parser->task->line};
+    return task_grow(parser->task, &model, 1, 1, sizeof model);
 }
 
 static void close_tag(Parser *parser) {
@@ -17,9 +17,9 @@ static void close_tag(Parser *parser) {
 static Statement *parse_block(Parser *parser) {
     parser_skip(parser, ":");
     close_tag(parser);
-    job_enter(parser->job);
+    task_enter(parser->task);
     Statement *body = parse_body(parser);
-    job_leave(parser->job);
+    task_leave(parser->task);
     return body;
 }
 
@@ -77,7 +77,7 @@ static Statement *parse_for(Parser *parser) {
         parser_close_scope(parser);
     }
     if (parser_skip(parser, "recursive"))
-        job_fail(parser->job, "a recursive loop is not supported");
+        task_fail(parser->task, "a recursive loop is not supported");
     parser_open_scope(parser, true);
     loop->target = bind_target(parser, names, NAME_IS_LOOP_TARGET);
     loop->body = parse_block(parser);
@@ -92,7 +92,7 @@ static Expression *parse_member_target(Parser *parser) {
     int slot = parser_slot(parser, parser_take_name(parser), NAME_IS_READ);
     Expression *owner = parser_node(parser, (Expression){.kind = EXPRESSION_NAME, .slot = slot});
     parser_expect(parser, ".");
-    Value name = value_string(text_borrow(parser->job, parser_take_name(parser), NULL));
+    Value name = value_string(text_borrow(parser->task, parser_take_name(parser), NULL));
     return parser_node(parser,
                        (Expression){.kind = EXPRESSION_ATTRIBUTE, .a = owner, .literal = name});
 }
@@ -108,7 +108,7 @@ static Statement *parse_set(Parser *parser) {
         set->value = parse_tuple(parser, true);
     } else {
         if (parser_skip(parser, "|"))
-            job_fail(parser->job, "a filter on a 'set' block is not supported");
+            task_fail(parser->task, "a filter on a 'set' block is not supported");
         set->kind = STATEMENT_SET_BLOCK;
         set->body = parse_scope(parser);
         parser_expect(parser, "endset");
@@ -119,8 +119,8 @@ static Statement *parse_set(Parser *parser) {
 
 static Statement *parse_jump(Parser *parser, StatementKind kind) {
     if (!parser->scopes[parser->depth].is_loop)
-        job_fail(parser->job, "'%s' is supported only in the body of a loop",
-                 kind == STATEMENT_BREAK ? "break" : "continue");
+        task_fail(parser->task, "'%s' is supported only in the body of a loop",
+                  kind == STATEMENT_BREAK ? "break" : "continue");
     return new_statement(parser, kind);
 }
 
@@ -141,7 +141,7 @@ static Statement *parse_tag(Parser *parser) {
     if (parser_skip(parser, "continue")) return parse_jump(parser, STATEMENT_CONTINUE);
     if (parser_skip(parser, "generation")) return parse_generation(parser);
     Span name = parser_take_name(parser);
-    job_fail(parser->job, "the tag '%.*s' is not supported", SHOWN(name));
+    task_fail(parser->task, "the tag '%.*s' is not supported", SHOWN(name));
 }
 
 static bool is_at_end_of_body(const Parser *parser) {
@@ -169,10 +169,10 @@ static Statement *parse_body(Parser *parser) {
     return first;
 }
 
-void parse_template(Syntax *syntax, Job *job, Span source) {
+void parse_template(Syntax *syntax, Task *task, Span source) {
     Parser parser;
-    parser_start(&parser, syntax, job, source);
+    parser_start(&parser, syntax, task, source);
     syntax->body = parse_body(&parser);
     if (parser.current.kind != LEXEME_END)
-        job_fail(job, "'%.*s' belongs to no open block", SHOWN(parser.current.spelling));
+        task_fail(task, "'%.*s' belongs to no open block", SHOWN(parser.current.spelling));
 }

@@ -6,12 +6,12 @@ enum { MAX_HEIGHT = 200 };
 
 // ---- Tokens ----
 
-void parser_start(Parser *parser, Syntax *syntax, Job *job, Span source) {
-    *parser = (Parser){.job = job, .lexer = lexer_start(job, source), .syntax = syntax};
+void parser_start(Parser *parser, Syntax *syntax, Task *task, Span source) {
+    *parser = (Parser){.task = task, .lexer = lexer_start(task, source), .syntax = syntax};
     parser->scopes[0].number = ++parser->scope_count;
-    parser->last_scopes = job_allocate(job, PARSER_MAX_NAMES, sizeof *parser->last_scopes);
-    syntax->names = value_new_dict(job);
-    syntax->late_lines = job_allocate(job, PARSER_MAX_NAMES, sizeof(int));
+    parser->last_scopes = task_allocate(task, PARSER_MAX_NAMES, sizeof *parser->last_scopes);
+    syntax->names = value_new_dict(task);
+    syntax->late_lines = task_allocate(task, PARSER_MAX_NAMES, sizeof(int));
     parser_slot(parser, span_of("loop"), NAME_IS_READ); // SLOT_OF_LOOP
     parser_take(parser);
 }
@@ -20,7 +20,7 @@ void parser_start(Parser *parser, Syntax *syntax, Job *job, Span source) {
 Lexeme parser_take(Parser *parser) {
     Lexeme taken = parser->current;
     parser->current = lexer_next(&parser->lexer);
-    parser->job->line = taken.line;
+    parser->task->line = taken.line;
     return taken;
 }
 
@@ -45,11 +45,11 @@ bool parser_skip(Parser *parser, const char *word) {
 }
 
 void parser_refuse(Parser *parser, const char *wanted) {
-    Job *job = parser->job;
-    job->line = parser->current.line;
+    Task *task = parser->task;
+    task->line = parser->current.line;
     if (parser->current.kind == LEXEME_END)
-        job_fail(job, "expected %s, but the template ends", wanted);
-    job_fail(job, "expected %s, but found '%.*s'", wanted, SHOWN(parser->current.spelling));
+        task_fail(task, "expected %s, but the template ends", wanted);
+    task_fail(task, "expected %s, but found '%.*s'", wanted, SHOWN(parser->current.spelling));
 }
 
 void parser_expect(Parser *parser, const char *word) {
@@ -68,7 +68,7 @@ Span parser_take_name(Parser *parser) {
 
 void parser_open_scope(Parser *parser, bool is_loop) {
     if (++parser->depth == PARSER_MAX_SCOPES)
-        job_fail(parser->job, "loops and blocks nest more than %d deep", PARSER_MAX_SCOPES - 1);
+        task_fail(parser->task, "loops and blocks nest more than %d deep", PARSER_MAX_SCOPES - 1);
     parser->scopes[parser->depth] = (Scope){.number = ++parser->scope_count, .is_loop = is_loop};
 }
 
@@ -90,34 +90,34 @@ static bool is_set_late(const Parser *parser, int slot) {
     return false;
 }
 
-static void check_name(Job *job, Span name, NameUse use) {
+static void check_name(Task *task, Span name, NameUse use) {
     static const char *const jinjas_own[] = {"self",   "super",  "caller", "kwargs", "varargs",
                                              "cycler", "joiner", "lipsum", "dict"};
     static const char *const fixed[] = {"loop", "true", "false", "none", "True", "False", "None"};
     for (int i = 0; i < LENGTH(jinjas_own); i++)
         if (span_equal(name, span_of(jinjas_own[i])))
-            job_fail(job, "the name '%s' is not supported", jinjas_own[i]);
+            task_fail(task, "the name '%s' is not supported", jinjas_own[i]);
     if (use == NAME_IS_READ) return;
-    bool is_fixed = builtin_find(job, BUILTIN_FUNCTION, name) != NULL;
+    bool is_fixed = builtin_find(task, BUILTIN_FUNCTION, name) != NULL;
     for (int i = 0; i < LENGTH(fixed); i++) is_fixed |= span_equal(name, span_of(fixed[i]));
-    if (is_fixed) job_fail(job, "setting '%.*s' is not supported", SHOWN(name));
+    if (is_fixed) task_fail(task, "setting '%.*s' is not supported", SHOWN(name));
 }
 
 int parser_slot(Parser *parser, Span name, NameUse use) {
-    Job *job = parser->job;
+    Task *task = parser->task;
     Syntax *syntax = parser->syntax;
-    check_name(job, name, use);
-    const Value *known = value_find(job, syntax->names, name);
+    check_name(task, name, use);
+    const Value *known = value_find(task, syntax->names, name);
     int slot = (int)(known ? known->integer : syntax->names->count);
     if (!known) {
         if (slot == PARSER_MAX_NAMES)
-            job_fail(job, "the template has more than %d names", PARSER_MAX_NAMES);
-        value_put(job, syntax->names, value_string(text_borrow(job, name, NULL)),
+            task_fail(task, "the template has more than %d names", PARSER_MAX_NAMES);
+        value_put(task, syntax->names, value_string(text_borrow(task, name, NULL)),
                   value_integer(slot));
         memset(parser->last_scopes[slot], 0, sizeof parser->last_scopes[slot]);
         syntax->late_lines[slot] = 0;
     }
-    if (use == NAME_IS_SET && is_set_late(parser, slot)) syntax->late_lines[slot] = job->line;
+    if (use == NAME_IS_SET && is_set_late(parser, slot)) syntax->late_lines[slot] = task->line;
     parser->last_scopes[slot][parser->depth] = parser->scopes[parser->depth].number;
     return slot;
 }
@@ -130,7 +130,7 @@ Expression *parser_node(Parser *parser, Expression model) {
         for (const Expression *part = parts[i]; part; part = part->next)
             model.height = (int)larger(model.height, part->height + 1);
     if (model.height > MAX_HEIGHT)
-        job_fail(parser->job, "an expression chains more than %d operations", MAX_HEIGHT);
-    if (model.line == 0) model.line = parser->job->line;
-    return job_grow(parser->job, &model, 1, 1, sizeof model);
+        task_fail(parser->task, "an expression chains more than %d operations", MAX_HEIGHT);
+    if (model.line == 0) model.line = parser->task->line;
+    return task_grow(parser->task, &model, 1, 1, sizeof model);
 }

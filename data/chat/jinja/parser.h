@@ -15,7 +15,7 @@ typedef struct {
 } Scope;
 
 typedef struct {
-    Job *job;
+    Task *task;
     Lexer lexer;
     Lexeme current;
     Syntax *syntax;
@@ -24,7 +24,7 @@ typedef struct {
     int (*last_scopes)[PARSER_MAX_SCOPES]; // [slot][depth]: the last scope there that had the name
 } Parser;
 
-void parser_start(Parser *parser, Syntax *syntax, Job *job, Span source);
+void parser_start(Parser *parser, Syntax *syntax, Task *task, Span source);
 
 Lexeme parser_take(Parser *parser);
 // These ask for a name or a symbol with this spelling.
@@ -49,4 +49,4 @@ Expression *parse_expression(Parser *parser);
 Expression *parse_tuple(Parser *parser, bool may_be_conditional);
 
 // In parse_statement.c.
-void parse_template(Syntax *syntax, Job *job, Span source);
+void parse_template(Syntax *syntax, Task *task, Span source);

@@ -12,14 +12,14 @@ enum { NUMBER_BYTES = 48, FORMAT_STEPS = 8 }; // for one call of snprintf
 
 // JSON and Python's repr() differ only in their words, quotes and escapes.
 typedef struct {
-    Job *job;
+    Task *task;
     Text text;
     bool is_json;
     int64_t indent, level;
 } Printer;
 
 static void put(Printer *printer, const char *word, const Json *source) {
-    text_add(printer->job, &printer->text, span_of(word), source);
+    text_add(printer->task, &printer->text, span_of(word), source);
 }
 
 // ---- Numbers ----
@@ -46,7 +46,7 @@ static void print_real(Printer *printer, double real, const Json *source) {
     } else {
         int digits = shortest_digits(text, fabs(real));
         int exponent = (int)strtol(strchr(text, 'e') + 1, NULL, 10);
-        job_spend(printer->job, 4 * FORMAT_STEPS * digits);
+        task_spend(printer->task, 4 * FORMAT_STEPS * digits);
         if (exponent >= -4 && exponent < 16)
             snprintf(text, sizeof text, "%.*f", (int)larger(digits - 1 - exponent, 1), fabs(real));
         put(printer, text, source);
@@ -55,7 +55,7 @@ static void print_real(Printer *printer, double real, const Json *source) {
 
 static void print_integer(Printer *printer, int64_t integer, const Json *source) {
     char text[NUMBER_BYTES];
-    job_spend(printer->job, FORMAT_STEPS);
+    task_spend(printer->task, FORMAT_STEPS);
     snprintf(text, sizeof text, "%lld", (long long)integer);
     put(printer, text, source);
 }
@@ -64,7 +64,7 @@ static void print_integer(Printer *printer, int64_t integer, const Json *source)
 
 // Python's str.isprintable. The tokenizer's table tells letters, numbers and spaces. Of the other
 // characters only the common ones are listed, and the rest are refused.
-static bool is_printable(Job *job, Span character, uint32_t code) {
+static bool is_printable(Task *task, Span character, uint32_t code) {
     static const uint32_t symbols[][2] = {
         {0x20, 0x7e},     {0xa1, 0xac},     {0xae, 0x36f},      {0x2010, 0x2027},
         {0x2030, 0x205e}, {0x20a0, 0x20bf}, {0x2100, 0x218b},   {0x2190, 0x2426},
@@ -75,7 +75,7 @@ static bool is_printable(Job *job, Span character, uint32_t code) {
     UnicodeClass kind = unicode_first(character).kind;
     if (kind == UNICODE_LETTER || kind == UNICODE_NUMBER) return true;
     if (kind == UNICODE_SPACE || code <= 0xad || (code >= 0x200b && code <= 0x200f)) return false;
-    job_fail(job, "printing U+%04X inside a list or a dict is not supported", code);
+    task_fail(task, "printing U+%04X inside a list or a dict is not supported", code);
 }
 
 // Writes the escape for the character, if it needs one.
@@ -90,30 +90,30 @@ static bool find_escape(char *escape, const Printer *printer, Span character, ch
     }
     if (character.bytes == 1 && (uint8_t)first >= 0x80) return false; // not UTF-8: kept as it is
     uint32_t code = unicode_code_point(character.start, (int)character.bytes);
-    if (printer->is_json ? code >= ' ' : is_printable(printer->job, character, code)) return false;
+    if (printer->is_json ? code >= ' ' : is_printable(printer->task, character, code)) return false;
     snprintf(escape, NUMBER_BYTES, printer->is_json || code > 0xff ? "\\u%04x" : "\\x%02x", code);
     return true;
 }
 
 static void print_quoted(Printer *printer, Value string) {
-    Job *job = printer->job;
+    Task *task = printer->task;
     Span span = text_span(string.text);
     bool is_double = printer->is_json ||
                      (memchr(span.start, '\'', span.bytes) && !memchr(span.start, '"', span.bytes));
     const char *quote = is_double ? "\"" : "'";
     int64_t copied = 0;
-    job_spend(job, span.bytes);
+    task_spend(task, span.bytes);
     put(printer, quote, string.source);
     for (int64_t at = 0, width; at < span.bytes; at += width) {
         char escape[NUMBER_BYTES];
         width = str_width(span, at);
         if (!find_escape(escape, printer, (Span){span.start + at, width}, *quote)) continue;
-        job_spend(job, FORMAT_STEPS / 2);
-        text_append(job, &printer->text, text_slice(string.text, copied, at));
+        task_spend(task, FORMAT_STEPS / 2);
+        text_append(task, &printer->text, text_slice(string.text, copied, at));
         put(printer, escape, text_source(string.text, at));
         copied = at + width;
     }
-    text_append(job, &printer->text, text_slice(string.text, copied, span.bytes));
+    text_append(task, &printer->text, text_slice(string.text, copied, span.bytes));
     put(printer, quote, string.source);
 }
 
@@ -132,7 +132,7 @@ static void print_items(Printer *printer, Value value) {
     bool is_dict = value.type == VALUE_DICT;
     bool is_tuple = value.type == VALUE_TUPLE && !printer->is_json;
     List list = is_dict ? (List){value.dict->values, value.dict->count} : value.list;
-    job_enter(printer->job);
+    task_enter(printer->task);
     put(printer, is_dict ? "{" : is_tuple ? "(" : "[", value.source);
     printer->level++;
     for (int64_t i = 0; i < list.count; i++) {
@@ -148,7 +148,7 @@ static void print_items(Printer *printer, Value value) {
     if (list.count > 0) start_line(printer, value.source);
     if (is_tuple && list.count == 1) put(printer, ",", value.source);
     put(printer, is_dict ? "}" : is_tuple ? ")" : "]", value.source);
-    job_leave(printer->job);
+    task_leave(printer->task);
 }
 
 static void print_value(Printer *printer, Value value) {
@@ -163,19 +163,19 @@ static void print_value(Printer *printer, Value value) {
     case VALUE_LIST:
     case VALUE_TUPLE:
     case VALUE_DICT: print_items(printer, value); break;
-    default: value_refuse(printer->job, "printing", value);
+    default: value_refuse(printer->task, "printing", value);
     }
 }
 
-Text print_str(Job *job, Value value) {
+Text print_str(Task *task, Value value) {
     if (value.type == VALUE_STRING) return value.text;
-    Printer printer = {.job = job, .indent = PRINT_ONE_LINE};
+    Printer printer = {.task = task, .indent = PRINT_ONE_LINE};
     if (value.type != VALUE_UNDEFINED) print_value(&printer, value);
     return printer.text;
 }
 
-Text print_json(Job *job, Value value, int64_t indent) {
-    Printer printer = {.job = job, .is_json = true, .indent = indent};
+Text print_json(Task *task, Value value, int64_t indent) {
+    Printer printer = {.task = task, .is_json = true, .indent = indent};
     print_value(&printer, value);
     return printer.text;
 }

@@ -5,6 +5,6 @@
 
 enum { PRINT_ONE_LINE = -1 }; // in place of an indent
 
-Text print_str(Job *job, Value value);
+Text print_str(Task *task, Value value);
 // As transformers' tojson, which escapes neither HTML nor what is not ASCII.
-Text print_json(Job *job, Value value, int64_t indent);
+Text print_json(Task *task, Value value, int64_t indent);

@@ -30,7 +30,7 @@ typedef struct Expression Expression;
 struct Expression {
     ExpressionKind kind;
     int line;
-    int height; // of the tree below it, which bounds the recursion of evaluate()
+    int height; // of the tree below it, which bounds the recursion of evaluate_expression()
     const Expression *a, *b, *c, *d;
     Expression *next;
     union {

@@ -22,20 +22,20 @@ static Value is_bool(const Call *call) {
 }
 
 static Value has_parity(const Call *call) {
-    int64_t integer = value_as_integer(call->job, call->subject, call->builtin->name);
+    int64_t integer = value_as_integer(call->task, call->subject, call->builtin->name);
     return value_bool((integer & 1) == call->builtin->variant);
 }
 
 static Value compares(const Call *call) {
     Operator operation = (Operator)call->builtin->variant;
-    return value_bool(operator_compare(call->job, operation, call->subject, call->arguments[0]));
+    return value_bool(operator_compare(call->task, operation, call->subject, call->arguments[0]));
 }
 
 // Whether two other values are one object is Python's own affair.
 static Value is_same(const Call *call) {
     Value subject = call->subject, other = call->arguments[0];
     if (other.type != VALUE_NONE && other.type != VALUE_BOOL)
-        value_refuse(call->job, "'sameas' with", other);
+        value_refuse(call->task, "'sameas' with", other);
     return value_bool(subject.type == other.type &&
                       (other.type == VALUE_NONE || subject.integer == other.integer));
 }

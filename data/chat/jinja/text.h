@@ -6,7 +6,7 @@
 #pragma once
 
 #include "data/chat/jinja/jinja.h"
-#include "data/chat/jinja/job.h"
+#include "data/chat/jinja/task.h"
 
 typedef struct {
     Span span;
@@ -31,10 +31,10 @@ static inline Text text_slice(Text text, int64_t start, int64_t end) {
 }
 
 // Here and below, a `source` of NULL means the template. The bytes are not copied.
-Text text_borrow(Job *job, Span span, const Json *source);
+Text text_borrow(Task *task, Span span, const Json *source);
 
-void text_add(Job *job, Text *text, Span span, const Json *source);
-void text_append(Job *job, Text *text, Text more);
+void text_add(Task *task, Text *text, Span span, const Json *source);
+void text_append(Task *task, Text *text, Text more);
 
 // Where the byte at `at` came from.
 const Json *text_source(Text text, int64_t at);

@@ -32,21 +32,21 @@ const char *value_type_name(Value value) {
     return names[value.type];
 }
 
-void value_refuse(Job *job, const char *action, Value value) {
+void value_refuse(Task *task, const char *action, Value value) {
     if (value.type == VALUE_UNDEFINED && value.name.bytes > 0)
-        job_fail(job, "'%.*s' is undefined", SHOWN(value.name));
-    job_fail(job, "%s %s is not supported", action, value_type_name(value));
+        task_fail(task, "'%.*s' is undefined", SHOWN(value.name));
+    task_fail(task, "%s %s is not supported", action, value_type_name(value));
 }
 
-int64_t value_as_integer(Job *job, Value value, const char *what) {
+int64_t value_as_integer(Task *task, Value value, const char *what) {
     if (!value_is_whole(value))
-        job_fail(job, "'%s' needs an integer, but is given %s", what, value_type_name(value));
+        task_fail(task, "'%s' needs an integer, but is given %s", what, value_type_name(value));
     return value.integer;
 }
 
-Text value_as_text(Job *job, Value value, const char *what) {
+Text value_as_text(Task *task, Value value, const char *what) {
     if (value.type != VALUE_STRING)
-        job_fail(job, "'%s' needs a string, but is given %s", what, value_type_name(value));
+        task_fail(task, "'%s' needs a string, but is given %s", what, value_type_name(value));
     return value.text;
 }
 
@@ -67,53 +67,53 @@ bool value_is_true(Value value) {
 
 // ---- Lists ----
 
-static void check_storable(Job *job, Value value) {
+static void check_storable(Task *task, Value value) {
     if (value.type == VALUE_NAMESPACE || value.type == VALUE_LOOP)
-        value_refuse(job, "a value that holds", value);
+        value_refuse(task, "a value that holds", value);
 }
 
 // The capacity is the next power of two.
-void value_push(Job *job, List *list, Value item) {
+void value_push(Task *task, List *list, Value item) {
     int64_t count = list->count;
-    check_storable(job, item);
-    job_spend(job, 1);
+    check_storable(task, item);
+    task_spend(task, 1);
     if ((count & (count - 1)) == 0)
-        list->items = job_grow(job, list->items, count, larger(2 * count, 1), sizeof item);
+        list->items = task_grow(task, list->items, count, larger(2 * count, 1), sizeof item);
     list->items[list->count++] = item;
 }
 
-Value value_generator(Job *job, List list) {
+Value value_generator(Task *task, List list) {
     Value generator = value_sequence(VALUE_GENERATOR, list);
-    generator.is_spent = job_allocate(job, 1, sizeof(bool));
+    generator.is_spent = task_allocate(task, 1, sizeof(bool));
     *generator.is_spent = false;
     return generator;
 }
 
-int64_t value_length(Job *job, Value value) {
+int64_t value_length(Task *task, Value value) {
     if (value.type == VALUE_UNDEFINED) return 0;
-    if (value.type == VALUE_STRING) return str_length(job, text_span(value.text));
+    if (value.type == VALUE_STRING) return str_length(task, text_span(value.text));
     if (value.type == VALUE_DICT) return value.dict->count;
     if (!value_has_list(value) || value.type == VALUE_GENERATOR)
-        value_refuse(job, "the length of", value);
+        value_refuse(task, "the length of", value);
     return value.list.count;
 }
 
-static List characters_of(Job *job, Text text) {
+static List characters_of(Task *task, Text text) {
     List list = {0};
     for (int64_t at = 0, end; at < text.bytes; at = end) {
         end = at + str_width(text_span(text), at);
-        value_push(job, &list, value_string(text_slice(text, at, end)));
+        value_push(task, &list, value_string(text_slice(text, at, end)));
     }
     return list;
 }
 
-List value_iterate(Job *job, Value value) {
+List value_iterate(Task *task, Value value) {
     if (value.type == VALUE_UNDEFINED) return (List){0};
-    if (value.type == VALUE_STRING) return characters_of(job, value.text);
+    if (value.type == VALUE_STRING) return characters_of(task, value.text);
     if (value.type == VALUE_DICT) return (List){value.dict->keys, value.dict->count};
-    if (!value_has_list(value)) value_refuse(job, "iterating over", value);
+    if (!value_has_list(value)) value_refuse(task, "iterating over", value);
     if (value.type == VALUE_GENERATOR) {
-        if (*value.is_spent) value_refuse(job, "a second pass over", value);
+        if (*value.is_spent) value_refuse(task, "a second pass over", value);
         *value.is_spent = true;
     }
     return value.list;
@@ -122,43 +122,43 @@ List value_iterate(Job *job, Value value) {
 // ---- Dicts ----
 
 // The slot that holds the key's index, or the free one where it belongs.
-static int32_t *find_slot(Job *job, const Dict *dict, Span key) {
+static int32_t *find_slot(Task *task, const Dict *dict, Span key) {
     uint32_t hash = 0;
     for (int64_t i = 0; i < key.bytes; i++) hash = hash * 31 + (uint8_t)key.start[i];
     for (hash = hash * 0x9e3779b1U >> 8;; hash++) {
         int32_t *slot = &dict->slots[hash & (2 * dict->capacity - 1)];
-        job_spend(job, 1 + key.bytes / 8);
+        task_spend(task, 1 + key.bytes / 8);
         if (*slot < 0 || span_equal(text_span(dict->keys[*slot].text), key)) return slot;
     }
 }
 
-static void grow_dict(Job *job, Dict *dict) {
+static void grow_dict(Task *task, Dict *dict) {
     dict->capacity = larger(2 * dict->capacity, FIRST_KEYS);
-    dict->keys = job_grow(job, dict->keys, dict->count, dict->capacity, sizeof(Value));
-    dict->values = job_grow(job, dict->values, dict->count, dict->capacity, sizeof(Value));
-    dict->slots = job_allocate(job, 2 * dict->capacity, sizeof *dict->slots);
+    dict->keys = task_grow(task, dict->keys, dict->count, dict->capacity, sizeof(Value));
+    dict->values = task_grow(task, dict->values, dict->count, dict->capacity, sizeof(Value));
+    dict->slots = task_allocate(task, 2 * dict->capacity, sizeof *dict->slots);
     for (int64_t i = 0; i < 2 * dict->capacity; i++) dict->slots[i] = -1;
     for (int32_t i = 0; i < dict->count; i++)
-        *find_slot(job, dict, text_span(dict->keys[i].text)) = i;
+        *find_slot(task, dict, text_span(dict->keys[i].text)) = i;
 }
 
-Dict *value_new_dict(Job *job) {
-    Dict *dict = job_allocate(job, 1, sizeof *dict);
+Dict *value_new_dict(Task *task) {
+    Dict *dict = task_allocate(task, 1, sizeof *dict);
     *dict = (Dict){0};
-    grow_dict(job, dict);
+    grow_dict(task, dict);
     return dict;
 }
 
-const Value *value_find(Job *job, const Dict *dict, Span key) {
-    int32_t index = *find_slot(job, dict, key);
+const Value *value_find(Task *task, const Dict *dict, Span key) {
+    int32_t index = *find_slot(task, dict, key);
     return index < 0 ? NULL : &dict->values[index];
 }
 
-void value_put(Job *job, Dict *dict, Value key, Value value) {
-    if (key.type != VALUE_STRING) value_refuse(job, "a key that is", key);
-    check_storable(job, value);
-    if (dict->count == dict->capacity) grow_dict(job, dict);
-    int32_t *slot = find_slot(job, dict, text_span(key.text));
+void value_put(Task *task, Dict *dict, Value key, Value value) {
+    if (key.type != VALUE_STRING) value_refuse(task, "a key that is", key);
+    check_storable(task, value);
+    if (dict->count == dict->capacity) grow_dict(task, dict);
+    int32_t *slot = find_slot(task, dict, text_span(key.text));
     if (*slot < 0) {
         *slot = (int32_t)dict->count++;
         dict->keys[*slot] = key;
@@ -166,13 +166,13 @@ void value_put(Job *job, Dict *dict, Value key, Value value) {
     dict->values[*slot] = value;
 }
 
-List value_pairs(Job *job, const Dict *dict) {
+List value_pairs(Task *task, const Dict *dict) {
     List pairs = {0};
     for (int64_t i = 0; i < dict->count; i++) {
         List pair = {0};
-        value_push(job, &pair, dict->keys[i]);
-        value_push(job, &pair, dict->values[i]);
-        value_push(job, &pairs, value_sequence(VALUE_TUPLE, pair));
+        value_push(task, &pair, dict->keys[i]);
+        value_push(task, &pair, dict->values[i]);
+        value_push(task, &pairs, value_sequence(VALUE_TUPLE, pair));
     }
     return pairs;
 }
@@ -187,33 +187,33 @@ static Value number_of(const char *spelling) {
     return errno == ERANGE ? (Value){.type = VALUE_HUGE} : value_integer(integer);
 }
 
-static Value string_of(Job *job, Span span, const Json *source) {
-    return (Value){.type = VALUE_STRING, .source = source, .text = text_borrow(job, span, source)};
+static Value string_of(Task *task, Span span, const Json *source) {
+    return (Value){.type = VALUE_STRING, .source = source, .text = text_borrow(task, span, source)};
 }
 
-Value value_from_json(Job *job, const Json *json) {
+Value value_from_json(Task *task, const Json *json) {
     Value value = {.type = VALUE_NONE};
-    job_enter(job);
+    task_enter(task);
     switch (json->type) {
     case JSON_NULL: break;
     case JSON_BOOL: value = value_bool(json->text[0] == 't'); break;
     case JSON_NUMBER: value = number_of(json->text); break;
-    case JSON_STRING: value = string_of(job, (Span){json->text, json->text_bytes}, json); break;
+    case JSON_STRING: value = string_of(task, (Span){json->text, json->text_bytes}, json); break;
     case JSON_ARRAY:
         value = value_sequence(VALUE_LIST, (List){0});
         for (int64_t i = 0; i < json->count; i++)
-            value_push(job, &value.list, value_from_json(job, &json->items[i]));
+            value_push(task, &value.list, value_from_json(task, &json->items[i]));
         break;
     case JSON_OBJECT:
-        value = (Value){.type = VALUE_DICT, .dict = value_new_dict(job)};
+        value = (Value){.type = VALUE_DICT, .dict = value_new_dict(task)};
         for (int64_t i = 0; i < json->count; i++) {
             const Json *member = &json->items[i];
-            Value key = string_of(job, (Span){member->key, member->key_bytes}, member);
-            value_put(job, value.dict, key, value_from_json(job, member));
+            Value key = string_of(task, (Span){member->key, member->key_bytes}, member);
+            value_put(task, value.dict, key, value_from_json(task, member));
         }
         break;
     }
-    job_leave(job);
+    task_leave(task);
     value.source = json;
     return value;
 }

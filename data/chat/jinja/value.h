@@ -103,24 +103,24 @@ static inline bool value_is_given(Value value) {
 }
 
 // As Python's json module reads it. Its texts are borrowed.
-Value value_from_json(Job *job, const Json *json);
-Value value_generator(Job *job, List list);
+Value value_from_json(Task *task, const Json *json);
+Value value_generator(Task *task, List list);
 
 const char *value_type_name(Value value); // such as "a list"
 // Fails with "ACTION a list is not supported", or says what is undefined.
-__attribute__((noreturn)) void value_refuse(Job *job, const char *action, Value value);
+__attribute__((noreturn)) void value_refuse(Task *task, const char *action, Value value);
 
 // These refuse any other type. `what` names who wants it.
-int64_t value_as_integer(Job *job, Value value, const char *what);
-Text value_as_text(Job *job, Value value, const char *what);
+int64_t value_as_integer(Task *task, Value value, const char *what);
+Text value_as_text(Task *task, Value value, const char *what);
 
 bool value_is_true(Value value);
-int64_t value_length(Job *job, Value value);
-List value_iterate(Job *job, Value value); // what a loop over it sees
+int64_t value_length(Task *task, Value value);
+List value_iterate(Task *task, Value value); // what a loop over it sees
 
-void value_push(Job *job, List *list, Value item);
+void value_push(Task *task, List *list, Value item);
 
-Dict *value_new_dict(Job *job);
-const Value *value_find(Job *job, const Dict *dict, Span key); // or NULL
-void value_put(Job *job, Dict *dict, Value key, Value value);
-List value_pairs(Job *job, const Dict *dict); // tuples of a key and its value
+Dict *value_new_dict(Task *task);
+const Value *value_find(Task *task, const Dict *dict, Span key); // or NULL
+void value_put(Task *task, Dict *dict, Value key, Value value);
+List value_pairs(Task *task, const Dict *dict); // tuples of a key and its value

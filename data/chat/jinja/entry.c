@@ -28,9 +28,9 @@ struct Jinja {
     Syntax syntax;
 };
 
-static bool try_to_parse(Job *job, Syntax *syntax, Span source) {
-    if (setjmp(job->exit)) return false;
-    parse_template(syntax, job, source);
+static bool try_to_parse(Task *task, Syntax *syntax, Span source) {
+    if (setjmp(task->exit)) return false;
+    parse_template(syntax, task, source);
     return true;
 }
 
@@ -42,20 +42,20 @@ Jinja *jinja_parse(const char *source, int64_t bytes, const char *origin, Error 
     }
     Jinja *jinja = heap_allocate(1, sizeof *jinja);
     jinja->origin = heap_format("%s", origin);
-    Job job = {.memory = &jinja->memory,
-               .steps.limit = step_bound.base,
-               .bytes.limit = memory_bound.base,
-               .origin = origin,
-               .line = 1,
-               .error = error};
-    if (try_to_parse(&job, &jinja->syntax, (Span){source, bytes})) return jinja;
+    Task task = {.memory = &jinja->memory,
+                 .steps.limit = step_bound.base,
+                 .bytes.limit = memory_bound.base,
+                 .origin = origin,
+                 .line = 1,
+                 .error = error};
+    if (try_to_parse(&task, &jinja->syntax, (Span){source, bytes})) return jinja;
     jinja_free(jinja);
     return NULL;
 }
 
 void jinja_free(Jinja *jinja) {
     if (!jinja) return;
-    job_memory_free(&jinja->memory);
+    task_memory_free(&jinja->memory);
     free(jinja->origin);
     free(jinja);
 }
@@ -74,10 +74,10 @@ static int64_t limit_for(Bound bound, InputSize size) {
     return bound.base + bound.per_value * size.values + bound.per_byte * size.bytes;
 }
 
-static bool try_to_render(JinjaOutput *output, Job *job, const Syntax *syntax,
+static bool try_to_render(JinjaOutput *output, Task *task, const Syntax *syntax,
                           const JinjaInput *input, int64_t max_bytes) {
-    if (setjmp(job->exit)) return false;
-    Text text = execute_template(job, syntax, input, max_bytes);
+    if (setjmp(task->exit)) return false;
+    Text text = execute_template(task, syntax, input, max_bytes);
     text_buffer_append(&output->text, text_span(text));
     if (text.store) {
         output->marks = text.store->marks;
@@ -88,24 +88,24 @@ static bool try_to_render(JinjaOutput *output, Job *job, const Syntax *syntax,
 
 bool jinja_render(JinjaOutput *output, const Jinja *jinja, const JinjaInput *input, Error *error) {
     if (!output->memory) output->memory = heap_allocate(1, sizeof *output->memory);
-    job_memory_clear(output->memory);
+    task_memory_clear(output->memory);
     output->text.bytes = output->mark_count = 0;
     output->marks = NULL;
 
     InputSize size = {0};
     for (int i = 0; i < input->count; i++)
         if (input->variables[i].value) measure(&size, input->variables[i].value);
-    Job job = {.memory = output->memory,
-               .steps.limit = limit_for(step_bound, size),
-               .bytes.limit = limit_for(memory_bound, size),
-               .origin = jinja->origin,
-               .line = 1,
-               .error = error};
-    return try_to_render(output, &job, &jinja->syntax, input, limit_for(output_bound, size));
+    Task task = {.memory = output->memory,
+                 .steps.limit = limit_for(step_bound, size),
+                 .bytes.limit = limit_for(memory_bound, size),
+                 .origin = jinja->origin,
+                 .line = 1,
+                 .error = error};
+    return try_to_render(output, &task, &jinja->syntax, input, limit_for(output_bound, size));
 }
 
 void jinja_output_free(JinjaOutput *output) {
-    if (output->memory) job_memory_free(output->memory);
+    if (output->memory) task_memory_free(output->memory);
     free(output->memory);
     free(output->text.start);
     *output = (JinjaOutput){0};

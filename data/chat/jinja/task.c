@@ -1,4 +1,4 @@
-#include "data/chat/jinja/job.h"
+#include "data/chat/jinja/task.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -17,7 +17,7 @@ typedef struct JinjaBlock {
     _Alignas(ALIGNMENT) char bytes[];
 } Block;
 
-void job_memory_clear(JinjaMemory *memory) {
+void task_memory_clear(JinjaMemory *memory) {
     while (memory->block && memory->block->older) {
         Block *older = memory->block->older;
         free(memory->block);
@@ -26,13 +26,13 @@ void job_memory_clear(JinjaMemory *memory) {
     memory->used = 0;
 }
 
-void job_memory_free(JinjaMemory *memory) {
-    job_memory_clear(memory);
+void task_memory_free(JinjaMemory *memory) {
+    task_memory_clear(memory);
     free(memory->block);
     memory->block = NULL;
 }
 
-void job_fail(Job *job, const char *format, ...) {
+void task_fail(Task *task, const char *format, ...) {
     char reason[REASON_BYTES];
     va_list arguments;
     va_start(arguments, format);
@@ -41,19 +41,19 @@ void job_fail(Job *job, const char *format, ...) {
     // It may quote a stranger's text, which must not steer the terminal.
     for (char *at = reason; *at; at++)
         if ((uint8_t)*at < ' ' || *at == '\x7f') *at = ' ';
-    error_set(job->error, "%s: line %d: %s", job->origin, job->line, reason);
-    longjmp(job->exit, 1);
+    error_set(task->error, "%s: line %d: %s", task->origin, task->line, reason);
+    longjmp(task->exit, 1);
 }
 
-void *job_allocate(Job *job, int64_t count, size_t item_bytes) {
-    int64_t left = job->bytes.limit - job->bytes.used, bytes;
+void *task_allocate(Task *task, int64_t count, size_t item_bytes) {
+    int64_t left = task->bytes.limit - task->bytes.used, bytes;
     if (__builtin_mul_overflow(count, (int64_t)item_bytes, &bytes) || bytes > left)
-        job_fail(job, "the template needs more than %lld MiB of memory",
-                 (long long)(job->bytes.limit / MIB));
+        task_fail(task, "the template needs more than %lld MiB of memory",
+                  (long long)(task->bytes.limit / MIB));
     bytes = round_up(bytes, ALIGNMENT);
-    job->bytes.used += bytes;
+    task->bytes.used += bytes;
 
-    JinjaMemory *memory = job->memory;
+    JinjaMemory *memory = task->memory;
     if (!memory->block || memory->used + bytes > memory->block->capacity) {
         int64_t capacity = larger(bytes, JINJA_BLOCK_BYTES);
         Block *block = heap_resize(NULL, (int64_t)sizeof *block + capacity, 1);
@@ -65,8 +65,8 @@ void *job_allocate(Job *job, int64_t count, size_t item_bytes) {
     return memory->block->bytes + memory->used - bytes;
 }
 
-void *job_grow(Job *job, const void *items, int64_t count, int64_t capacity, size_t item_bytes) {
-    void *copy = job_allocate(job, capacity, item_bytes);
+void *task_grow(Task *task, const void *items, int64_t count, int64_t capacity, size_t item_bytes) {
+    void *copy = task_allocate(task, capacity, item_bytes);
     if (count > 0) memcpy(copy, items, count * item_bytes);
     return copy;
 }
