@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "cli/chat/chat_report.h"
 #include "cli/commands.h"
 #include "cli/flags/flag_value.h"
 #include "cli/machine/engine_open.h"
@@ -90,24 +91,23 @@ void command_eval(const Settings *given) {
     Tokenizer tokenizer;
     const Settings *settings = start_open_resolved(&start, &tokenizer, given, NULL);
 
-    Corpus corpus;
+    TrainingText text;
     Error error;
-    if (!text_open_corpus(&corpus, &settings->data.paths, settings, &tokenizer, &error))
+    if (!text_open_for_evaluation(&text, settings, &tokenizer, &error))
         fail("%s", pipes_shorten_names(error.message));
-    Split split = split_whole(&corpus, "evaluation");
-    if (!evaluate_check(&split, &error)) fail("%s", pipes_shorten_names(error.message));
+    chat_report_losses(&text, settings);
 
     Engine engine;
     load_engine(&engine, &start, settings, MODE_EVALUATE);
     Evaluation result;
-    if (!evaluate(&result, &engine, &split, 0, &error)) fail("%s", error.message);
+    if (!evaluate(&result, &engine, &text.validation, 0, &error)) fail("%s", error.message);
     if (!isfinite(result.loss))
         fail("%s: the loss is not finite, as the weights overflow %s", settings->operands.items[0],
              engine.model.precision == FORMAT_FP16 ? "fp16; try --precision fp32"
                                                    : "the passes; try an earlier checkpoint");
     if (ranks_is_first()) print_evaluation(result, settings->json);
     engine_close(&engine);
-    corpus_close(&corpus);
+    text_close(&text);
     tokenizer_free(&tokenizer);
     start_free_settings(settings);
 }

@@ -1,4 +1,4 @@
-// `train tokenize`: text to an llm.c shard, or to a list of ids on stdout. The tokens are written
+// `train tokenize`: text to an llm.c shard, or text or chats to stdout. The tokens are written
 // as they come, and the header, which counts them, is filled in at the end.
 #include <errno.h>
 #include <inttypes.h>
@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/chat/show.h"
 #include "cli/commands.h"
 #include "cli/flags/flag_value.h"
 #include "cli/run/pipes.h"
@@ -21,16 +22,37 @@ typedef struct {
     File file; // has a temporary name until it is complete
     int width; // of an id, in bytes
     bool is_too_narrow;
-    int64_t tokens;
+    bool prints_mask, scores_all;
+    int64_t tokens, chats, scored;
 } Output;
 
+static void print_id(Output *output, int32_t id, bool is_scored) {
+    printf("%" PRId32 "%s\n", id, !output->prints_mask ? "" : is_scored ? " 1" : " 0");
+    output->tokens++;
+    output->scored += is_scored;
+}
+
+static bool check_stdout(Error *error) {
+    return (fflush(stdout) == 0 && !ferror(stdout)) ||
+           error_set(error, "cannot write to stdout: %s", strerror(errno));
+}
+
+// Of a text, every token but the first is scored.
 static bool print_ids(void *context, const int32_t *ids, int64_t count, Error *error) {
     Output *output = context;
     status_line_show("");
-    for (int64_t i = 0; i < count; i++) printf("%" PRId32 "\n", ids[i]);
-    output->tokens += count;
-    return (fflush(stdout) == 0 && !ferror(stdout)) ||
-           error_set(error, "cannot write to stdout: %s", strerror(errno));
+    for (int64_t i = 0; i < count; i++) print_id(output, ids[i], output->tokens > 0);
+    return check_stdout(error);
+}
+
+static bool print_chat(void *context, const ChatTokens *chat, const char *origin, Error *error) {
+    (void)origin;
+    Output *output = context;
+    status_line_show("");
+    for (int64_t i = 0; i < chat->tokens.count; i++)
+        print_id(output, chat->tokens.ids[i], chat_is_scored(chat, i, output->scores_all));
+    output->chats++;
+    return check_stdout(error);
 }
 
 static bool write_ids(void *context, const int32_t *ids, int64_t count, Error *error) {
@@ -64,6 +86,11 @@ static bool check_destination(const char *path, const Inputs *inputs, Error *err
         return error_set(error,
                          "%s: holds images, and a shard has no place for their palette; train "
                          "on the images themselves",
+                         inputs->name);
+    if (inputs_are_chats(inputs))
+        return error_set(error,
+                         "%s: holds chats, and a shard cannot say where each begins or what is "
+                         "scored; train on the chats themselves, or print them with --out -",
                          inputs->name);
     for (int64_t i = 0; i < inputs->count; i++)
         if (file_is_same(path, inputs->files[i].path))
@@ -101,37 +128,64 @@ static bool write_wide_enough_shard(Output *output, const Inputs *inputs,
     return write_shard(output, inputs, options, error);
 }
 
+static bool write_tokens(const Settings *settings, Inputs *inputs, const CorpusOptions *options,
+                         Error *error) {
+    bool prints = strcmp(settings->out, "-") == 0;
+    Output output = {.path = settings->out,
+                     .width = shard_width_for(options->tokenizer->vocab) > 2 ? 4 : 2,
+                     .prints_mask = settings->mask,
+                     .scores_all = options->scores_all};
+    TokenSink printer = {.take = print_ids, .context = &output, .take_chat = print_chat};
+    if (prints ? !token_stream_run(NULL, NULL, inputs, options, &printer, error)
+               : !write_wide_enough_shard(&output, inputs, options, error))
+        return false;
+
+    const char *name = pipes_shorten_names(inputs->name);
+    if (output.chats > 0)
+        notice("%s: %" PRId64 " chat%s of %" PRId64 " tokens, %" PRId64 " of them scored", name,
+               output.chats, plural(output.chats), output.tokens, output.scored);
+    else if (prints)
+        notice("%s: %" PRId64 " token%s", name, output.tokens, plural(output.tokens));
+    else
+        notice("%s: %" PRId64 " token%s of %d bits, from %s", output.path, output.tokens,
+               plural(output.tokens), 8 * output.width, name);
+    return true;
+}
+
 static void tokenize(const Settings *settings) {
     Start start;
     Tokenizer tokenizer;
     start_open(&start, &tokenizer, settings);
     start_close(&start);
     Inputs inputs, no_validation;
+    ChatFormat format;
     Error error;
-    if (!text_find_inputs(&inputs, &no_validation, settings, &tokenizer, &error))
+    if (!text_find_inputs(&inputs, &no_validation, settings, &tokenizer, &error) ||
+        !text_open_format(&format, &inputs, settings, &tokenizer, &error))
         fail("%s", pipes_shorten_names(error.message));
 
-    bool prints = strcmp(settings->out, "-") == 0;
-    Output output = {.path = settings->out, .width = shard_width_for(tokenizer.vocab) > 2 ? 4 : 2};
     CorpusOptions options = text_begin_reading(settings, &tokenizer);
     // With no tokenizer named, a file of tokens may hold any id.
     options.vocab = settings->data.tokenizer ? tokenizer.vocab : INT32_MAX;
-    TokenSink printer = {.take = print_ids, .context = &output};
-    if (prints ? !token_stream_run(NULL, NULL, &inputs, &options, &printer, &error)
-               : !write_wide_enough_shard(&output, &inputs, &options, &error))
+    options.format = &format;
+    if (settings->show ? !show_examples(&inputs, &options, &error)
+                       : !write_tokens(settings, &inputs, &options, &error))
         fail("%s", pipes_shorten_names(error.message));
-
-    pipes_shorten_names(inputs.name);
-    if (prints)
-        notice("%s: %" PRId64 " token%s", inputs.name, output.tokens, plural(output.tokens));
-    else
-        notice("%s: %" PRId64 " token%s of %d bits, from %s", output.path, output.tokens,
-               plural(output.tokens), 8 * output.width, inputs.name);
+    chat_format_close(&format);
     inputs_free(&inputs);
     tokenizer_free(&tokenizer);
 }
 
+static void check_flags(const Settings *settings) {
+    if (settings->mask && settings->show)
+        fail_usage("--mask prints ids, and --show prints text; give one of them");
+    if ((settings->mask || settings->show) && settings->out && strcmp(settings->out, "-") != 0)
+        fail_usage("--%s prints to stdout, and writes no shard; give --out -",
+                   settings->mask ? "mask" : "show");
+}
+
 void command_tokenize(const Settings *given) {
+    check_flags(given);
     Settings settings = settings_copy(given);
     pipes_keep_temporarily(&settings.data);
     tokenize(&settings);

@@ -1,16 +1,11 @@
 // Sequential rows lie end to end from offset 0. A shuffled epoch also lays its rows end to end,
 // but from a random first offset, and visits them in a random order. Images get a row each.
-//
-// The order needs no table. A Feistel network permutes the numbers below a power of four, and
-// applying it again until the result is in range permutes the numbers below any count (Black and
-// Rogaway, "Ciphers with Arbitrary Finite Domains", 2002).
+// Chats are packed into rows already, and those are visited as images are.
 #include "data/batches.h"
 
 #include <inttypes.h>
 
-#include "core/philox.h"
-
-enum { FEISTEL_ROUNDS = 8 };
+#include "data/shuffle.h"
 
 static bool check_images(const Split *split, int64_t seq_len, Error *error) {
     int64_t pixels = split->record_tokens - 1;
@@ -26,6 +21,7 @@ static bool check_images(const Split *split, int64_t seq_len, Error *error) {
 
 bool batches_check(const Batches *batches, Error *error) {
     const Split *split = &batches->split;
+    if (split->packing) return true; // it has been checked as it was packed
     if (split->record_tokens > 0) return check_images(split, batches->seq_len, error);
     if (split->tokens > batches->seq_len) return true;
     bool is_part = split->tokens < split->corpus->tokens;
@@ -42,28 +38,6 @@ int64_t batches_rows_per_epoch(const Batches *batches) {
     if (!batches->shuffled) return (batches->split.tokens - 1) / batches->seq_len;
     // Leave room for the first offset to be anywhere within one row.
     return larger(batches->split.tokens / batches->seq_len - 1, 1);
-}
-
-// Rounds from 0 to FEISTEL_ROUNDS - 1 give the order, and the next gives the first offset.
-static uint64_t epoch_random(uint64_t seed, int64_t epoch, uint32_t round, uint64_t input) {
-    RandomKey key = {
-        .seed = seed, .purpose = RANDOM_SHUFFLE, .step = (uint32_t)epoch, .tensor = round};
-    return random_bits(key, input).word[0];
-}
-
-static int64_t permute(int64_t index, int64_t count, uint64_t seed, int64_t epoch) {
-    int half_bits = 1;
-    while ((int64_t)1 << 2 * half_bits < count) half_bits++;
-    uint64_t half_mask = ((uint64_t)1 << half_bits) - 1;
-    uint64_t value = (uint64_t)index;
-    do {
-        for (uint32_t round = 0; round < FEISTEL_ROUNDS; round++) {
-            uint64_t low = value & half_mask;
-            uint64_t high = (value >> half_bits) + epoch_random(seed, epoch, round, low);
-            value = low << half_bits | (high & half_mask);
-        }
-    } while (value >= (uint64_t)count);
-    return (int64_t)value;
 }
 
 static int64_t row_stride(const Batches *batches) {
@@ -101,10 +75,10 @@ int64_t batches_offset(const Batches *batches, int64_t row) {
     if (is_in_text_order(batches)) return place.token;
     int64_t rows = batches_rows_per_epoch(batches), epoch = place.epoch;
     int64_t index = place.token / row_stride(batches);
-    if (batches->shuffled) index = permute(index, rows, batches->seed, epoch);
+    if (batches->shuffled) index = shuffle_item(index, rows, batches->seed, epoch);
     if (batches->split.record_tokens > 0) return index * batches->split.record_tokens;
     int64_t first_offsets = batches->split.tokens - rows * batches->seq_len;
-    int64_t first = (int64_t)epoch_random(batches->seed, epoch, FEISTEL_ROUNDS, 0) % first_offsets;
+    int64_t first = shuffle_extra(batches->seed, epoch) % first_offsets;
     return first + index * batches->seq_len;
 }
 

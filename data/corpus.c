@@ -10,7 +10,7 @@
 #include "core/list.h"
 
 #define SCRATCH_MEMORY_BYTES (4 * MIB)
-enum { READ_TOKENS = 2048 };
+enum { PIECE_TOKENS = 2048 };
 
 typedef struct {
     char *path; // as it was given, for messages
@@ -26,59 +26,16 @@ typedef struct {
     ShardLayout layout;
 } Segment;
 
-// The first `bytes_in_file` are in the file, which is made only when the memory first fills up.
-typedef struct {
-    const char *folder; // only while the corpus is being opened
-    char *name;         // for messages
-    int width;
-    File file;
-    char *memory; // [SCRATCH_MEMORY_BYTES], or NULL once everything is in the file
-    int64_t bytes_in_file, bytes_in_memory;
-} Scratch;
-
 struct CorpusStore {
     CorpusFile *files;
     int64_t file_count;
     bool is_read_as_before; // see Inputs
     Segment *segments;
     int64_t segment_count;
-    Scratch scratch;
-    File open_file; // the file of tokens that was read last
+    Spool scratch;
+    int scratch_width; // bytes for each id
+    File open_file;    // the file of tokens that was read last
 };
-
-static bool scratch_flush(Scratch *scratch, Error *error) {
-    if (!((scratch->file.path ||
-           file_open_nameless(&scratch->file, scratch->folder, scratch->name, error)) &&
-          file_write(&scratch->file, scratch->memory, scratch->bytes_in_memory, error)))
-        return error_set(error,
-                         "%s; it holds the data's tokens, so make room there, or choose another "
-                         "folder with --out, or with TMPDIR if no run is written",
-                         error->message);
-    scratch->bytes_in_file += scratch->bytes_in_memory;
-    scratch->bytes_in_memory = 0;
-    return true;
-}
-
-static bool scratch_append(Scratch *scratch, const int32_t *ids, int64_t count, Error *error) {
-    for (int64_t done = 0; done < count;) {
-        if (scratch->bytes_in_memory == SCRATCH_MEMORY_BYTES && !scratch_flush(scratch, error))
-            return false;
-        int64_t room = (SCRATCH_MEMORY_BYTES - scratch->bytes_in_memory) / scratch->width;
-        int64_t piece = smaller(count - done, room);
-        shard_pack(scratch->memory + scratch->bytes_in_memory, ids + done, piece, scratch->width);
-        scratch->bytes_in_memory += piece * scratch->width;
-        done += piece;
-    }
-    return true;
-}
-
-static bool scratch_finish(Scratch *scratch, Error *error) {
-    if (!scratch->file.path) return true;
-    bool ok = scratch_flush(scratch, error);
-    free(scratch->memory);
-    scratch->memory = NULL;
-    return ok;
-}
 
 static void add_segment(void *context, const char *path, ShardLayout layout) {
     Corpus *corpus = context;
@@ -92,14 +49,25 @@ static void add_segment(void *context, const char *path, ShardLayout layout) {
 static bool add_ids(void *context, const int32_t *ids, int64_t count, Error *error) {
     Corpus *corpus = context;
     CorpusStore *store = corpus->store;
-    Scratch *scratch = &store->scratch;
+    int width = store->scratch_width;
     if (store->segment_count == 0 || store->segments[store->segment_count - 1].path)
         add_segment(corpus, NULL,
-                    (ShardLayout){.offset = scratch->bytes_in_file + scratch->bytes_in_memory,
-                                  .width = scratch->width});
+                    (ShardLayout){.offset = spool_bytes(&store->scratch), .width = width});
     store->segments[store->segment_count - 1].layout.tokens += count;
     corpus->tokens += count;
-    return scratch_append(scratch, ids, count, error);
+    for (int64_t done = 0; done < count; done += PIECE_TOKENS) {
+        uint16_t packed[2 * PIECE_TOKENS];
+        int64_t piece = smaller(count - done, PIECE_TOKENS);
+        shard_pack(packed, ids + done, piece, width);
+        if (!spool_append(&store->scratch, packed, piece * width, error)) return false;
+    }
+    return true;
+}
+
+static bool add_chat(void *context, const ChatTokens *chat, const char *origin, Error *error) {
+    Corpus *corpus = context;
+    corpus->tokens += chat->tokens.count;
+    return chat_store_add(&corpus->chats, chat, origin, error);
 }
 
 static bool was_plain_text(DataFormat format) {
@@ -134,20 +102,20 @@ static void record_files(CorpusStore *store, const Inputs *inputs, const Checksu
 bool corpus_open(Corpus *corpus, const Inputs *inputs, const CorpusOptions *options, Error *error) {
     const Tokenizer *tokenizer = options->tokenizer;
     CorpusStore *store = heap_allocate(1, sizeof *store);
-    store->scratch =
-        (Scratch){.folder = options->scratch_folder,
-                  .name = heap_format("a temporary file in %s", options->scratch_folder),
-                  .width = shard_width_for(tokenizer->vocab),
-                  .memory = heap_resize(NULL, SCRATCH_MEMORY_BYTES, 1)};
+    store->scratch = spool_create(options->scratch_folder, SCRATCH_MEMORY_BYTES);
+    store->scratch_width = shard_width_for(tokenizer->vocab);
     *corpus = (Corpus){
         .name = heap_format("%s", inputs->count > 0 ? inputs->name : BUILTIN_TEXT_NAME),
         .record_tokens = inputs_are_images(inputs) ? 1 + palette_pixels(&tokenizer->palette) : 0,
         .checksums = heap_allocate(inputs->count + 1, sizeof(Checksum)),
         .store = store};
-    TokenSink sink = {add_ids, add_segment, corpus};
+    if (inputs_are_chats(inputs))
+        corpus->chats =
+            chat_store_create(options->scratch_folder, options->seq_len, options->scores_all);
+    TokenSink sink = {add_ids, add_segment, corpus, add_chat};
     bool ok =
         token_stream_run(corpus->checksums, &corpus->largest_id, inputs, options, &sink, error) &&
-        scratch_finish(&store->scratch, error);
+        spool_finish(&store->scratch, error) && chat_store_finish(&corpus->chats, error);
     if (ok)
         record_files(store, inputs, corpus->checksums);
     else
@@ -159,13 +127,12 @@ void corpus_close(Corpus *corpus) {
     CorpusStore *store = corpus->store;
     if (!store) return;
     file_close(&store->open_file);
-    file_close(&store->scratch.file);
+    spool_close(&store->scratch);
+    chat_store_close(&corpus->chats);
     for (int64_t i = 0; i < store->file_count; i++) free(store->files[i].path);
     for (int64_t i = 0; i < store->segment_count; i++) free(store->segments[i].path);
     free(store->files);
     free(store->segments);
-    free(store->scratch.name);
-    free(store->scratch.memory);
     free(store);
     free(corpus->checksums);
     free(corpus->name);
@@ -187,11 +154,7 @@ static const Segment *segment_holding(const CorpusStore *store, int64_t position
 // One file of tokens is open at a time, since a corpus may have more than a process may open.
 static bool read_packed(void *out, CorpusStore *store, const Segment *segment, int64_t offset,
                         int64_t bytes, Error *error) {
-    if (!segment->path && store->scratch.memory) {
-        memcpy(out, store->scratch.memory + offset, (size_t)bytes);
-        return true;
-    }
-    if (!segment->path) return file_read_at(out, &store->scratch.file, offset, bytes, error);
+    if (!segment->path) return spool_read(out, &store->scratch, offset, bytes, error);
     if (store->open_file.path != segment->path) {
         file_close(&store->open_file);
         if (!file_open(&store->open_file, segment->path, FILE_READ, error)) return false;
@@ -207,8 +170,8 @@ bool corpus_read(int32_t *out, Corpus *corpus, int64_t first, int64_t count, Err
         const Segment *segment = segment_holding(corpus->store, first + done);
         ShardLayout layout = segment->layout;
         int64_t within = first + done - segment->first;
-        int64_t piece = smaller(READ_TOKENS, smaller(count - done, layout.tokens - within));
-        uint16_t packed[4 * READ_TOKENS];
+        int64_t piece = smaller(PIECE_TOKENS, smaller(count - done, layout.tokens - within));
+        uint16_t packed[4 * PIECE_TOKENS];
         if (!read_packed(packed, corpus->store, segment, layout.offset + within * layout.width,
                          piece * layout.width, error))
             return false;
@@ -222,7 +185,7 @@ bool corpus_read(int32_t *out, Corpus *corpus, int64_t first, int64_t count, Err
 }
 
 uint32_t corpus_checksum(const Corpus *corpus) {
-    uint32_t crc = 0;
+    uint32_t crc = corpus->chats.crc;
     for (int64_t i = 0; i < corpus->store->file_count; i++)
         crc = crc32_extend(crc, &corpus->store->files[i].checksum.crc, sizeof crc);
     return crc;

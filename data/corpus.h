@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/io/json.h"
+#include "data/chat/store.h"
 #include "data/token_stream.h"
 
 enum { CORPUS_FINGERPRINT_ITEMS = 1024 };
@@ -17,8 +18,13 @@ typedef struct {
     int64_t record_tokens; // of one image, with its start token; 0 for text, which is cut anywhere
     int64_t largest_id;
     Checksum *checksums; // of each input file
+    ChatStore chats;     // zeroed unless it is made of chats, which are read from there
     CorpusStore *store;
 } Corpus;
+
+static inline bool corpus_is_chats(const Corpus *corpus) {
+    return corpus->chats.seq_len > 0;
+}
 
 // No inputs at all is the built-in text. Documents are joined with the end-of-text token if there
 // is one. The inputs may be freed afterwards. After a failure there is nothing to close.
@@ -28,7 +34,7 @@ void corpus_close(Corpus *corpus); // a zeroed one may be closed too
 // Reads `count` tokens from position `first`. It allocates nothing. One thread at a time.
 bool corpus_read(int32_t *out, Corpus *corpus, int64_t first, int64_t count, Error *error);
 
-// A CRC-32 of all the files' CRC-32s.
+// A CRC-32 of all the files' CRC-32s, and of the tokens that a template made of any chats.
 uint32_t corpus_checksum(const Corpus *corpus);
 
 // The fingerprint is an array with each file's absolute path, format, size and CRC-32.

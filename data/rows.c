@@ -20,8 +20,15 @@ void split_by_fraction(Split *training, Split *validation, Corpus *corpus,
     validation->tokens -= training->tokens;
 }
 
+Split split_of_packing(Corpus *corpus, const Packing *packing, const char *purpose) {
+    int64_t record = packing->store->seq_len + 1;
+    return (Split){corpus, 0, packing->rows * record, record, purpose, packing};
+}
+
 bool rows_read(Rows rows, int64_t row, const Split *split, int64_t offset, Error *error) {
     Rows one = rows_slice(rows, row, 1);
+    if (split->packing)
+        return packing_read_row(one, split->packing, offset / split->record_tokens, error);
     int64_t first = split->first + offset;
     if (!corpus_read(one.inputs, split->corpus, first, 1, error) ||
         !corpus_read(one.targets, split->corpus, first + 1, one.seq_len, error))

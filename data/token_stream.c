@@ -28,6 +28,7 @@ typedef struct {
     int64_t capacity, waiting;
     TextStart start;  // of the waiting text
     TokenList tokens; // one batch
+    ChatTokens chat;
     bool is_break_pending;
     bool has_warned_of_beginning;
     bool has_warned_of_characters;
@@ -132,6 +133,14 @@ static bool end_document(void *context, Error *error) {
     return true;
 }
 
+// Chats
+
+static bool take_chat(void *context, const Chat *chat, Error *error) {
+    TokenStream *stream = context;
+    return chat_encode(&stream->chat, stream->options->format, chat, false, error) &&
+           stream->sink->take_chat(stream->sink->context, &stream->chat, chat->origin, error);
+}
+
 // Files of tokens
 
 // The header is read into the stream's text, which is empty.
@@ -228,7 +237,8 @@ static bool read_token_file(TokenStream *stream, uint32_t *crc, const Input *inp
 
 static bool read_text_and_tokens(TokenStream *stream, Checksum *checksums, const Inputs *inputs,
                                  Error *error) {
-    DocumentSink documents = {take_text, end_document, advance, stream};
+    DocumentSink documents = {take_text, end_document, advance, stream, NULL};
+    if (inputs_are_chats(inputs)) documents.chat = take_chat;
     for (int64_t i = 0; i < inputs->count; i++) {
         const Input *input = &inputs->files[i];
         uint32_t *crc = &checksums[i].crc;
@@ -317,5 +327,6 @@ bool token_stream_run(Checksum *checksums, int64_t *largest_id, const Inputs *in
     if (!checksums) free(sums);
     free(stream.text);
     free(stream.tokens.ids);
+    chat_tokens_free(&stream.chat);
     return ok;
 }

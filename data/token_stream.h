@@ -2,6 +2,8 @@
 // not grow with them. A corpus is made from it, and so is a shard.
 #pragma once
 
+#include "data/chat/encode.h"
+#include "data/inputs.h"
 #include "data/shard.h"
 #include "data/tokenizer/tokenizer.h"
 
@@ -15,6 +17,11 @@ typedef struct {
     const char *scratch_folder; // where a large corpus keeps its tokens; it exists
     // Called now and then with the bytes read so far, and the total. May be NULL.
     void (*progress)(int64_t done, int64_t total);
+
+    // For chats.
+    const ChatFormat *format;
+    int64_t seq_len; // of the rows that they must fit
+    bool scores_all; // and not only the answers
 } CorpusOptions;
 
 typedef struct {
@@ -22,6 +29,8 @@ typedef struct {
     // Unless this is NULL, a file of tokens is checked and then given to it, and not to `take`.
     void (*take_file)(void *context, const char *path, ShardLayout layout);
     void *context;
+    // Gets each chat in place of `take`. `origin` is its file and line.
+    bool (*take_chat)(void *context, const ChatTokens *chat, const char *origin, Error *error);
 } TokenSink;
 
 typedef struct {

@@ -2,6 +2,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "cli/chat/chat_report.h"
+#include "cli/chat/template_choice.h"
 #include "cli/compare/comparison_runs.h"
 #include "cli/flags/command_line.h"
 #include "cli/flags/flags.h"
@@ -46,7 +48,9 @@ static void open_text(Common *common) {
     Error error;
     if (!text_open(&common->text, &settings, &common->tokenizer, &error))
         fail("%s", pipes_shorten_names(error.message));
-    if (shared->epochs > 0) {
+    chat_report_losses(&common->text, &settings);
+    template_choice_keep_date(shared, &common->text.format);
+    if (settings.epochs > 0) {
         run_count_steps(&settings, &common->text.batches, 0);
         shared->schedule.steps = settings.schedule.steps;
         shared->origins[flag_find("steps") - flags] = ORIGIN_GIVEN;

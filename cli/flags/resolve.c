@@ -11,6 +11,8 @@
 #define MOST_STEP_ACTIVATIONS 0x1p40 // tokens x width; all layers' bytes then fit an int64_t
 #define MOST_RANDOM_ELEMENTS 0x1p47  // RandomKey numbers 2^44 calls of eight elements
 
+enum { CHAT_SEQ_LEN = 1024, CHAT_EPOCHS = 3 };
+
 // Whether the field still has no value. If so, the caller gives it its default.
 static bool takes_default(Settings *settings, const void *field) {
     Origin *origin = &settings->origins[flag_of_field(settings, field) - flags];
@@ -116,21 +118,35 @@ double settings_default_lr(const Settings *settings) {
     return round(lr * scale) / scale;
 }
 
+static bool is_loaded_for_chats(const Settings *settings) {
+    return settings->data.are_chats && (settings->init || !settings_is_training(settings));
+}
+
 // With rotary positions a long context costs no parameters, so configs claim far more than fits.
 static int64_t default_seq_len(const Settings *settings) {
     const ModelShape *shape = &settings->shape;
+    if (is_loaded_for_chats(settings)) return smaller(CHAT_SEQ_LEN, shape->context);
     if (settings->init) return smaller(256, shape->context);
     bool is_chosen = !shape_is_rotary(shape) || settings_given(settings, &shape->context);
     return is_chosen ? shape->context : smaller(512, shape->context);
 }
 
 // A pretrained model is usually large, so fine-tuning defaults to a smaller batch and a lower rate.
+// Chats must fit a row whole, so they get the same tokens in one long row.
+static int64_t default_batch(const Settings *settings) {
+    if (is_loaded_for_chats(settings))
+        return larger(smaller(CHAT_SEQ_LEN / settings->seq_len, 4), 1);
+    return settings->init || !settings_is_training(settings) ? 4 : 12;
+}
+
 static void resolve_run(Settings *settings) {
-    if (takes_default(settings, &settings->batch))
-        settings->batch = settings->init || !settings_is_training(settings) ? 4 : 12;
     if (takes_default(settings, &settings->seq_len)) settings->seq_len = default_seq_len(settings);
+    if (takes_default(settings, &settings->batch)) settings->batch = default_batch(settings);
 
     Schedule *schedule = &settings->schedule;
+    if (settings->data.are_chats && !settings_given(settings, &schedule->steps) &&
+        takes_default(settings, &settings->epochs))
+        settings->epochs = CHAT_EPOCHS;
     if (takes_default(settings, &schedule->lr)) schedule->lr = settings_default_lr(settings);
     if (takes_default(settings, &schedule->min_lr)) schedule->min_lr = schedule->lr / 10;
     settings_set_steps(settings, schedule->steps);

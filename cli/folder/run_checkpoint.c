@@ -40,6 +40,7 @@ bool run_checkpoint_save(Run *run, Error *error) {
                                    .dropout = run->settings->dropout,
                                    .tokenizer = tokenizer_to_save(&run->tokenizer, largest_id),
                                    .files = &run->model_files,
+                                   .chat_format = run->text.format.jinja ? &run->text.format : NULL,
                                    .weights = optimizer_weights(run->engine.optimizer),
                                    .optimizer = optimizer_state(run->engine.optimizer),
                                    .write_members = write_members,

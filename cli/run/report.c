@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cli/chat/answer.h"
+#include "cli/chat/chat_report.h"
 #include "cli/flags/flag_text.h"
 #include "cli/flags/resolve.h"
 #include "cli/machine/job.h"
@@ -38,13 +40,22 @@ static void report_model(const Model *model) {
            shape.vocab, (double)model_parameter_count(model) / 1e6);
 }
 
+static void report_data(const TrainingText *text, const Settings *settings) {
+    if (corpus_is_chats(&text->corpus)) {
+        chat_report_data(text, settings);
+        return;
+    }
+    notice("data       %s: %" PRId64 " tokens to train on, %" PRId64 " to validate",
+           text->corpus.name, text->batches.split.tokens, text->validation.tokens);
+    chat_report_losses(text, settings);
+}
+
 void report_beginning(const Run *run) {
     const Settings *settings = run->settings;
     const Engine *engine = &run->engine;
     Variant variant = settings->optimizer.variant;
     report_model(&engine->model);
-    notice("data       %s: %" PRId64 " tokens to train on, %" PRId64 " to validate",
-           run->text.corpus.name, run->text.batches.split.tokens, run->text.validation.tokens);
+    report_data(&run->text, settings);
     report_length(run);
     notice("optimizer  %s: precision %s, master %s, moments %s and %s, state %s",
            presets[settings->preset].name, format_name(variant.precision),
@@ -106,14 +117,26 @@ void report_validation(Run *run, double loss) {
                 : "; --patience 3 stops such a run early");
 }
 
+static bool answer_held_out_prompt(const Run *run, Error *error) {
+    TokenList prompt = {0};
+    bool ok = chat_report_prompt(&prompt, &run->text, error) &&
+              answer_print_sample(&run->engine, &run->text.format, run->settings, prompt.ids,
+                                  prompt.count, run->step, error);
+    free(prompt.ids);
+    return ok;
+}
+
 // A sample that cannot be shown is no reason to stop training.
 void report_sample(const Run *run) {
     if (!ranks_is_first()) return;
     Error error;
     notice("step %" PRId64 ": a sample", run->step);
     char *png_path = path_join(run->place.folder, SAMPLE_GRID_FILE);
-    if (!generate_sample(png_path, &run->engine, &run->tokenizer, run->settings, run->step, &error))
-        warning("%s", error.message);
+    bool ok = corpus_is_chats(&run->text.corpus)
+                  ? answer_held_out_prompt(run, &error)
+                  : generate_sample(png_path, &run->engine, &run->tokenizer, run->settings,
+                                    run->step, &error);
+    if (!ok) warning("%s", error.message);
     free(png_path);
 }
 
@@ -195,7 +218,8 @@ static void report_finished(const Run *run, const char *best) {
     char *program = shell_quoted(settings->program);
     if (!settings_validates(settings)) best = NULL; // nothing since has been held against it
     char *model = shell_quoted(best ? best : run->place.folder);
-    char *more = heap_format("; for more: %s sample %s%s", program, model,
+    char *more = heap_format("; for more: %s %s %s%s", program,
+                             corpus_is_chats(&run->text.corpus) ? "chat" : "sample", model,
                              run->tokenizer.kind == TOKENIZER_PALETTE ? " --out grid.png" : "");
     notice("saved in %s, with its curve in loss.svg%s", run->place.folder, best ? "" : more);
     if (best) report_best(run, best, more);

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "cli/chat/template_choice.h"
+#include "cli/chat/untrained.h"
 #include "cli/flags/resolve.h"
 #include "cli/folder/changes.h"
 #include "cli/folder/provisional.h"
@@ -56,6 +58,7 @@ static void open_text(Run *run, Settings *settings, const Checkpoint *checkpoint
     machine_start_threads(&settings->machine); // reading the text uses them
     if (!text_open(&run->text, settings, &run->tokenizer, &error))
         fail("%s", pipes_shorten_names(error.message));
+    template_choice_keep_date(settings, &run->text.format);
     if (checkpoint->found && !run_checkpoint_restore_place(run, checkpoint, &error))
         fail("%s", error.message);
     if (checkpoint->found && changes_replace_data(run, &checkpoint->trainer))
@@ -190,6 +193,9 @@ static void load_and_write(Run *run, Start *start, bool is_owed) {
     char *best = best_restore(run, &start->checkpoint);
     Error error;
     if (!load_start(run, start, &error)) fail("%s", error.message);
+    if (start->named.path && corpus_is_chats(&run->text.corpus) && ranks_is_first() &&
+        !untrained_warn(&run->text.format, &run->engine.model, &start->named.weights, &error))
+        fail("%s", error.message);
     run->validates_first = job_broadcast_bool(validates_first(run, is_owed, changes));
     start_close(start);
 

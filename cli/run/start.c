@@ -9,6 +9,7 @@
 #include "cli/machine/job.h"
 #include "cli/run/fetch.h"
 #include "cli/run/pipes.h"
+#include "cli/run/text.h"
 #include "cli/run/tokenizer_choice.h"
 #include "core/heap.h"
 #include "core/io/crc32.h"
@@ -152,6 +153,8 @@ static void open_model_and_tokenizer(Start *start, Tokenizer *tokenizer, const S
     }
     if (name && settings->command != COMMAND_PLAN) check_weights_match_config(&start->named);
     check_same_model(start_model(start), tokenizer);
+    start->has_chats =
+        !settings->resume && settings->command != COMMAND_TOKENIZE && text_is_chats(settings);
 }
 
 void start_open(Start *start, Tokenizer *tokenizer, const Settings *settings) {
@@ -204,6 +207,8 @@ bool start_resolve(Settings *settings, const Start *start, const Tokenizer *toke
         settings->optimizer.rank = ranks().number;
         settings->optimizer.ranks = ranks().count;
     }
+    settings->data.are_chats = start->has_chats;
+    settings->data.has_checkpoint = start->checkpoint.found;
     const ModelShape *loaded = start_model(start) ? &start_model(start)->shape : NULL;
     if (tokenizer->kind == TOKENIZER_PALETTE &&
         !fit_images(settings, loaded, &tokenizer->palette, error))

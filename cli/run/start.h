@@ -10,6 +10,7 @@ typedef struct {
     Checkpoint checkpoint; // under --resume
     ModelFolder named;     // MODEL, or --init if no checkpoint was found
     Json saved_settings;   // the resumed run's settings.json, or zeroed
+    bool has_chats;        // in --data, if the defaults are yet to be chosen
 } Start;
 
 // Opens the weights and the tokenizer, and resolves a copy of the command line. Piped data is

@@ -6,7 +6,9 @@
 
 // Its splits point into it, so it must not be moved once it is open.
 typedef struct {
-    Corpus corpus, validation_corpus; // the second only under --val-data
+    Corpus corpus, validation_corpus;    // the second only under --val-data
+    ChatFormat format;                   // zeroed unless there are chats, or a --chat-template
+    Packing packing, validation_packing; // of chats
     Batches batches;
     Split validation; // its corpus is NULL if validation is off
 } TrainingText;
@@ -21,11 +23,21 @@ CorpusOptions text_begin_reading(const Settings *settings, const Tokenizer *toke
 bool text_find_inputs(Inputs *training, Inputs *validation, const Settings *settings,
                       const Tokenizer *tokenizer, Error *error);
 
-// The settings are resolved, and the tokenizer outlives what is opened.
-bool text_open_corpus(Corpus *corpus, const TextList *paths, const Settings *settings,
+// Whether --data names chats. It is quiet: problems are reported when the data is read.
+bool text_is_chats(const Settings *settings);
+
+// Opens the chat template if the inputs or the flags call for one, and leaves it zeroed if not.
+bool text_open_format(ChatFormat *format, const Inputs *inputs, const Settings *settings,
                       const Tokenizer *tokenizer, Error *error);
 
-// Fails unless there is enough to train on, and to validate.
+// Fails unless there is enough to train on, and to validate. The settings are resolved, and the
+// tokenizer outlives the text.
 bool text_open(TrainingText *text, const Settings *settings, const Tokenizer *tokenizer,
                Error *error);
+// For `eval`: all of --data is the validation split.
+bool text_open_for_evaluation(TrainingText *text, const Settings *settings,
+                              const Tokenizer *tokenizer, Error *error);
 void text_close(TrainingText *text);
+
+// What would make every chat fit, in a new string.
+char *text_advise_on_length(const ChatStore *chats, const Settings *settings);

@@ -6,15 +6,28 @@
 #include "data/chat/jinja/jinja.h"
 #include "data/tokenizer/tokenizer.h"
 
+enum { CHAT_NAMED_TOKENS = 4 }; // bos_token, eos_token, unk_token and pad_token
+
 typedef struct ChatFormat {
     const Tokenizer *tokenizer;
+    char *source; // the template's text
     Jinja *jinja;
     struct tm date;
+    Json named_tokens[CHAT_NAMED_TOKENS]; // their spellings; null if the tokenizer names none
 
-    // An answer ends with the token `end_token`. If that is TOKEN_NONE, it ends with the text
-    // `ending`, which is never empty.
-    int32_t end_token;
+    TextBuffer opening; // what the template adds to ask for an answer: its generation prompt
+    // An answer ends with the text `ending`, which is the token `end_token` unless that is
+    // TOKEN_NONE. It is empty if the template puts nothing after an answer.
     TextBuffer ending;
+    int32_t end_token;
 } ChatFormat;
 
+// `origin` names the template in messages. The tokenizer outlives the format. Close the format
+// whatever the outcome.
+bool chat_format_open(ChatFormat *format, const Tokenizer *tokenizer, Span source,
+                      const char *origin, struct tm date, Error *error);
 void chat_format_close(ChatFormat *format); // a zeroed one may be closed too
+
+// The chat as text, with the variables that transformers gives a template.
+bool chat_format_render(JinjaOutput *output, const ChatFormat *format, const Chat *chat,
+                        bool asks_for_answer, Error *error);

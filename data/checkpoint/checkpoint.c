@@ -4,6 +4,7 @@
 
 #include "core/io/copy.h"
 #include "core/io/file.h"
+#include "data/checkpoint/chat_files.h"
 #include "data/checkpoint/integrity.h"
 #include "data/checkpoint/run_files.h"
 #include "data/checkpoint/safetensors.h"
@@ -35,6 +36,7 @@ static bool write_files(const char *folder, const void *context, Error *error) {
     // The small files are read back for their checksums, before the large ones join them.
     bool ok = model_files_save(folder, contents->files, contents->shape, contents->dropout,
                                contents->tokenizer, contents->weights, error) &&
+              (!contents->chat_format || chat_files_save(folder, contents->chat_format, error)) &&
               integrity_write_crcs(&trainer, folder, error) &&
               weight_files_write(&trainer, folder, contents->weights, file_bytes, error) &&
               write_optimizer(&trainer, folder, contents->optimizer, error);

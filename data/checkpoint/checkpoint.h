@@ -16,8 +16,9 @@ typedef struct {
     // Adds members to trainer.json, beside "format_version", "step" and "crc32". May be NULL.
     void (*write_members)(JsonWriter *writer, const void *context);
     const void *context;
-    const ModelFiles *files; // that came with the model; may be NULL
-    int64_t file_bytes;      // at which the weights are split; 0 is WEIGHT_FILE_BYTES
+    const ModelFiles *files;              // that came with the model; may be NULL
+    int64_t file_bytes;                   // at which the weights are split; 0 is WEIGHT_FILE_BYTES
+    const struct ChatFormat *chat_format; // that it was trained with; may be NULL
 } CheckpointContents;
 
 // Each adds a checkpoint to a run, through step_folders_publish.

@@ -189,8 +189,12 @@ static void add_stops(GgufHeader *header, const Vocabulary *vocabulary, const in
     static const char *const spare_keys[] = {KEY("eom_token_id"), KEY("eot_token_id")};
     gguf_add_integer(header, KEY("eos_token_id"), stops[0]);
     gguf_add_numbers(header, KEY("eos_token_ids"), GGUF_INT32, stops, count);
-    for (int i = 1, borrowed = 0; i < count; i++) {
+    int borrowed = 0;
+    int32_t turn_end = TOKEN_NONE;
+    for (int i = 1; i < count; i++) {
         const char *spelling = vocabulary->spellings[stops[i]];
+        if (strcmp(spelling, "<|im_end|>") == 0 || strcmp(spelling, "<|eot_id|>") == 0)
+            turn_end = stops[i];
         if (is_known_stop(spelling)) continue;
         if (borrowed < LENGTH(spare_keys))
             gguf_add_integer(header, spare_keys[borrowed++], stops[i]);
@@ -199,6 +203,8 @@ static void add_stops(GgufHeader *header, const Vocabulary *vocabulary, const in
                 "the model stops at more ids than llama.cpp takes; it may go on past \"%.100s\"",
                 spelling);
     }
+    if (turn_end != TOKEN_NONE && borrowed < LENGTH(spare_keys))
+        gguf_add_integer(header, KEY("eot_token_id"), turn_end);
 }
 
 static void add_special_tokens(GgufHeader *header, const Vocabulary *vocabulary,

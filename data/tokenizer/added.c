@@ -141,6 +141,7 @@ AddedMatch added_next(AddedSearch *search, const AddedTokens *added) {
         const AddedToken *token = longest_at_start(added, span_from(text, start));
         int64_t end = search->at = start + (token ? token->bytes : 1);
         if (!token || (token->single_word && touches_word(text, start, end))) continue;
+        if (search->accepts && !search->accepts(search->context, token, start)) continue;
         if (token->lstrip) start = strip_left(search, start);
         if (token->rstrip) end = strip_right(search, end);
         if (start >= end) continue; // the last match swallowed it

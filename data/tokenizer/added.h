@@ -49,11 +49,16 @@ AddedToken *added_find(const AddedTokens *added, Span text);           // or NUL
 const AddedToken *added_with_id(const AddedTokens *added, int32_t id); // or NULL
 bool added_equal(const AddedTokens *a, const AddedTokens *b);
 
+// Whether a token that is spelled at `start` of the text counts as that token.
+typedef bool AddedFilter(const void *context, const AddedToken *token, int64_t start);
+
 // The state of a search for added tokens. Start with `at` and `taken` zeroed.
 typedef struct {
     Span text;
-    int64_t at;    // where the search goes on
-    int64_t taken; // the end of the last match, with the white space that it swallowed
+    int64_t at;           // where the search goes on
+    int64_t taken;        // the end of the last match, with the white space that it swallowed
+    AddedFilter *accepts; // NULL accepts every token
+    const void *context;
 } AddedSearch;
 
 typedef struct {

@@ -10,14 +10,15 @@
 
 enum { PIECE_BYTES = 1 << 15 };
 
-// One thread's working memory.
-typedef struct {
+struct Encoder {
     const Stages *stages;
+    AddedFilter *accepts;
+    const void *context;
     TokenList *out;
     NormalizeWork normalizing;
     SplitWork splitting;
     Merger merger;
-} Encoder;
+};
 
 static void encode_word(void *context, Span word) {
     Encoder *encoder = context;
@@ -25,7 +26,8 @@ static void encode_word(void *context, Span word) {
 }
 
 static void encode_normalized(Encoder *encoder, Span text, TextStart start) {
-    for (AddedSearch search = {.text = text};; start = START_AFTER_TOKEN) {
+    AddedSearch search = {.text = text, .accepts = encoder->accepts, .context = encoder->context};
+    for (;; start = START_AFTER_TOKEN) {
         AddedMatch match = added_next(&search, &encoder->stages->normalized_tokens);
         split_text(&encoder->splitting, match.before, start);
         if (match.id == TOKEN_NONE) return;
@@ -35,7 +37,8 @@ static void encode_normalized(Encoder *encoder, Span text, TextStart start) {
 
 static void encode_raw(Encoder *encoder, Span text, TextStart start) {
     const Stages *stages = encoder->stages;
-    for (AddedSearch search = {.text = text};; start = START_AFTER_TOKEN) {
+    AddedSearch search = {.text = text, .accepts = encoder->accepts, .context = encoder->context};
+    for (;; start = START_AFTER_TOKEN) {
         AddedMatch match = added_next(&search, &stages->raw_tokens);
         Span normalized =
             normalize(&encoder->normalizing, &stages->normalizer, match.before, start);
@@ -59,7 +62,39 @@ static void encode_documents(Encoder *encoder, Span text, TextStart start) {
     }
 }
 
-// ---- Threads
+// `bytes` is about how much text it will see.
+static void encoder_begin(Encoder *encoder, const Stages *stages, int64_t bytes) {
+    *encoder = (Encoder){stages, .splitting = {&stages->splitter, encode_word, .context = encoder},
+                         .merger = merger_create(&stages->bpe, bytes)};
+}
+
+static void encoder_end(Encoder *encoder) {
+    normalize_work_free(&encoder->normalizing);
+    split_work_free(&encoder->splitting);
+    merger_free(&encoder->merger);
+}
+
+// ---- Many short texts
+
+Encoder *encoder_create(const Stages *stages, AddedFilter *accepts, const void *context) {
+    Encoder *encoder = heap_allocate(1, sizeof *encoder);
+    encoder_begin(encoder, stages, INT64_MAX);
+    encoder->accepts = accepts;
+    encoder->context = context;
+    return encoder;
+}
+
+void encoder_free(Encoder *encoder) {
+    if (encoder) encoder_end(encoder);
+    free(encoder);
+}
+
+void encoder_encode(TokenList *out, Encoder *encoder, Span text, TextStart start) {
+    encoder->out = out;
+    encode_raw(encoder, text, start);
+}
+
+// ---- One long text, on several threads
 
 typedef struct {
     Span text;
@@ -86,9 +121,8 @@ void encode_text(TokenList *out, const Stages *stages, Span text, TextStart star
     int64_t count = cut_into_pieces(&pieces, stages, text, start);
 #pragma omp parallel if (count > 1)
     {
-        Encoder encoder = {stages,
-                           .splitting = {&stages->splitter, encode_word, .context = &encoder},
-                           .merger = merger_create(&stages->bpe, text.bytes)};
+        Encoder encoder;
+        encoder_begin(&encoder, stages, text.bytes);
 #pragma omp for schedule(dynamic)
         for (int64_t i = 0; i < count; i++) {
             TokenList tokens = i == 0 ? *out : (TokenList){0};
@@ -96,9 +130,7 @@ void encode_text(TokenList *out, const Stages *stages, Span text, TextStart star
             encode_documents(&encoder, pieces[i].text, pieces[i].start);
             *(i == 0 ? out : &pieces[i].tokens) = tokens;
         }
-        normalize_work_free(&encoder.normalizing);
-        split_work_free(&encoder.splitting);
-        merger_free(&encoder.merger);
+        encoder_end(&encoder);
     }
     for (int64_t i = 1; i < count; i++) {
         TokenList tokens = pieces[i].tokens;

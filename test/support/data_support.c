@@ -51,7 +51,7 @@ void write_safetensors_by_hand(const char *path, const char *header, int data_by
 bool open_corpus(Corpus *corpus, const char *path, DataFormat format, const Tokenizer *tokenizer,
                  int64_t vocab, Error *error) {
     Inputs inputs = {0};
-    CorpusOptions options = {tokenizer, vocab, "text", ".", NULL};
+    CorpusOptions options = {tokenizer, vocab, "text", .scratch_folder = "."};
     bool ok = (!path || inputs_find(&inputs, &path, 1, format, error)) &&
               corpus_open(corpus, &inputs, &options, error);
     inputs_free(&inputs);

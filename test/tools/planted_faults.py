@@ -61,6 +61,58 @@ FAULTS = (
         wrong="rotate(pass, d_x, heads, false);",
         test="model_gradients_match_finite_differences",
     ),
+    Fault(
+        name="a doubled beginning token",
+        path="data/chat/encode.c",
+        right="    add_text(out);",
+        wrong="token_list_add(&out->tokens, tokenizer_specials(format->tokenizer).begin);"
+        "reserve_marks(out), out->is_answer[0] = false, add_text(out);",
+        test="chat_has_only_the_beginning_token",
+    ),
+    Fault(
+        name="the end of a turn masked as padding",
+        path="data/chat/encode.c",
+        right="pass_edges_up_to(work, search.at - 1);",
+        wrong="pass_edges_up_to(work, search.at - 1) && match.id != stages->named_padding;",
+        test="chat_scores_an_ending_that_is_also_the_padding",
+    ),
+    Fault(
+        name="untrained chat tokens that pass in silence",
+        path="cli/chat/untrained.c",
+        right="if (row != suspects->ids[i])",
+        wrong="if (row < 0)",
+        test="chat_tokens_that_a_base_model_never_learnt",
+    ),
+    Fault(
+        name="a mask left empty by truncation",
+        path="data/chat/store.c",
+        right="? whole : places_when_cut(chat, store->seq_len)",
+        wrong="? whole : larger(store->seq_len, places_when_cut(chat, store->seq_len))",
+        test="chat_that_is_too_long",
+    ),
+    Fault(
+        name="passes of unequal length weighted alike",
+        path="train.c",
+        right="        pass_forward(&pass);",
+        wrong="training.gradient_scale ="
+        " 1 / (float)(training.passes * rows_scored_tokens(pass_rows(&pass)));"
+        "pass_forward(&pass);",
+        test="chat_step_is_the_mean_over_its_tokens",
+    ),
+    Fault(
+        name="packed chats that see each other",
+        path="data/chat/store.c",
+        right="row.positions[at + i] = i;",
+        wrong="row.positions[at + i] = (int32_t)at + i;",
+        test="chat_packed_with_others",
+    ),
+    Fault(
+        name="an export that loses the template",
+        path="data/export/export_gguf.c",
+        right="i < templates.count; i++) {",
+        wrong="i < 0; i++) {",
+        test="chat_template_and_ending_go_into",
+    ),
 )
 
 
@@ -70,10 +122,10 @@ def copy_tree(scratch: Path, build: Path) -> None:
         shutil.copy2(name, scratch)
     for part in PARTS:
         shutil.copytree(part, scratch / part)
-    subfolders = [path for part in PARTS for path in Path(part).iterdir() if path.is_dir()]
+    subfolders = [path for part in PARTS for path in sorted(Path(part).rglob("*/"))]
     for folder in (Path(), *map(Path, PARTS), *subfolders):
         copies = scratch / "build" / folder
-        copies.mkdir(exist_ok=True)
+        copies.mkdir(parents=True, exist_ok=True)
         for path in (build / folder).glob("*.o"):
             shutil.copy2(path, copies)
         for path in (build / folder).glob("*.d"):
