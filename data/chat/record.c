@@ -222,12 +222,14 @@ static bool read_chat(Chat *chat, const Record *record, Error *error) {
 }
 
 bool record_send(const DocumentSink *sink, const Record *record, const char *origin, Error *error) {
+    if (!sink->chat)
+        return error_set(error,
+                         "%s: is a chat, but only text can be read here; give --text-key a member, "
+                         "or --data-format text",
+                         origin);
     Chat chat = {.origin = origin};
-    bool ok = read_chat(&chat, record, error) &&
-              (sink->chat || error_set(error, "is a chat, but only text can be read here; give "
-                                              "--text-key a member, or --data-format text"));
-    if (!ok) error_set(error, "%s: %s", origin, error->message);
-    ok = ok && sink->chat(sink->context, &chat, error);
+    bool ok = read_chat(&chat, record, error) ? sink->chat(sink->context, &chat, error)
+                                              : error_set(error, "%s: %s", origin, error->message);
     chat_free(&chat);
     return ok;
 }
