@@ -67,6 +67,15 @@ static void note_cell(TableHeader *header, TextSpan cell, const char *key) {
         snprintf(header->names + used, sizeof header->names - used, ", ...");
 }
 
+// Tells the nearest row above that wants lists whether it has one under it.
+static void note_list(FirstRows *first, const TableHeader *below) {
+    int nearest = first->count - 1;
+    while (nearest >= 0 && !first->rows[nearest].wants_list) nearest--;
+    if (nearest < 0) return;
+    TableHeader *above = &first->rows[nearest];
+    above->lacks_list = !below->has_list && (above->lacks_list || above + 1 == below);
+}
+
 // It stops quietly at a row that cannot be read, since the separator may be the wrong one.
 static void preview_rows(FirstRows *first, const TextReader *reader, char separator,
                          const char *key) {
@@ -79,8 +88,7 @@ static void preview_rows(FirstRows *first, const TextReader *reader, char separa
         while (!header->row.has_ended &&
                table_row_next_cell(&header->row, &preview, separator, &ignored))
             note_cell(header, preview.item, key);
-        if (first->count > 0 && header->row.filled > 0)
-            header[-1].lacks_list = header[-1].wants_list && !header->has_list;
+        if (header->row.filled > 0) note_list(first, header);
         first->count += header->row.has_ended && header->row.filled > 0;
         goes_on = header->row.has_ended && !header->row.ends_file;
     }

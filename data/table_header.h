@@ -26,7 +26,7 @@ typedef struct {
     bool has_chats;                     // the match is of a chat's columns, and not of the key
     bool wants_list;                    // its chats are lists of messages in one column
     bool has_list;                      // a cell begins with '['
-    bool lacks_list;                    // it wants one, and the next row has none
+    bool lacks_list;                    // it wants one, and the rows below have none
     bool suggests_chats;                // it has a name such as "question"
     int64_t field_columns[FIELD_COUNT]; // 0 for a field that has none
     bool has_number, has_prose;

@@ -145,11 +145,13 @@ static bool read_role(ChatRole *role, const Json *message, Error *error) {
     const Json *name = role_of(message);
     if (!name) return error_set(error, "has no \"role\" or \"from\"");
     if (name->type != JSON_STRING) return refuse_value(name, name->key, "a string", error);
+    Span word = span_from(text_of(name), (int64_t)strspn(name->text, " "));
+    while (span_ends_with(word, span_of(" "))) word.bytes--;
     for (int i = 0; i < LENGTH(role_spellings); i++) {
         *role = role_spellings[i].role;
-        if (record_is_word(text_of(name), role_spellings[i].name)) return true;
+        if (record_is_word(word, role_spellings[i].name)) return true;
     }
-    if (record_is_word(text_of(name), "function_call"))
+    if (record_is_word(word, "function_call"))
         return error_set(error, "is a \"function_call\", which no template renders" USE_TOOL_CALLS);
     return refuse_value(name, name->key, "system, user, assistant or tool", error);
 }

@@ -128,7 +128,7 @@ QUICK_TEST(records_in_each_layout) {
 QUICK_TEST(records_spell_roles_in_many_ways) {
     static const char *const spellings[ROLE_COUNT][7] = {
         [ROLE_SYSTEM] = {"SYSTEM", "developer"},
-        [ROLE_USER] = {"User", "human", "prompter"},
+        [ROLE_USER] = {"User", " human ", "prompter"},
         [ROLE_ASSISTANT] = {"assistant", "GPT", "bot", "model", "AI", "ChatGPT"},
         [ROLE_TOOL] = {"tool", "function", "ipython", "observation"}};
     for (int role = 0; role < ROLE_COUNT; role++) {
@@ -263,6 +263,7 @@ QUICK_TEST(records_in_tables) {
         {"My chats\n\nprompt,completion\nq,a|text|b\nr,b\n",
          "user:q assistant:a|text|b |user:r assistant:b |"},
         {"messages\n" CELL "\n[" Q ", " A "]\n", "user:q |" ONE},
+        {"Conversations\n\nmessages\n" CELL "\n", "user:q |"},
         {",conversations,images\n0," CELL ",[]\n", "user:q |"},
         {"prompt,completion\n" CELL "," CELL "\n", "user:q user:q |"},
         {"messages,prompt,completion\n,q,a\n" CELL ",,\n", ONE "user:q |"},
@@ -279,6 +280,7 @@ QUICK_TEST(records_in_tables) {
         {"prompt,completion\n[{'role': 'user'}],[{'role': 'ai'}]\n", "holds a list as Python"},
         {"id,messages\n1,[{\n", "f: line 2: within \"messages\": bad JSON"},
         {"id,messages\n1,hello\n", "f: line 2: \"messages\" is \"hello\", but must be a list"},
+        {"messages\nhello\n" CELL "\n", "f: line 2: \"messages\" is \"hello\""},
         {"question,answer\nq,a\n", "one of \"question\", \"answer\"; a chat has"},
     };
     check_all_refused(DATA_CSV, refused, LENGTH(refused));

@@ -59,6 +59,7 @@ QUICK_TEST(records_that_begin_badly_are_never_plain_text) {
         {"[" BAD_CHAT "]", "pipe: line 1, record 1: turn 1"},
         {CUT_CHAT "\n" CHAT "\n", "pipe: bad JSON at line 2"},
         {"{'prompt': 'q', 'completion': 'a'}\n", "pipe: bad JSON at line 1"},
+        {"id,messages\n1,oops\n2,[]\n", "pipe: line 2: \"messages\" is \"oops\""},
         {"prompt,completion\nq,a,b\n", "pipe: line 2: has 3 cells"},
     };
     for (int i = 0; i < LENGTH(cases); i++) {
