@@ -208,3 +208,8 @@ TEST(fixtures_llama_from_scratch) {
 TEST(fixtures_llama_fine_tuned) {
     check_fixture("format-1-llama", "fine-tuned", "text.txt");
 }
+
+// The resume must find the same rows, with the same chats packed into them.
+TEST(fixtures_packed_chats) {
+    check_fixture("format-1-chats", "packed", "chats.jsonl");
+}
