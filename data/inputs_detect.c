@@ -155,6 +155,22 @@ static bool is_one_value(const char *path) {
     return is_one;
 }
 
+// As Python prints it, or after one line that is a comment or Markdown's fence.
+static bool is_almost_json(const char *signs, const char *path) {
+    if (strncmp(signs, "{'", 2) == 0 || strcmp(signs, "[{'") == 0) return true;
+    if (!signs[0] || !strchr("`/#", signs[0])) return false;
+    TextReader reader;
+    Error ignored;
+    bool ok = text_reader_open(&reader, path, false, &ignored);
+    for (int line = 1; ok && line <= 2; line++)
+        ok = text_reader_next_line(&reader, &ignored) && reader.item.bytes > 0;
+    const char *second = ok ? reader.item.start : "";
+    bool is_json =
+        strncmp(second, "{\"", 2) == 0 || strncmp(second, "[{", 2) == 0 || strcmp(second, "[") == 0;
+    text_reader_close(&reader);
+    return is_json;
+}
+
 static Detection may_be_plain(DataFormat format, bool is_guess) {
     return (Detection){format, .may_be_plain = true, .is_guess = is_guess,
                        .former_format = DATA_TEXT};
@@ -180,8 +196,8 @@ static Detection detect_in_text(const FileHead *head, const char *path, const ch
     if (strncmp(signs, "{\"", 2) == 0 || strncmp(signs, "[\"", 2) == 0 ||
         (strncmp(signs, "[[", 2) == 0 && strchr("\"0123456789", signs[2])))
         return may_be_plain(DATA_JSON, !is_one_value(path));
-    bool is_python = strncmp(signs, "{'", 2) == 0 || strcmp(signs, "[{'") == 0;
-    if (is_python && record_file_spells_chats(path)) return may_be_plain(DATA_JSON, true);
+    if (is_almost_json(signs, path) && record_file_spells_chats(path))
+        return may_be_plain(DATA_JSON, true);
     return table_is_likely(path, text_key) ? may_be_plain(DATA_CSV, true)
                                            : (Detection){.format = DATA_TEXT};
 }

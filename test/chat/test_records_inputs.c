@@ -40,6 +40,7 @@ QUICK_TEST(records_are_detected_in_a_pipe) {
         {"prompt,completion\nq,a\n", DATA_CSV},
         {"Title\nInstruction;Output\nq;a\n", DATA_CSV},
         {"messages\n[{\"role\": \"user\", \"content\": \"q\"}]\n", DATA_CSV},
+        {"# a request\nbody = " CHAT "\n", DATA_TEXT},
         {"Messages\nfrom the front\n", DATA_TEXT},
         {"Letters, messages, notes\nand more, and more, and more\n", DATA_TEXT},
         {"import os\ndef f(a, prompt, response, b):\n    g(1, 2, 3, 4)\n    pass\n", DATA_TEXT},
@@ -60,6 +61,8 @@ QUICK_TEST(records_that_begin_badly_are_never_plain_text) {
         {CUT_CHAT "\n" CHAT "\n", "pipe: bad JSON at line 2"},
         {"{'prompt': 'q', 'completion': 'a'}\n", "pipe: bad JSON at line 1"},
         {"id,messages\n1,oops\n2,[]\n", "pipe: line 2: \"messages\" is \"oops\""},
+        {"```json\n" CHAT "\n```\n", "pipe: bad JSON at line 1"},
+        {"// chats\n[\n" CHAT "]\n", "pipe: bad JSON at line 1"},
         {"prompt,completion\nq,a,b\n", "pipe: line 2: has 3 cells"},
     };
     for (int i = 0; i < LENGTH(cases); i++) {
