@@ -8,6 +8,7 @@ typedef struct {
     AttentionInput in; // without its arrays
     int64_t first_query;
     bool is_fused; // q, k and v lie in one array, as in GPT-2
+    bool is_packed;
 } AttentionCase;
 
 typedef Array NewArray(Trial *trial, Format format, Matrix matrix);
@@ -33,12 +34,31 @@ static Qkv new_qkv(Trial *trial, NewArray *new_array, const AttentionCase *detai
     return qkv;
 }
 
+// A packed row has three examples, the last of which is long, and then some padding.
+static int64_t position_of(const AttentionCase *details, int64_t t) {
+    int64_t length = details->in.seq_len;
+    if (!details->is_packed || t < length / 8) return t;
+    if (t < length / 3) return t - length / 8;
+    return t < length - 5 ? t - length / 3 : 0;
+}
+
+static const int32_t *new_positions(Trial *trial, const AttentionCase *details, int64_t rows) {
+    Array array = trial_blank(trial, FORMAT_FP32, matrix_dense(rows, details->in.seq_len));
+    int32_t *positions = array.data;
+    if (!trial_is_reference(trial)) return positions;
+    for (int64_t t = 0; t < details->in.seq_len; t++)
+        positions[t] = (int32_t)position_of(details, t);
+    trial_adopt(trial, array);
+    return positions;
+}
+
 // The reference computes one row, which the subject repeats. Dropout would tell the copies apart,
 // so a case with dropout has only one.
 static AttentionInput attention_input(Trial *trial, const AttentionCase *details) {
     AttentionInput in = details->in;
     in.rows = trial_repeat(trial, in.rows, 1);
     in.qkv = new_qkv(trial, new_input, details, &in);
+    if (details->is_packed) in.positions = new_positions(trial, details, in.rows);
     return in;
 }
 
@@ -76,8 +96,9 @@ static void attention_backward_case(Trial *trial, const Backend *backend, const 
 static void run_attention(const Checker *checker, const Setup *setup, const char *kind,
                           AttentionCase details) {
     AttentionInput in = details.in;
-    int64_t product = in.rows * in.heads * in.head_size * (in.seq_len - details.first_query) *
-                      (in.seq_len + details.first_query + 1);
+    int64_t product = 0;
+    for (int64_t query = details.first_query; query < in.seq_len; query++)
+        product += 2 * in.rows * in.heads * in.head_size * (position_of(&details, query) + 1);
     char detail[32];
     snprintf(detail, sizeof detail, "%d%s%s", (int)in.head_size,
              in.key_heads < in.heads ? " grouped" : "", kind);
@@ -110,6 +131,7 @@ void check_attention(const Checker *checker, Format precision) {
     AttentionCase cached = part;
     cached.first_query = part.in.seq_len - 1;
     part.in.dropout = tenth_dropped();
-    run_attention(checker, &setup, " with dropout", part);
+    part.is_packed = true;
+    run_attention(checker, &setup, " packed", part);
     run_attention(checker, &setup, " of one token", cached);
 }

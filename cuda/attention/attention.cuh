@@ -9,12 +9,15 @@
 //   queries    queries    the earlier keys    d_q
 //   keys       keys       the later queries   d_k and d_v
 //
-// A block that owns keys walks over each query head of their group in turn.
+// A block that owns keys walks over each query head of their group in turn. In a packed row, a walk
+// covers only the examples that the block has a part of.
 //
 // Vectors past the last position are read as zeros. Such a key is masked like any later key, and
 // such a query has no gradient to add. As in any product of tiles, an infinity or a NaN in a masked
 // vector is multiplied by zero, so it can spoil the other positions of its tile.
 #pragma once
+
+#include <cfloat>
 
 #include "cuda/elements.cuh"
 
@@ -70,6 +73,31 @@ DEVICE HeadTile place_of_block(const AttentionInput &in, Owned owned) {
     unsigned key_head = index % row_heads * static_cast<unsigned>(in.key_heads) / row_heads;
     return {row, head, static_cast<int>(key_head), static_cast<int>(tiles - 1 - rank)};
 }
+
+// ---- Packed rows. A position past the row's end counts as part of its last example.
+
+DEVICE int first_seen_key(const AttentionInput &in, HeadTile at, int query) {
+    int last = static_cast<int>(in.seq_len) - 1;
+    return static_cast<int>(attention_example_start(&in, at.row, query < last ? query : last));
+}
+
+DEVICE bool query_sees(const AttentionInput &in, HeadTile at, int query, int key) {
+    return key <= query && key >= first_seen_key(in, at, query);
+}
+
+// Where the walk of a block that owns queries starts: on a whole step.
+DEVICE int walk_start(const AttentionInput &in, HeadTile at, int first_query, int step) {
+    return first_seen_key(in, at, first_query) / step * step;
+}
+
+// Where the walk of a block that owns keys ends.
+DEVICE int walk_end(const AttentionInput &in, HeadTile at, int last_key) {
+    return static_cast<int>(attention_example_end(&in, at.row, last_key));
+}
+
+// A query's largest score before it has seen any. It may see no key of its first tiles, and with
+// minus infinity here their weights would be exp(-inf + inf).
+constexpr float NO_SCORE = -FLT_MAX;
 
 // ---- One head's part of an array
 

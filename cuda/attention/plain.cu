@@ -142,10 +142,10 @@ static __global__ void __launch_bounds__(THREADS, 2)
     int first_query = static_cast<int>(op.first_query) + at.tile * TILE;
 
     Patch out = {};
-    float largest[PATCH] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
+    float largest[PATCH] = {NO_SCORE, NO_SCORE, NO_SCORE, NO_SCORE};
     float sum[PATCH] = {};
-    for (int first_key = 0; first_key < first_query + TILE && first_key < k.count;
-         first_key += TILE) {
+    for (int first_key = walk_start(in, at, first_query, TILE);
+         first_key < first_query + TILE && first_key < k.count; first_key += TILE) {
         Patch p = {};
         kept_draw(shared.kept, in, at, first_query, first_key);
         add_dots(p, shared, q, first_query, k, first_key);
@@ -153,7 +153,8 @@ static __global__ void __launch_bounds__(THREADS, 2)
         for (int i = 0; i < PATCH; i++) {
 #pragma unroll
             for (int j = 0; j < PATCH; j++) {
-                bool is_seen = first_key + score_column(j) <= first_query + patch_row(i);
+                bool is_seen =
+                    query_sees(in, at, first_query + patch_row(i), first_key + score_column(j));
                 p[i][j] = is_seen ? p[i][j] * scale : -INFINITY;
             }
             softmax_advance(p[i], out[i], largest[i], sum[i]);
@@ -192,7 +193,7 @@ DEVICE void softmax_backward(Patch &p, Patch &d_p, const PlainMemory &shared,
             int query = OWNED == OWNS_QUERIES ? patch_row(i) : score_column(j);
             int key = OWNED == OWNS_QUERIES ? score_column(j) : patch_row(i);
             Statistics known = statistics_load(op, at, first_query + query);
-            bool is_seen = first_key + key <= first_query + query;
+            bool is_seen = query_sees(op.in, at, first_query + query, first_key + key);
             float probability = is_seen ? expf(p[i][j] * scale - known.log_sum_exp) : 0;
             float mask = mask_of(shared, op.in.dropout, query, key);
             p[i][j] = probability * mask;
@@ -214,7 +215,8 @@ static __global__ void __launch_bounds__(THREADS, 2)
         Vectors q = vectors_of_part(in.qkv, in, at, PART_Q);
         Vectors d_out = vectors_of_out(op.d_out, in, at, in.seq_len);
         Patch d_q = {};
-        for (int first_key = 0; first_key <= first; first_key += TILE) {
+        for (int first_key = walk_start(in, at, first, TILE); first_key <= first;
+             first_key += TILE) {
             Patch p = {}, d_p = {};
             kept_draw(shared.kept, in, at, first, first_key);
             add_dots(p, shared, q, first, k, first_key);
@@ -225,10 +227,11 @@ static __global__ void __launch_bounds__(THREADS, 2)
         results_store(vectors_of_part(op.d_qkv, in, at, PART_Q), first, d_q);
     } else {
         Patch d_k = {}, d_v = {};
+        int end_query = walk_end(in, at, first + TILE - 1);
         for (int end_head = at.head + group_size(in); at.head < end_head; at.head++) {
             Vectors q = vectors_of_part(in.qkv, in, at, PART_Q);
             Vectors d_out = vectors_of_out(op.d_out, in, at, in.seq_len);
-            for (int first_query = first; first_query < q.count; first_query += TILE) {
+            for (int first_query = first; first_query < end_query; first_query += TILE) {
                 Patch p = {}, d_p = {};
                 kept_draw(shared.kept, in, at, first_query, first);
                 add_dots(p, shared, k, first, q, first_query);

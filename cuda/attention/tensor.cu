@@ -10,12 +10,13 @@ template <int D> struct ForwardMemory {
     static constexpr int OWNED = TENSOR_WARPS * SLICES * SLICE;
     static constexpr int STEP = D <= 64 ? 64 : 32; // keys at a time: what the registers hold
     TileRow<D> q[OWNED], k[2][STEP], v[2][STEP];
+    int edges[OWNED];
     KeptBits<OWNED, STEP> kept[2];
 };
 
 // A query's online softmax, whose sums are kept relative to the largest score so far.
 struct Softmax {
-    float largest = -INFINITY;
+    float largest = NO_SCORE;
     float sum = 0; // this lane's share
 };
 
@@ -74,19 +75,23 @@ static __global__ void __launch_bounds__(TENSOR_THREADS, 2)
     int keys = static_cast<int>(smaller(block_query + Memory::OWNED, in.seq_len));
 
     tile_fetch(shared.q, vectors_of_part(in.qkv, in, at, PART_Q), block_query);
-    keys_fetch(shared, 0, in, at, block_query, 0);
+    edges_find<OWNS_QUERIES>(shared.edges, in, at, block_query);
+    int first_key = walk_start(in, at, block_query, STEP);
+    keys_fetch(shared, 0, in, at, block_query, first_key);
 
     Fragments<SLICES, D> out = {};
     Softmax softmax[2 * SLICES];
-    for (int first_key = 0, stage = 0; first_key < keys; first_key += STEP, stage ^= 1) {
+    for (int stage = 0; first_key < keys; first_key += STEP, stage ^= 1) {
         tiles_wait();
         if (first_key + STEP < keys)
             keys_fetch(shared, stage ^ 1, in, at, block_query, first_key + STEP);
         if (first_key >= warp_query + SLICES * SLICE || warp_query >= keys) continue;
+        if (first_key + STEP <= shared.edges[warp_row]) continue; // of earlier examples
 
         Fragments<SLICES, STEP> p = {};
         add_dots<Half>(p, shared.q + warp_row, shared.k[stage]);
         mask_later_keys<OWNS_QUERIES>(p, warp_query, first_key);
+        mask_other_examples<OWNS_QUERIES>(p, shared.edges + warp_row, first_key);
         softmax_advance(p, out, softmax, scale * LOG2_E);
         drop_out<OWNS_QUERIES>(p, shared.kept[stage], in.dropout, warp_row);
         add_weighted<Half>(out, p, shared.v[stage]);

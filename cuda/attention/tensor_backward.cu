@@ -13,12 +13,14 @@ template <int D> constexpr int BACKWARD_SLICES = D <= 64 ? 2 : 1; // what the re
 template <int D> struct QueriesMemory {
     static constexpr int OWNED = TENSOR_WARPS * BACKWARD_SLICES<D> * SLICE;
     TileRow<D> q[OWNED], d_out[OWNED], k[2][STEP], v[2][STEP];
+    int edges[OWNED];
     KeptBits<OWNED, STEP> kept[2];
 };
 
 template <int D> struct KeysMemory {
     static constexpr int OWNED = QueriesMemory<D>::OWNED;
     TileRow<D> k[OWNED], v[OWNED], q[2][STEP], d_out[2][STEP];
+    int edges[OWNED];
     KeptBits<STEP, OWNED> kept[2];
 };
 
@@ -45,23 +47,27 @@ static __global__ void __launch_bounds__(TENSOR_THREADS, 2)
 
     tile_fetch(shared.q, vectors_of_part(in.qkv, in, at, PART_Q), block_query);
     tile_fetch(shared.d_out, vectors_of_out(op.d_out, in, at, in.seq_len), block_query);
-    keys_fetch(shared, 0, in, at, block_query, 0);
+    edges_find<OWNS_QUERIES>(shared.edges, in, at, block_query);
+    int first_key = walk_start(in, at, block_query, STEP);
+    keys_fetch(shared, 0, in, at, block_query, first_key);
     Statistics queries[2 * SLICES];
 #pragma unroll
     for (int i = 0; i < 2 * SLICES; i++)
         queries[i] = statistics_load(op, at, warp_query + fragment_row(i));
 
     Fragments<SLICES, D> d_q = {};
-    for (int first_key = 0, stage = 0; first_key < keys; first_key += STEP, stage ^= 1) {
+    for (int stage = 0; first_key < keys; first_key += STEP, stage ^= 1) {
         tiles_wait();
         if (first_key + STEP < keys)
             keys_fetch(shared, stage ^ 1, in, at, block_query, first_key + STEP);
         if (first_key >= warp_query + SLICES * SLICE || warp_query >= keys) continue;
+        if (first_key + STEP <= shared.edges[warp_row]) continue; // of earlier examples
 
         Fragments<SLICES, STEP> p = {}, d_p = {};
         add_dots<Half>(p, shared.q + warp_row, shared.k[stage]);
         add_dots<Half>(d_p, shared.d_out + warp_row, shared.v[stage]);
         mask_later_keys<OWNS_QUERIES>(p, warp_query, first_key);
+        mask_other_examples<OWNS_QUERIES>(p, shared.edges + warp_row, first_key);
         drop_out<OWNS_QUERIES>(d_p, shared.kept[stage], in.dropout, warp_row);
 #pragma unroll
         for (int i = 0; i < p.LANE_ROWS; i++)
@@ -82,18 +88,21 @@ static __global__ void __launch_bounds__(TENSOR_THREADS, 2)
     Memory &shared = *shared_memory<Memory>();
     const AttentionInput &in = op.in;
     HeadTile at = place_of_block(in, OWNS_KEYS);
-    int queries = static_cast<int>(in.seq_len);
     int block_key = at.tile * Memory::OWNED;
-    int warp_row = warp_number() * SLICES * SLICE;
+    // The shuffle shows the compiler that all lanes agree, without which sm_120 spills registers.
+    int warp_row = __shfl_sync(WHOLE_WARP, warp_number(), 0) * SLICES * SLICE;
     int warp_key = block_key + warp_row;
 
     auto fetch = [&](int stage, int first_query) {
         tile_fetch(shared.q[stage], vectors_of_part(in.qkv, in, at, PART_Q), first_query);
-        tile_fetch(shared.d_out[stage], vectors_of_out(op.d_out, in, at, queries), first_query);
+        tile_fetch(shared.d_out[stage], vectors_of_out(op.d_out, in, at, in.seq_len), first_query);
         kept_draw(shared.kept[stage], in, at, first_query, block_key);
     };
     tile_fetch(shared.k, vectors_of_part(in.qkv, in, at, PART_K), block_key);
     tile_fetch(shared.v, vectors_of_part(in.qkv, in, at, PART_V), block_key);
+    edges_find<OWNS_KEYS>(shared.edges, in, at, block_key);
+    __syncthreads();
+    const int &queries = shared.edges[Memory::OWNED - 1];
 
     Fragments<SLICES, D> d_k = {}, d_v = {};
     // The stages alternate across heads too: other warps may still be reading the last one.
@@ -103,6 +112,7 @@ static __global__ void __launch_bounds__(TENSOR_THREADS, 2)
             tiles_wait();
             if (first_query + STEP < queries) fetch(stage ^ 1, first_query + STEP);
             if (first_query + STEP <= warp_key) continue;
+            if (first_query >= shared.edges[warp_row + SLICES * SLICE - 1]) continue;
 
             // A lane loads one query's statistics, which arrive while the products run.
             Statistics mine = statistics_load(op, at, first_query + lane_number());
@@ -110,6 +120,7 @@ static __global__ void __launch_bounds__(TENSOR_THREADS, 2)
             add_dots<Half>(p, shared.k + warp_row, shared.q[stage]);
             add_dots<Half>(d_p, shared.v + warp_row, shared.d_out[stage]);
             mask_later_keys<OWNS_KEYS>(p, first_query, warp_key);
+            mask_other_examples<OWNS_KEYS>(p, shared.edges + warp_row, first_query);
             drop_out<OWNS_KEYS>(d_p, shared.kept[stage], in.dropout, warp_row);
 #pragma unroll
             for (int j = 0; j < p.LANE_COLUMNS; j++) {

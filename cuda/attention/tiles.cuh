@@ -104,6 +104,29 @@ DEVICE void mask_later_keys(Fragments<SLICES, COLUMNS> &scores, int first_query,
     });
 }
 
+// The edge of the example of each position that a block owns: a query's first key, or the end of a
+// key's queries. They never fall along the row. There are no registers to spare for them, so they
+// go to shared memory, and can be read after a barrier.
+template <Owned OWNED, int COUNT>
+DEVICE void edges_find(int (&edges)[COUNT], const AttentionInput &in, HeadTile at, int first) {
+    static_assert(COUNT <= TENSOR_THREADS);
+    int t = first + static_cast<int>(threadIdx.x);
+    if (threadIdx.x < COUNT)
+        edges[threadIdx.x] = OWNED == OWNS_KEYS ? walk_end(in, at, t) : first_seen_key(in, at, t);
+}
+
+// Sets the scores beyond the `edges` of a warp's rows to minus infinity. Only tiles in which an
+// example starts or ends have any. The tile's columns are the positions from `first` on.
+template <Owned OWNED, int SLICES, int COLUMNS>
+DEVICE void mask_other_examples(Fragments<SLICES, COLUMNS> &scores, const int *edges, int first) {
+    if (OWNED == OWNS_KEYS ? first + COLUMNS <= edges[0] : first >= edges[SLICES * SLICE - 1])
+        return;
+    fragments_visit(scores, [&](float &score, int row, int column) {
+        int edge = edges[row] - first;
+        if (OWNED == OWNS_KEYS ? column >= edge : column < edge) score = -INFINITY;
+    });
+}
+
 // Applies dropout to the rows of a warp, which start at `warp_row` of those that the block owns.
 template <Owned OWNED, int SLICES, int COLUMNS, class Kept>
 DEVICE void drop_out(Fragments<SLICES, COLUMNS> &x, const Kept &kept, const DropoutMask &mask,

@@ -3,11 +3,13 @@
 //   make bench-operations BENCH="[ISA [THREADS [CASE [bf16]]]]"
 //
 // Each figure is the best of several runs. Weights and their gradients rotate through as much
-// memory as the model's do, so they are as far from the processor as in a real step.
+// memory as the model's do, so they are as far from the processor as in a real step. The case
+// `packed` is gpt2's attention over a row of shorter examples, in CPU time.
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "core/clock.h"
 #include "core/error.h"
@@ -87,6 +89,34 @@ static void time_case(const Case *shape) {
     if (tokens > 1) time_attention(shape);
 }
 
+static double cpu_ms(void) {
+    return (double)clock() * 1e3 / CLOCKS_PER_SEC;
+}
+
+static void time_packed(void) {
+    enum { TOKENS = 1024, RUNS = 20 };
+    static const int lengths[] = {TOKENS, 256, 64, 1};
+    static int32_t positions[TOKENS];
+    static const Case shape = {"packed", 1, TOKENS, .width = 768, .heads = 12};
+    AttentionWork work = workload_attention(&shape, activations, gradients.data);
+    printf("attention over %d tokens on %s, in CPU time\n", TOKENS, cpu->name);
+    for (int i = 0; i < LENGTH(lengths); i++) {
+        for (int t = 0; t < TOKENS; t++) positions[t] = t % lengths[i];
+        work.forward.in.positions = work.backward.in.positions = i > 0 ? positions : NULL;
+        double forward = HUGE_VAL, backward = HUGE_VAL;
+        for (int run = 0; run < RUNS; run++) {
+            double start = cpu_ms();
+            cpu->attention(&work.forward);
+            double middle = cpu_ms();
+            cpu->attention_backward(&work.backward);
+            forward = fmin(forward, middle - start);
+            backward = fmin(backward, cpu_ms() - middle);
+        }
+        printf("  examples of %4d   forward %7.3f ms   backward %7.3f ms\n", lengths[i], forward,
+               backward);
+    }
+}
+
 static Isa isa_named(const char *name) {
     for (Isa isa = 0; isa < ISA_COUNT; isa++)
         if (cpu_has_isa(isa) && strcmp(name, isa_names[isa]) == 0) return isa;
@@ -107,6 +137,7 @@ int main(int argc, char **argv) {
         activations[i] = workload_array(cpu, ACTIVATION_FLOATS, FORMAT_FP32);
     for (int i = 0; i < LENGTH(cases); i++)
         if (argc <= 3 || strstr(cases[i].name, argv[3])) time_case(&cases[i]);
+    if (argc <= 3 || strcmp(argv[3], "packed") == 0) time_packed();
     cpu->close();
     return 0;
 }

@@ -348,20 +348,28 @@ QUICK_TEST(operations_attention_packed_small) {
 }
 
 // Examples end inside tiles and on their edges, so some queries see nothing of a tile that their
-// neighbours need. The last row ends in padding, and has more than one block of the CPU's.
+// neighbours need.
 static void check_packed_tiles(const Backend *backend) {
     static const int lengths[] = {37, 1, 1, 25, 70, 9, 0};
     check_packed(backend, (Shape){1, 163, 2, 32}, separate_layout(1), lengths, 1);
     check_packed(backend, (Shape){1, 141, 1, 64}, separate_layout(1), lengths, 2);
     check_packed(backend, (Shape){1, 141, 1, 128}, separate_layout(1), lengths, 3);
+}
+
+// An example of more than one block of the CPU's, which starts inside another, and then padding.
+static void check_packed_blocks(const Backend *backend) {
     int padded[64] = {21, 201, 170};
     for (int i = 3; i < LENGTH(padded) - 1; i++) padded[i] = 1;
-    for (int number = 2; number <= 3; number++)
-        check_packed(backend, (Shape){1, 430, 2, 4}, separate_layout(1), padded, number);
+    check_packed(backend, (Shape){1, 410, 2, 4}, separate_layout(1), padded, 3);
+    check_forward(backend, (Shape){1, 410, 1, 4}, (Layout){1, true, .lengths = padded}, 2);
 }
 
 TEST(operations_attention_packed_tiles) {
     device_for_each_schedule(check_packed_tiles, TEST_NORMAL);
+}
+
+TEST(operations_attention_packed_blocks) {
+    device_for_each_schedule(check_packed_blocks, TEST_NORMAL);
 }
 
 // A kernel that visited a tile of another example, and only masked it, would multiply NaN by zero.
