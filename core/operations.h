@@ -282,8 +282,8 @@ typedef struct {
     DropoutMask mask;
 } Dropout;
 
-// out[i] = in[places[i]], a row at a time, bit for bit. The backward pass is out[places[i]] =
-// in[i], and does not touch the other rows.
+// out[i] = in[places[i]], a row at a time. The backward pass is out[places[i]] = in[i], and does
+// not touch the other rows. fp32 keeps its bits, so it can carry ids.
 typedef struct {
     Array out, in;         // [count, width] and [N, width], or backward the reverse; of one format
     const int32_t *places; // [count], all different; count > 0

@@ -147,6 +147,7 @@ void cuda_install(Backend *table) {
     table->attention = cuda_plain_attention;
     table->attention_backward = cuda_plain_attention_backward;
     table->dropout = cuda_dropout;
+    table->gather = cuda_gather;
     table->cross_entropy = cuda_cross_entropy;
     table->adamw = &cuda_adamw;
 }

@@ -29,6 +29,21 @@ void cuda_embed(const Embed *op) {
            ROW_PACK_THREADS, 0, *op);
 }
 
+// ---- The gather is a look-up too, in which no row occurs twice
+
+static __global__ void gather_kernel(Gather op) {
+    RowPack at = row_pack(op.width);
+    if (at.row >= op.count) return;
+    int64_t to = op.is_backward ? op.places[at.row] : at.row;
+    int64_t from = op.is_backward ? at.row : op.places[at.row];
+    pack_store(op.out, to * op.width + at.column, at.available,
+               pack_load(op.in, from * op.width + at.column, at.available));
+}
+
+void cuda_gather(const Gather *op) {
+    launch("gather", gather_kernel, grid_of_packs(op->count, op->width), ROW_PACK_THREADS, 0, *op);
+}
+
 // ---- Sorting the places by id
 
 constexpr int SORT_THREADS = 128;
@@ -161,15 +176,21 @@ static __global__ void __launch_bounds__(SUMS_THREADS)
     int position = static_cast<int>(blockIdx.x);
     int64_t column = strip_column(blockIdx.z, across);
     int64_t available = op.width - column;
-    // An example's last position gives its length, so the walk jumps from one example's end to the
-    // end of the one before. A row that is not packed takes one step.
+    // The last example is found from its end, so a row that is not packed takes one step. Before
+    // it, the walk jumps to the next token that could have this position, which takes at most
+    // 2 T / (position + 1) steps however many examples there are.
     auto add_row = [&](Pack &sum, int64_t row) {
-        for (int end = static_cast<int>(op.seq_len); end > position;) {
-            int length = op.positions[row * op.seq_len + end - 1] + 1;
-            end -= length;
-            if (position >= length) continue;
-            int64_t token = row * op.seq_len + end + position;
-            pack_add(sum, pack_load(op.d_out, token * op.width + column, available));
+        const int32_t *positions = op.positions + row * op.seq_len;
+        auto add = [&](int t) {
+            pack_add(sum,
+                     pack_load(op.d_out, (row * op.seq_len + t) * op.width + column, available));
+        };
+        int last_start = static_cast<int>(op.seq_len) - 1 - positions[op.seq_len - 1];
+        if (last_start + position < op.seq_len) add(last_start + position);
+        for (int t = position; t < last_start;) {
+            int found = positions[t];
+            if (found == position) add(t);
+            t += found < position ? position - found : position + 1;
         }
     };
     strip_sum(sums, op.rows, across, position * op.width + column, available, add_row);

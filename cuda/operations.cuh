@@ -18,6 +18,7 @@ void cuda_swiglu(const Swiglu *op);
 void cuda_swiglu_backward(const SwigluBackward *op);
 void cuda_bias_backward(const BiasBackward *op);
 void cuda_dropout(const Dropout *op);
+void cuda_gather(const Gather *op);
 void cuda_cross_entropy(const CrossEntropy *op);
 
 void cuda_plain_matmul(const Matmul *op);

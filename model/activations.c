@@ -139,6 +139,8 @@ void activations_layout(Activations *activations, Arena *arena, const Model *mod
     x->host_losses = take_words(arena, SPACE_PINNED, rows_tokens(x->host_rows));
     x->device_rows = take_rows(arena, SPACE_DEVICE, x->rows, x->seq_len);
     x->device_losses = take_words(arena, SPACE_DEVICE, rows_tokens(x->device_rows));
+    x->host_places = take_words(arena, SPACE_PINNED, rows_tokens(x->host_rows));
+    x->device_places = take_words(arena, SPACE_DEVICE, rows_tokens(x->device_rows));
 
     // Under --recompute, sampling uses a layer's input as its KV cache, so one token must fit.
     int64_t least_tokens = x->recomputes ? divide_up(model->cache_width, model->shape.width) : 1;
@@ -152,4 +154,5 @@ void activations_layout(Activations *activations, Arena *arena, const Model *mod
     take_layers(x, &token_arena, model);
     take_logits(x, &token_arena, device);
     if (x->mode == MODE_TRAIN) take_gradients(&x->d, &token_arena);
+    x->scored = x->mode == MODE_TRAIN ? x->d.stream : x->layers[model->shape.layers].in;
 }

@@ -49,11 +49,13 @@ typedef struct {
     Array host_logits;  // [V], pinned: what the sampler reads
     Rows device_rows;   // [B, T]
     float *device_losses;
+    int32_t *host_places, *device_places; // like the rows: which of a pass's tokens are scored
 
     float *rotary_table;      // [N, 2, D / 2], if positions are rotary
     LayerActivations *layers; // [L + 1]; the last has only `in`, the final norm's input
     char *own_structs;        // the storage behind each layer's `own`
     Normed final_norm;
+    Array scored; // [N, C] the scored rows of final_norm.out, in a buffer that is idle then
     Array logits; // [logit_tokens, logit_stride]: never all N x V at once
     int64_t logit_tokens, logit_stride;
     ActivationGradients d;

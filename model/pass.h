@@ -7,8 +7,9 @@
 // From the inputs, which the caller has put in pass_rows, to the final norm.
 void pass_forward(const Pass *pass);
 
-// After pass_forward: each token's loss, into activations->host_losses. In training it also starts
-// the backward pass, since each chunk of logits is gone once the next is made.
+// After pass_forward: each token's loss, or 0 if it is not scored, into activations->host_losses.
+// In training it also starts the backward pass, since each chunk of logits is gone once the next is
+// made.
 void pass_loss(const Pass *pass);
 
 // After pass_loss: the gradient of every parameter that is not frozen, into the sink.

@@ -36,6 +36,11 @@ static inline Rows pass_rows(const Pass *pass) {
     return rows_slice(all, pass->number * pass->rows, pass->rows);
 }
 
+// A four-byte word for each token, between the host and the device.
+static inline void pass_copy_words(const Pass *pass, void *to, const void *from) {
+    pass->backend->copy(to, from, pass_tokens(pass) * (int64_t)sizeof(int32_t), STREAM_COMPUTE);
+}
+
 // Absent for NO_TENSOR.
 static inline Array pass_weights(const Pass *pass, int tensor) {
     return tensor == NO_TENSOR ? (Array){0} : pass->model->tensors[tensor].weights;
@@ -60,4 +65,11 @@ static inline Gradient pass_gradient_after(const Pass *pass, int tensor, int64_t
 // The same, for a tensor that each pass adds to once.
 static inline Gradient pass_gradient(const Pass *pass, int tensor) {
     return pass_gradient_after(pass, tensor, pass->number);
+}
+
+// Stands in for an addition of zeros: the step's first must still overwrite.
+static inline void pass_clear_gradient(const Pass *pass, Gradient gradient, int tensor) {
+    if (!gradient.array.data || gradient.accumulate) return;
+    int64_t elements = tensor_size(&pass->model->tensors[tensor]);
+    pass->backend->zero(gradient.array.data, elements * format_bytes(gradient.array.format));
 }

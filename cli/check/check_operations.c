@@ -104,6 +104,28 @@ static void dropout_case(Trial *trial, const Backend *backend, const void *detai
     while (trial_again(trial)) backend->dropout(&op);
 }
 
+// Every other token, picked and then put back into other values.
+static void gather_case(Trial *trial, const Backend *backend, const void *details) {
+    const Setup *setup = details;
+    Gather op = {.count = divide_up(setup->tokens, 2), .width = setup->shape.width};
+    Array places = trial_blank(trial, FORMAT_FP32, matrix_dense(1, op.count));
+    if (trial_is_reference(trial)) {
+        for (int32_t i = 0; i < op.count; i++) ((int32_t *)places.data)[i] = 2 * i;
+        trial_adopt(trial, places);
+    }
+    op.places = places.data;
+    op.out = trial_result(trial, setup->activations, matrix_dense(op.count, op.width));
+    op.in = trial_random(trial, setup->activations, stream_of(setup), 1);
+    Gather back = op;
+    back.out = trial_judge(trial, trial_random(trial, setup->activations, stream_of(setup), 1));
+    back.in = op.out;
+    back.is_backward = true;
+    while (trial_again(trial)) {
+        backend->gather(&op);
+        backend->gather(&back);
+    }
+}
+
 // The scale keeps the gradient clear of fp16's subnormals, as loss scaling does.
 static void loss_case(Trial *trial, const Backend *backend, const void *details) {
     const Setup *setup = details;
@@ -222,6 +244,7 @@ static void run_gpt2_cases(const Checker *checker, const Setup *setup) {
     run_case(checker, setup, "layer norm backward", layer_norm_backward_case, 4 * stream);
     run_case(checker, setup, "bias backward", bias_backward_case, stream);
     run_case(checker, setup, "dropout", dropout_case, 3 * stream);
+    run_case(checker, setup, "gather and back", gather_case, 2 * stream);
     run_case(checker, setup, "cross entropy", loss_case, 2 * logits);
 }
 

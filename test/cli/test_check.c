@@ -30,7 +30,7 @@ static void check_json_report(const char *text, const char *device, int count) {
 }
 
 TEST(check_passes_on_the_cpu) {
-    check_json_report(test_train("check --device cpu --json").out, "CPU (", 206);
+    check_json_report(test_train("check --device cpu --json").out, "CPU (", 209);
     CHECK_EQUAL(strlen(test_shell("ls").out), 0); // it writes nothing
 }
 
@@ -45,10 +45,10 @@ TEST(cuda_check_skips_what_has_no_room) {
     setenv("EMULATOR_MEMORY", "260M", 1);
     const char *table = test_train("check").out;
     CHECK_CONTAINS(table, "device  Emulated GPU (sm_86)");
-    CHECK_CONTAINS(table, "\nok   attention backward 128 with dropout, fp16 ");
-    CHECK_CONTAINS(table, "\nok   attention backward 128 grouped with dropout, fp16 ");
+    CHECK_CONTAINS(table, "\nok   attention backward 128 packed, fp16 ");
+    CHECK_CONTAINS(table, "\nok   attention backward 128 grouped packed, fp16 ");
     CHECK_CONTAINS(table, "\nskip steps mixed, 1 x 140 ");
-    CHECK_CONTAINS(table, "237 passed, 0 failed, 19 skipped");
+    CHECK_CONTAINS(table, "240 passed, 0 failed, 19 skipped");
 }
 
 // ---- A CPU with one fault

@@ -1,5 +1,5 @@
 // The operations on a matrix of tokens, on every back end against the reference: embedding, layer
-// norm, the bias gradient, dropout and the loss.
+// norm, the bias gradient, dropout, gather and the loss.
 #include "core/rows.h"
 #include "cpu/cpu.h"
 #include "test/support/operands.h"
@@ -379,6 +379,37 @@ static void check_embed_of_packed_rows(const Backend *backend) {
         }
 }
 
+// Every third row, from the last down. Backward, the other rows must stay NaN.
+static void gather_case(const Backend *backend, Shape s, int number) {
+    Case trial = begin_case(backend, s, number, false);
+    bool is_backward = number % 2;
+    int64_t tokens = s.rows * s.seq_len;
+    int64_t count = divide_up(tokens, 3);
+    int32_t *places = device_scratch(count, sizeof(int32_t));
+    for (int64_t i = 0; i < count; i++) places[i] = (int32_t)(tokens - 1 - 3 * i);
+    Buffer *in =
+        operand_random("in", &trial, trial.activation, is_backward ? count : tokens, s.width);
+    Buffer *out = operand_blank("out", trial.activation, is_backward ? tokens : count, s.width);
+    backend->gather(
+        &(Gather){out->array, in->array, upload_ids(places, count), count, s.width, is_backward});
+    Bounded *wanted = expected_for(out);
+    for (int64_t i = 0; i < out->rows * s.width; i++) wanted[i].value = (double)NAN;
+    for (int64_t i = 0; i < count * s.width; i++) {
+        int64_t placed = places[i / s.width] * s.width + i % s.width;
+        wanted[is_backward ? placed : i].value = in->values[is_backward ? i : placed];
+    }
+    expect_near(out, wanted);
+}
+
+static void check_gather(const Backend *backend) {
+    static const Shape gather_shapes[] = {{1, 1, 1}, {5, 83, 1}, {2, 4, 16}, {3, 5, 65}};
+    for (const Shape *s = gather_shapes; s < gather_shapes + LENGTH(gather_shapes); s++)
+        for (int number = 0; number < 6; number++) {
+            gather_case(backend, *s, number);
+            device_end_case();
+        }
+}
+
 static void check_embed(const Backend *backend) {
     check_shapes(backend, embed_case);
     check_shapes(backend, embed_backward_case);
@@ -406,6 +437,10 @@ OPERATION_TEST(layer_norm, check_layer_norm)
 OPERATION_TEST(bias_backward, check_bias_backward)
 OPERATION_TEST(dropout, check_dropout)
 OPERATION_TEST(cross_entropy, check_cross_entropy)
+
+QUICK_TEST(operations_gather) {
+    device_for_each(check_gather);
+}
 
 QUICK_TEST(operations_cross_entropy_shows_overflow) {
     device_for_each_schedule(check_overflowed_logits, TEST_QUICK);
