@@ -71,6 +71,7 @@ static void run_command(const Settings *given) {
     case COMMAND_PLAN: command_plan(given); break;
     case COMMAND_PLOT: command_plot(given); break;
     case COMMAND_SAMPLE: command_sample(given); break;
+    case COMMAND_CHAT: command_chat(given); break;
     case COMMAND_EVAL: command_eval(given); break;
     case COMMAND_TOKENIZE: command_tokenize(given); break;
     case COMMAND_EXPORT: command_export(given); break;

@@ -9,6 +9,7 @@ void command_compare(const Settings *given, void (*train)(const Settings *given)
 void command_plan(const Settings *given);
 void command_plot(const Settings *settings);
 void command_sample(const Settings *given);
+void command_chat(const Settings *given);
 void command_eval(const Settings *given);
 void command_tokenize(const Settings *given);
 void command_export(const Settings *given);

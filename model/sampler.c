@@ -75,17 +75,6 @@ int32_t sampler_pick(Candidate *candidates, const SamplerSettings *settings, dou
     return pick->token;
 }
 
-// A full window slides. Every token then has a new position, so the cache is of no more use.
-static void append(Sampler *sampler, int32_t token) {
-    if (sampler->length == sampler->pass.activations->seq_len) {
-        int64_t dropped = sampler->settings.slides_by_half ? divide_up(sampler->length, 2) : 1;
-        sampler->length -= dropped;
-        memmove(sampler->window, sampler->window + dropped, sampler->length * sizeof(int32_t));
-        sampler->pass.cached = 0;
-    }
-    sampler->window[sampler->length++] = token;
-}
-
 Sampler sampler_create(const Model *model, const Backend *backend, const Activations *memory,
                        SamplerSettings settings, const int32_t *prompt, int64_t prompt_length) {
     Activations *activations = heap_allocate(1, sizeof *activations);
@@ -94,7 +83,7 @@ Sampler sampler_create(const Model *model, const Backend *backend, const Activat
         .settings = settings,
         .activations = activations,
         .pass = {.model = model, .backend = backend, .activations = activations, .rows = 1},
-        .window = heap_allocate(activations->seq_len, sizeof(int32_t)),
+        .window = heap_allocate(activations->seq_len + 1, sizeof(int32_t)),
         .candidates = heap_allocate(settings.vocab, sizeof(Candidate))};
     sampler_set_prompt(&sampler, prompt, prompt_length);
     return sampler;
@@ -139,6 +128,17 @@ bool sampler_prefill(Sampler *sampler, int64_t tokens) {
     return true;
 }
 
+// A window that has overflowed slides. Every token then has a new position, so the cache is of no
+// more use.
+static void slide(Sampler *sampler) {
+    int64_t room = sampler->activations->seq_len;
+    if (sampler->length <= room) return;
+    int64_t dropped = sampler->settings.slides_by_half ? divide_up(room, 2) : 1;
+    sampler->length -= dropped;
+    memmove(sampler->window, sampler->window + dropped, sampler->length * sizeof(int32_t));
+    sampler->pass.cached = 0;
+}
+
 // As in transformers (Keskar et al., "CTRL", 2019): a positive logit is divided by the penalty, and
 // a negative one multiplied, once however often its token has come.
 static void penalize_repeats(Sampler *sampler) {
@@ -155,6 +155,7 @@ static void penalize_repeats(Sampler *sampler) {
 }
 
 int32_t sampler_next(Sampler *sampler) {
+    slide(sampler);
     compute(sampler, sampler->length);
     for (int32_t token = 0; token < sampler->settings.vocab; token++)
         sampler->candidates[token] =
@@ -163,6 +164,6 @@ int32_t sampler_next(Sampler *sampler) {
     RandomBits bits = random_bits(sampler->settings.key, (uint64_t)sampler->drawn++);
     int32_t token =
         sampler_pick(sampler->candidates, &sampler->settings, random_uniform(bits.word[0]));
-    if (token >= 0) append(sampler, token);
+    if (token >= 0) sampler->window[sampler->length++] = token;
     return token;
 }

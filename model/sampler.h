@@ -22,7 +22,7 @@ typedef struct {
     SamplerSettings settings;
     Activations *activations;
     Pass pass;
-    int32_t *window; // the last tokens, as many as the activations serve
+    int32_t *window; // the last tokens, as many as the activations serve, and the one just drawn
     int64_t length, drawn;
     Candidate *candidates; // [settings.vocab]
 } Sampler;

@@ -59,3 +59,28 @@ void signals_protect_run(void) {
 bool signals_ask_to_stop(void) {
     return atomic_load(&stop_is_asked);
 }
+
+// ---- Interrupting an answer
+
+static atomic_bool is_interrupted;
+static struct sigaction former_action;
+
+static void note_interrupt(int number) {
+    (void)number;
+    atomic_store(&is_interrupted, true);
+}
+
+void signals_catch_interrupt(void) {
+    struct sigaction action = {.sa_handler = note_interrupt,
+                               .sa_flags = (int)(SA_RESTART | SA_RESETHAND)};
+    atomic_store(&is_interrupted, false);
+    sigaction(SIGINT, &action, &former_action);
+}
+
+void signals_release_interrupt(void) {
+    sigaction(SIGINT, &former_action, NULL);
+}
+
+bool signals_were_interrupted(void) {
+    return atomic_load(&is_interrupted);
+}

@@ -16,3 +16,9 @@ void signals_protect_run(void);
 
 // Of this process alone; the ranks agree through job_is_asked_to_stop.
 bool signals_ask_to_stop(void);
+
+// For an answer in a chat. Between these two, the first SIGINT is only noted.
+void signals_catch_interrupt(void);
+void signals_release_interrupt(void);
+// Whether one has come since the last signals_catch_interrupt.
+bool signals_were_interrupted(void);
