@@ -5,7 +5,7 @@
 
 #include "data/chat/record_files.h"
 #include "data/json_records.h"
-#include "data/table.h"
+#include "data/table/table.h"
 
 static bool read_whole(TextReader *reader, const DocumentSink *sink, Error *error) {
     bool is_empty = true;

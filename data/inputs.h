@@ -56,6 +56,7 @@ void inputs_free(Inputs *inputs); // a zeroed one may be freed too
 
 // Removes the files that `is_gone` marks, which are not all, and gives `reason` in a notice.
 void inputs_leave_out(Inputs *inputs, const bool *is_gone, const char *reason);
+void inputs_leave_out_repeats(Inputs *inputs); // any file that has come before
 
 // Pointers to the files in order of identity, and then of position; to free(). And a search of
 // them.

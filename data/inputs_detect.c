@@ -9,7 +9,7 @@
 #include "core/io/json.h"
 #include "data/chat/record_files.h"
 #include "data/npy.h"
-#include "data/table.h"
+#include "data/table/table.h"
 
 typedef struct {
     int offset;

@@ -1,4 +1,4 @@
-#include "data/table_row.h"
+#include "data/table/row.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 // The first rows are read with each separator in turn. Where `key` is NULL below, the columns of a
 // chat are looked for.
-#include "data/table_header.h"
+#include "data/table/header.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 // Once the header is found, the file is read once, a cell at a time.
-#include "data/table.h"
+#include "data/table/table.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "data/table_header.h"
+#include "data/table/header.h"
 
 static bool check_header(const TableHeader *header, const char *path, const char *key,
                          Error *error) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "data/chat/record.h"
-#include "data/table_row.h"
+#include "data/table/row.h"
 
 // The header is among this many rows that are not empty, and within the reader's first piece.
 enum { TABLE_FIRST_ROWS = 16 };
