@@ -1,5 +1,6 @@
 # make          builds ./train
 # make MPI=1    builds one that mpirun or srun can start as several ranks
+# make WERROR=1 takes warnings for errors
 # make run      trains a small GPT on the built-in text
 # make test     runs the tests; ONLY="a b" picks those whose names contain a or b
 # cli/install/install.mk has `make setup`, `make install`, `make dist` and `make gpt2`.
@@ -69,11 +70,15 @@ include cuda/cuda.mk
 FOUND = OpenMP: $(if $(OPENMP),yes,no); $(LIBRARIES_FOUND); MPI: $(if $(MPI),yes,no); \
 	CUDA: $(CUDA_FOUND)
 
-$(BUILD)/found: FORCE
-	@mkdir -p $(@D)
+$(BUILD)/found: FORCE | $(BUILD)/libraries-changed
 	@echo '$(FOUND)' | cmp -s - $@ || echo '$(FOUND)' | tee $@
 
-$(LIBRARY_SOURCES:%.c=$(BUILD)/%.o): $(BUILD)/found
+# Its time is that of the last change among the libraries; another GPU is no reason to compile stb.
+$(BUILD)/libraries-changed: FORCE
+	@mkdir -p $(@D); [ -e $@ ] || touch -t 200001010000 $@; \
+		[ ! -e $(@D)/found ] || grep -qF '$(LIBRARIES_FOUND)' $(@D)/found || touch $@
+
+$(LIBRARY_SOURCES:%.c=$(BUILD)/%.o): $(BUILD)/libraries-changed | $(BUILD)/found
 
 run: $(PROGRAM)
 	$(abspath $(PROGRAM))
@@ -108,7 +113,8 @@ $(LIBRARY): $(OBJECTS) $(BUILD)/found
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	@echo "  CC  $<"
-	@$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(call target_flags,$<) -MMD -MP -c $< -o $@
+	@$(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS) \
+		$(call target_flags,$<) -MMD -MP -c $< -o $@
 
 # The built-in text is the manual and the source. The manual comes first, so that the tail, which
 # validates, is code like most of the rest.

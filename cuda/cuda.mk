@@ -54,11 +54,12 @@ NVCCFLAGS ?= -O3
 # The optimizer must give the CPU's bits, so nothing in it may be fused.
 nvcc_flags = -std=c++17 -I. $(NVCCFLAGS) $(if $(findstring adamw,$1),-fmad=false) \
 	-Xcompiler -Wall,-Wextra,-ffp-contract=off
+NVCC_WERROR := -Werror all-warnings
 
 $(BUILD)/%.o: %.cu $(BUILD)/found
 	@mkdir -p $(@D)
 	@echo "  NVCC  $<"
 	@$(NVCC) $(call nvcc_flags,$<) $(call gencode,$(CUDA_ARCH)) -Xfatbin -compress-all -MMD -MP \
-		-c $< -o $@
+		$(if $(WERROR),$(NVCC_WERROR)) -c $< -o $@
 
 -include $(CUDA_OBJECTS:.o=.d)

@@ -47,15 +47,31 @@ test-install:
 
 sources_named = $(sort $(shell find $(wildcard $(PARTS) cuda test .ci) -name '$1'))
 FILES ?= $(wildcard train.c) $(foreach kind,[ch] cu cuh cpp,$(call sources_named,*.$(kind)))
-STAMPS := $(BUILD)/lint
+STAMPS := $(BUILD)/lint$(if $(WERROR),-werror)
 
 # A file for another architecture is checked through that architecture's compiler.
 triple = $(if $(filter $(FOREIGN),$1),$(if $(filter %_neon.c,$1),aarch64,x86_64)-linux-gnu)
 gcc_for = $(addsuffix -,$(call triple,$1))gcc
 gcc_flags = $(LANGUAGE) $(WARNINGS) -Werror $(CPPFLAGS) $(CUDA_INCLUDES) $(call target_flags,$1)
-clang_flags = $(addprefix --target=,$(call triple,$1)) $(call gcc_flags,$1)
+# clang-tidy gives clang's warnings too. It ignores a plain -Werror, and hides what is only a warning
+# if it arises in a system header's macro, such as INFINITY.
+NAMED_ERRORS := $(patsubst -Werror=no-%,-Wno-%,$(WARNINGS:-W%=-Werror=%))
+clang_flags = $(addprefix --target=,$(call triple,$1)) $(call gcc_flags,$1) $(NAMED_ERRORS)
 # By default the analyzer spends seconds on each function with nested loops.
 TIDY_FLAGS := -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=25000
+
+# Under WERROR=1 the default build fails on the same warnings, so its objects stand in for a second
+# compilation: a stamp that has one among its prerequisites leaves that compiler out. Objects that
+# are up to date are believed, so this is for a tree that has been built in no other way.
+ifeq ($(if $(WERROR),$(origin CC) $(origin CXX) $(origin CFLAGS)),default default file)
+$(foreach source,$(SOURCES) $(TEST_SOURCES),\
+	$(eval $(STAMPS)/$(source:.c=.passed): $(BUILD)/$(source:.c=.o)))
+$(foreach source,$(CUDA_SOURCES) $(wildcard test/emulator/*.cpp test/emulator/tests/*.cu),\
+	$(eval $(STAMPS)/$(source).passed: $(BUILD)/emulated/$(basename $(source)).o \
+		$(filter $(BUILD)/$(source:.cu=.o),$(CUDA_OBJECTS))))
+endif
+STAMP_HEADERS = -MMD -MP -MT $@ -MF $(@:.passed=.d)
+unless_built = $(if $(filter $1,$^),,$2)
 
 lint: lint-c lint-python lint-shell lint-layout
 
@@ -70,19 +86,17 @@ lint-c: $(C_FILES:%.c=$(STAMPS)/%.passed)
 $(STAMPS)/%.passed: %.c .clang-tidy Makefile
 	@mkdir -p $(@D)
 	@echo "  LINT  $<"
-	@$(call gcc_for,$<) $(call gcc_flags,$<) -O2 -MMD -MP -MT $@ -MF $(@:.passed=.d) -S $< -o /dev/null
-	@clang $(call clang_flags,$<) -fsyntax-only $<
+	@$(call unless_built,$(BUILD)/$*.o,$(call gcc_for,$<) $(call gcc_flags,$<) -O2 \
+		$(STAMP_HEADERS) -S $< -o /dev/null)
 	@clang-tidy --quiet $< -- $(call clang_flags,$<) $(TIDY_FLAGS)
 	@touch $@
 
 # Kernels are checked as the emulator compiles them, and those of the product by nvcc as well.
-# CUDA has a global type `half`, which g++ would not let a variable be named.
 CUTE_FILES := test/gpu/layouts.cpp test/gpu/probes.cu
 CXX_FILES = $(filter-out $(CUTE_FILES),$(filter %.cu %.cpp,$(FILES)))
-CXX_LINT_FLAGS = -x c++ $(EMULATOR_FLAGS) $(CUTE_INCLUDES) $(CPPFLAGS) -Werror \
-	$(filter-out -Wall -W%-prototypes,$(WARNINGS))
-# clang-tidy gives clang's warnings too. A template takes the size of any argument, pointers too.
-CXX_CHECKS := clang-diagnostic-*,-bugprone-sizeof-expression
+CXX_LINT_FLAGS = -x c++ $(EMULATOR_FLAGS) $(CUTE_INCLUDES) $(CPPFLAGS)
+# A template takes the size of any argument, pointers too.
+CXX_CHECKS := -bugprone-sizeof-expression
 
 lint-cuda: $(CXX_FILES:%=$(STAMPS)/%.passed)
 lint-cute: $(STAMPS)/test/gpu/layouts.cpp.passed
@@ -90,11 +104,11 @@ lint-cute: $(STAMPS)/test/gpu/layouts.cpp.passed
 $(patsubst %,$(STAMPS)/%.passed,$(CXX_FILES) $(CUTE_FILES)): $(STAMPS)/%.passed: % .clang-tidy Makefile
 	@mkdir -p $(@D)
 	@echo "  LINT  $<"
-	@g++ $(patsubst -Wshadow,-Wshadow=local,$(CXX_LINT_FLAGS)) \
-		-MMD -MP -MT $@ -MF $(@:.passed=.d) -fsyntax-only $<
-	@clang-tidy --quiet --checks='$(CXX_CHECKS)' $< -- $(CXX_LINT_FLAGS) $(TIDY_FLAGS)
-	@$(if $(filter cuda/%,$<),$(NVCC) $(call nvcc_flags,$<) -Werror all-warnings -arch=sm_80 \
-		-ptx $< -o $(@:.passed=.ptx))
+	@$(call unless_built,$(EMULATED)/%.o,g++ $(CXX_LINT_FLAGS) $(GXX_WARNINGS) \
+		$(STAMP_HEADERS) -fsyntax-only $<)
+	@clang-tidy --quiet --checks='$(CXX_CHECKS)' $< -- $(CXX_LINT_FLAGS) $(CXX_WARNINGS) $(TIDY_FLAGS)
+	@$(if $(filter cuda/%,$<),$(call unless_built,$(BUILD)/cuda/%.o,$(NVCC) $(call nvcc_flags,$<) \
+		$(NVCC_WERROR) -arch=sm_80 -ptx $< -o $(@:.passed=.ptx)))
 	@touch $@
 
 lint-python:
@@ -126,7 +140,7 @@ memcheck: $(BUILD)/train-cpu
 
 SANITIZE := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 SANITIZED := BUILD=$(BUILD)/sanitize PROGRAM=$(BUILD)/sanitize/train \
-	CFLAGS="-O1 -g -fno-omit-frame-pointer $(SANITIZE)"
+	CFLAGS="-O1 -g1 -fno-omit-frame-pointer $(SANITIZE)"
 
 test-sanitize:
 	$(MAKE) $(SANITIZED) NVCC= sanitized-checks
@@ -153,8 +167,13 @@ ARM := aarch64-linux-gnu
 # Emulated floating point is slow, so the large shapes run only with `ARM_TIER=`.
 ARM_TIER ?= --quick
 
+# The kernels' tests never enter these folders, so optimizing them would only lengthen the build.
+ARM_IDLE := cli data $(addprefix test/,cli data chat runs cuda doc)
+$(ARM_IDLE:%=$(BUILD)/%/%.o): override CFLAGS += $(IDLE_CFLAGS)
+
 test-arm:
-	$(MAKE) BUILD=$(BUILD)/arm CC=$(ARM)-gcc AR=$(ARM)-ar NVCC= MPI= $(BUILD)/arm/run-tests
+	$(MAKE) BUILD=$(BUILD)/arm CC=$(ARM)-gcc AR=$(ARM)-ar NVCC= MPI= $(if $(ONLY),,IDLE_CFLAGS=-O0) \
+		$(BUILD)/arm/run-tests
 	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/$(ARM) $(BUILD)/arm/run-tests --jobs $(CORES) \
 		$(ARM_TIER) $(or $(ONLY),operation adamw)
 

@@ -4,7 +4,7 @@
 # The emulator needs the CUDA toolkit's headers, and no GPU.
 
 EMULATED := $(BUILD)/emulated
-EMULATED_TESTS := operations adamw optimizer streams model emulator cuda
+EMULATED_TESTS := operations adamw_ optimizer streams model emulator cuda
 
 emulated_objects = $(patsubst %,$(EMULATED)/%.o,$(basename $1))
 EMULATOR_TEST_SOURCES := $(sort $(wildcard test/emulator/tests/*.cu))
@@ -16,16 +16,20 @@ EMULATOR_TEST_OBJECTS := $(call emulated_objects,$(EMULATOR_TEST_SOURCES))
 ifeq ($(origin CXX),default)
 CXX := $(if $(findstring clang,$(CC)),$(subst clang,clang++,$(CC)),g++)
 endif
+IS_GXX := $(findstring g++,$(subst clang++,,$(CXX)))
 
 # Kernels read memory through whichever type suits them, as nvcc allows. The emulator runs where it
 # is built, so it may use the host's vectors.
 HOST_HAS_AVX2 := $(shell grep -sqw avx2 /proc/cpuinfo && echo yes)
 EMULATOR_FLAGS = -std=c++17 -Itest/emulator/include -I. $(CUDA_INCLUDES) $(FLOATS) -pthread \
 	-fno-strict-aliasing $(if $(HOST_HAS_AVX2),$(FLAGS_avx2)) -Wall -Wextra -Wno-unknown-pragmas
+# CUDA has a global type `half`, which g++'s -Wshadow would not let a variable be named.
+CXX_WARNINGS := -Werror $(filter-out -Wall -W%-prototypes,$(WARNINGS))
+GXX_WARNINGS := $(patsubst -Wshadow,-Wshadow=local,$(CXX_WARNINGS))
 
 # A GPU faults on a misaligned access, so kernels are always checked for one.
-ALIGNMENT_CHECK = $(if $(findstring -fsanitize,$(CFLAGS)),,\
-	-fsanitize=alignment -fsanitize-undefined-trap-on-error)
+ALIGNMENT_CHECK := -fsanitize=alignment -fsanitize-undefined-trap-on-error
+IS_SANITIZED = $(findstring -fsanitize,$(CFLAGS))
 
 .PHONY: emulated test-emulated
 
@@ -54,11 +58,16 @@ $(EMULATED)/cublas_double.so: test/emulator/doubles/cublas_double.c test/emulato
 	@$(CC) -std=c11 -I. $(CUDA_INCLUDES) $(WARNINGS) $(CFLAGS) -shared -fPIC $< -lm -o $@
 
 emulator_compile = @mkdir -p $(@D); echo "  CXX  $<"; \
-	$(CXX) $(EMULATOR_FLAGS) $(CPPFLAGS) $1 -MMD -MP -x c++ -c $< -o $@
+	$(CXX) $(EMULATOR_FLAGS) $(if $(WERROR),$(if $(IS_GXX),$(GXX_WARNINGS),$(CXX_WARNINGS))) \
+	$(CPPFLAGS) $1 -MMD -MP -x c++ -c $< -o $@
 
-# Kernels inline everything, so -O3 and full debugging information would double the wait.
+# Kernels inline everything, so -O3 and full debugging information would double the wait. So would
+# -O1 under the sanitizers, where it speeds up only the plain kernels' inner loops.
+KERNEL_CFLAGS = $(patsubst -O3,-O2,$(CFLAGS:-g=-g1)) \
+	$(if $(IS_SANITIZED),$(if $(filter %/plain.cu,$<),,-Og),$(ALIGNMENT_CHECK))
+
 $(EMULATED)/%.o: %.cu
-	$(call emulator_compile,$(patsubst -O3,-O2,$(CFLAGS:-g=-g1)) $(ALIGNMENT_CHECK))
+	$(call emulator_compile,$(KERNEL_CFLAGS))
 
 $(EMULATED)/%.o: %.cpp
 	$(call emulator_compile,$(CFLAGS))

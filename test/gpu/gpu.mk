@@ -31,7 +31,7 @@ $(EMULATED)/layouts: $(EMULATED)/test/gpu/layouts.o $(call emulated_objects,$(EM
 $(BUILD)/probes/%.cubin: test/gpu/probes.cu test/gpu/cute_wrappers.cuh cuda/hardware.cuh
 	@mkdir -p $(@D)
 	@echo "  NVCC  $< ($*)"
-	@$(NVCC) -std=c++17 -I. $(if $(filter cute,$*),-DON_CUTE $(CUTE_INCLUDES)) -Werror all-warnings \
+	@$(NVCC) -std=c++17 -I. $(if $(filter cute,$*),-DON_CUTE $(CUTE_INCLUDES)) $(NVCC_WERROR) \
 		-arch=sm_80 -cubin $< -o $@
 
 # ---- Machine code ----

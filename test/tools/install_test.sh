@@ -121,6 +121,8 @@ quietly git clone "file://$work/origin" "$work/a clone"
     export STB='' PCRE2='' UTF8PROC='' LIBCURL=''
     check_install "$work/$name"
 )
+# The two trees have the same files, so only what knows of the libraries is compiled again.
+cp -R "$work/$name/build" "$work/a clone"
 check_install "$work/a clone"
 parts=$("$work/$name/train" info | grep -cE '^(images|pcre2|utf8proc|libcurl) +not built in')
 [ "$parts" = 4 ] || fail "a library that was left out is built in"

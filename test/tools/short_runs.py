@@ -16,13 +16,17 @@ from tools.program import command_line, info, write_text
 SMALL = "--data text.txt --layers 1 --heads 3 --width 60 --context 13 --batch 2 --eval-batches 1"
 
 
-def life(preset: str) -> list[str]:
+# eval opens a run as sample does, and then depends only on the model and its weights' format.
+EVALUATED = ("adamw", "mixed", "bf16")
+
+
+def life(preset: str, evaluates: bool = True) -> list[str]:
     steps = "--accumulate 2 --dropout 0.1 --steps 3 --stop-after 2 --sample-every 0"
     return [
         f"{SMALL} {steps} --optimizer {preset} --threads 2 --out run",
         "--resume run --threads 2",
         "sample run --prompt A --tokens 16 --top-k 20 --top-p 0.9",
-        "eval run --data text.txt",
+        *(["eval run --data text.txt"] if evaluates else []),
     ]
 
 
@@ -57,7 +61,7 @@ def passes(name: str, commands: list[str]) -> bool:
 
 def main() -> int:
     lives = {"other commands": OTHER_COMMANDS} | LLAMA_STYLE
-    lives |= {name: life(name) for name in info()["optimizers"]}
+    lives |= {name: life(name, name in EVALUATED) for name in info()["optimizers"]}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(passes, lives, lives.values()))
     print(f"{results.count(True)} passed, {results.count(False)} failed")
