@@ -4,13 +4,14 @@
 FUZZ := $(BUILD)/fuzz
 FUZZ_CC ?= clang
 SECONDS ?= 300
-FUZZ_TARGETS := json safetensors tokenizer shards documents llmc flags
+FUZZ_TARGETS := json safetensors tokenizer shards documents llmc flags jinja
 
 FUZZ_SOURCES := test/fuzz/fuzz.c cpu/backend.c optim/presets.c optim/schedule.c \
 	$(filter-out core/ranks%,$(filter core/% model/% data/% cli/flags/%,$(SOURCES)))
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZ)/%.o)
 FUZZ_MAINS := $(FUZZ_TARGETS:%=$(FUZZ)/test/fuzz/fuzz_%.o)
-FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+	-DJINJA_BLOCK_BYTES=0
 
 .PHONY: fuzz $(FUZZ_TARGETS:%=fuzz-%)
 fuzz: $(addprefix fuzz-,$(or $(ONLY),$(FUZZ_TARGETS)))

@@ -12,8 +12,10 @@ trap 'exit 1' INT TERM
 cd "$scratch"
 
 # No input is above 8 KiB, so a parser that asks for 8 MiB at once has believed a size it was told.
+# A template may build a large value, up to its own bound on memory.
+if [ "$2" = jinja ]; then most_mb=80; else most_mb=8; fi
 if ! "$program" "$folder/corpus" -dict="$folder/dictionary" -max_total_time="$3" -max_len=8192 \
-    -malloc_limit_mb=8 -timeout=10 -close_fd_mask=2 -artifact_prefix="$folder/" \
+    -malloc_limit_mb="$most_mb" -timeout=10 -close_fd_mask=2 -artifact_prefix="$folder/" \
     >"$folder/log" 2>&1; then
     sed -n '/ERROR\|runtime error/,$p' "$folder/log"
     echo "fuzz $2: FAILED; see $folder/log, and give $program the input that it names"

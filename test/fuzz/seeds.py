@@ -192,6 +192,28 @@ def flags_seeds():
     return [b"\0" + line for line in words] + [saved + b"\0--resume\0run"]
 
 
+def jinja_seeds():
+    expressions = [
+        "messages[1].content|trim ~ s[::-1] + s[1:-1] * 2",
+        "messages|tojson(indent=2), messages[2], f, {'a': (n,), s: none}",
+        "s.split(',', 1)|join(s)|replace('', 'x', 2), s.strip('xy').split()",
+        "messages|selectattr('role', 'ne', 'user')|map(attribute='content')|list",
+        "n // -3 % 5 - 1.5e3 / 2 if 1 < 2 <= 3 and s not in f or not b else u|default(1)",
+        "messages.0.get('role').upper().startswith(('S', s)), s is not string",
+        "strftime_now('%-d %b %Y' + s) + '\\x41\\u00e9\\n' \"b\"",
+        "raise_exception(range(1, 9, 2)|last)",
+    ]
+    statements = [
+        "{% for m in messages if m.content %}\n  {{- m.role + s -}}\n"
+        "  {% if loop.last %}{% break %}{% elif b %}{% continue %}{% else %}a{% endif %}\r\n"
+        "{% else %}{# none #}{% endfor %}",
+        "{% set ns = namespace(t=s) %}{% for k, v in messages[2]|items %}"
+        "{% set ns.t = ns.t ~ v ~ ns.t %}{{ loop.previtem }}{% endfor %}{{ ns.t }}",
+        "{%+ set t %}{% generation %}{{ s }}{% endgeneration %}{% endset -%} {{ t|list|first }}",
+    ]
+    return [text.encode() for text in ["{{ " + one + " }}" for one in expressions] + statements]
+
+
 def source(pattern):
     return "".join(path.read_text() for path in sorted(Path().glob(pattern)))
 
@@ -208,6 +230,7 @@ TARGETS = {
     "documents": (documents_seeds, ["data/json_records.c"]),
     "llmc": (llmc_seeds, ["data/checkpoint/*config*.c", "model/llama.c"]),
     "flags": (flags_seeds, ["cli/flags/flag*.c", "optim/presets.c"]),
+    "jinja": (jinja_seeds, ["data/chat/jinja/*.c"]),
 }
 
 
@@ -218,7 +241,7 @@ def main(target, folder):
     for number, seed in enumerate(make_seeds()):
         (corpus / f"seed-{number}").write_bytes(seed)
     names = sorted(set(re.findall(r'"([\w-]+)"', "".join(map(source, patterns)))))
-    forms = ["\0--{}\0", "\0{}\0"] if target == "flags" else []
+    forms = {"flags": ["\0--{}\0", "\0{}\0"], "jinja": ["{}", "|{}", ".{}()"]}.get(target, [])
     words = [form.format(name) for name in names for form in [*forms, '"{}"']]
     words += [*JSON_WORDS, *NUMBERS, END]
     escaped = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in words)
