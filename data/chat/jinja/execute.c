@@ -1,6 +1,5 @@
 // Each name has one binding. A scope that sets a name first saves the binding from outside, and
-// puts it back when it closes: what one pass of a loop sets is gone in the next, and after the
-// loop.
+// puts it back when it closes: what one pass of a loop sets is gone when that pass ends.
 #include "data/chat/jinja/execute.h"
 
 #include "data/chat/jinja/evaluate.h"

@@ -128,7 +128,8 @@ static Expression *parse_primary(Parser *parser) {
     if (parser_skip(parser, "{")) return parse_members(parser, false);
     Expression *first = NULL;
     if (parser_skip(parser, "[")) {
-        for (Expression **end = &first; has_item(parser, "]", !first); end = &(*end)->next)
+        Expression **end = &first;
+        for (; has_item(parser, "]", end == &first); end = &(*end)->next)
             *end = parse_expression(parser);
         return NODE(LIST, .a = first);
     }

@@ -60,9 +60,10 @@ static Expression *parse_target(Parser *parser) {
 }
 
 static Expression *bind_target(Parser *parser, Expression *names, NameUse use) {
+    bool is_single = !names->next;
     for (Expression *name = names; name; name = name->next)
         name->slot = parser_slot(parser, name->literal.name, use);
-    if (!names->next) return names;
+    if (is_single) return names;
     return parser_node(parser, (Expression){.kind = EXPRESSION_TUPLE, .a = names});
 }
 

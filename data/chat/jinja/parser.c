@@ -77,8 +77,7 @@ void parser_close_scope(Parser *parser) {
 }
 
 // If a scope's own first use of a name is a `set` outside any `if`, Jinja hides the variable of
-// that name from the whole scope, and so from the loops before the `set`. Such a variable is
-// refused.
+// that name from the whole scope, and so from the loops before the `set`. We refuse it.
 static bool is_set_late(const Parser *parser, int slot) {
     const int *last = parser->last_scopes[slot];
     const Scope *scope = &parser->scopes[parser->depth];

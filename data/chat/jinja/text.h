@@ -1,8 +1,7 @@
 // A string whose bytes remember where they came from.
 //
 // A Text is a range of a store of bytes and marks. A slice shares its store. Stores only grow, so
-// a text that ends where its store ends is extended in place, and a + b + c + ... takes linear
-// time.
+// a text that ends where its store ends is extended in place, and a + b + ... takes linear time.
 #pragma once
 
 #include "data/chat/jinja/jinja.h"
