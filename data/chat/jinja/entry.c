@@ -9,12 +9,17 @@
 
 #define MAX_SOURCE_BYTES (256 * KIB)
 
+// The fuzzer lowers this, since its instruments make each step far slower.
+#ifndef JINJA_BASE_STEPS
+#define JINJA_BASE_STEPS 10000000
+#endif
+
 // A bound grows with the variables, so that a long chat has as much room as a short one.
 typedef struct {
     int64_t base, per_value, per_byte;
 } Bound;
 
-static const Bound step_bound = {10000000, 2000, 32};
+static const Bound step_bound = {JINJA_BASE_STEPS, 2000, 32};
 static const Bound memory_bound = {64 * MIB, 4 * KIB, 64};
 static const Bound output_bound = {4 * MIB, KIB, 16};
 
