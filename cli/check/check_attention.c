@@ -7,8 +7,8 @@ typedef struct {
     Format format;
     AttentionInput in; // without its arrays
     int64_t first_query;
-    bool is_fused; // q, k and v lie in one array, as in GPT-2
-    bool is_packed;
+    bool is_fused;  // q, k and v lie in one array, as in GPT-2
+    bool is_packed; // then there is one row
 } AttentionCase;
 
 typedef Array NewArray(Trial *trial, Format format, Matrix matrix);
@@ -35,21 +35,12 @@ static Qkv new_qkv(Trial *trial, NewArray *new_array, const AttentionCase *detai
 }
 
 // A packed row has three examples, the last of which is long, and then some padding.
-static int64_t position_of(const AttentionCase *details, int64_t t) {
-    int64_t length = details->in.seq_len;
-    if (!details->is_packed || t < length / 8) return t;
+static int64_t position_of(const void *details, int64_t t) {
+    const AttentionCase *given = details;
+    int64_t length = given->in.seq_len;
+    if (!given->is_packed || t < length / 8) return t;
     if (t < length / 3) return t - length / 8;
     return t < length - 5 ? t - length / 3 : 0;
-}
-
-static const int32_t *new_positions(Trial *trial, const AttentionCase *details, int64_t rows) {
-    Array array = trial_blank(trial, FORMAT_FP32, matrix_dense(rows, details->in.seq_len));
-    int32_t *positions = array.data;
-    if (!trial_is_reference(trial)) return positions;
-    for (int64_t t = 0; t < details->in.seq_len; t++)
-        positions[t] = (int32_t)position_of(details, t);
-    trial_adopt(trial, array);
-    return positions;
 }
 
 // The reference computes one row, which the subject repeats. Dropout would tell the copies apart,
@@ -58,7 +49,7 @@ static AttentionInput attention_input(Trial *trial, const AttentionCase *details
     AttentionInput in = details->in;
     in.rows = trial_repeat(trial, in.rows, 1);
     in.qkv = new_qkv(trial, new_input, details, &in);
-    if (details->is_packed) in.positions = new_positions(trial, details, in.rows);
+    if (details->is_packed) in.positions = trial_integers(trial, in.seq_len, position_of, details);
     return in;
 }
 

@@ -16,17 +16,11 @@ static Gradient new_gradient(Trial *trial, const Setup *setup, int64_t rows) {
         .array = trial_result(trial, setup->weights, matrix_dense(rows, setup->shape.width))};
 }
 
-// The last row packs two examples. The reference runs on the CPU, so it can write the positions in
-// place, and the subject gets a copy of their bits.
-static const int32_t *packed_positions(Trial *trial, const Setup *setup) {
-    Array array = trial_blank(trial, FORMAT_FP32, matrix_dense(1, setup->tokens));
-    int32_t *positions = array.data;
-    if (!trial_is_reference(trial)) return positions;
+// The last row packs two examples.
+static int64_t packed_position(const void *details, int64_t n) {
+    const Setup *setup = details;
     int64_t restart = setup->tokens - setup->shape.context / 3;
-    for (int64_t n = 0; n < setup->tokens; n++)
-        positions[n] = (int32_t)(n < restart ? n % setup->shape.context : n - restart);
-    trial_adopt(trial, array);
-    return positions;
+    return n < restart ? n % setup->shape.context : n - restart;
 }
 
 static void embed_case(Trial *trial, const Backend *backend, const void *details) {
@@ -35,7 +29,7 @@ static void embed_case(Trial *trial, const Backend *backend, const void *details
     Embed op = {.rows = setup->rows, .seq_len = shape.context, .width = shape.width};
     op.out = trial_result(trial, setup->activations, stream_of(setup));
     op.tokens = trial_ids(trial, setup->tokens, shape.vocab);
-    op.positions = packed_positions(trial, setup);
+    op.positions = trial_integers(trial, setup->tokens, packed_position, setup);
     op.token_table = random_weights(trial, setup, shape.vocab);
     if (!setup->is_llama) op.position_table = random_weights(trial, setup, shape.context);
     while (trial_again(trial)) backend->embed(&op);
@@ -55,7 +49,7 @@ static void embed_backward_case(Trial *trial, const Backend *backend, const void
     if (!setup->is_llama) op.d_position_table = new_gradient(trial, setup, shape.context);
     op.d_out = trial_random(trial, setup->activations, stream_of(setup), 1);
     op.tokens = trial_ids(trial, setup->tokens, shape.vocab);
-    op.positions = packed_positions(trial, setup);
+    op.positions = trial_integers(trial, setup->tokens, packed_position, setup);
     while (trial_again(trial)) backend->embed_backward(&op);
 }
 
@@ -104,16 +98,16 @@ static void dropout_case(Trial *trial, const Backend *backend, const void *detai
     while (trial_again(trial)) backend->dropout(&op);
 }
 
+static int64_t even_number(const void *details, int64_t i) {
+    (void)details;
+    return 2 * i;
+}
+
 // Every other token, picked and then put back into other values.
 static void gather_case(Trial *trial, const Backend *backend, const void *details) {
     const Setup *setup = details;
     Gather op = {.count = divide_up(setup->tokens, 2), .width = setup->shape.width};
-    Array places = trial_blank(trial, FORMAT_FP32, matrix_dense(1, op.count));
-    if (trial_is_reference(trial)) {
-        for (int32_t i = 0; i < op.count; i++) ((int32_t *)places.data)[i] = 2 * i;
-        trial_adopt(trial, places);
-    }
-    op.places = places.data;
+    op.places = trial_integers(trial, op.count, even_number, NULL);
     op.out = trial_result(trial, setup->activations, matrix_dense(op.count, op.width));
     op.in = trial_random(trial, setup->activations, stream_of(setup), 1);
     Gather back = op;

@@ -138,19 +138,25 @@ Array trial_random(Trial *trial, Format format, Matrix matrix, float size) {
     return upload(trial, operand);
 }
 
-// An id travels as the float that has its bits. Every other one is among the first few, as the
-// frequent tokens of a text are.
-const int32_t *trial_ids(Trial *trial, int64_t count, int64_t vocab) {
+// An integer travels as the float that has its bits.
+const int32_t *trial_integers(Trial *trial, int64_t count, IntegerAt *at, const void *details) {
     Operand *operand = take_operand(trial, FORMAT_FP32, matrix_dense(1, count));
     if (trial->is_reference) {
         operand->given = heap_allocate(count, sizeof(float));
-        for (int64_t i = 0; i < count; i++) {
-            uint32_t word =
-                random_bits((RandomKey){.purpose = RANDOM_SHUFFLE}, (uint64_t)i).word[0];
-            operand->given[i] = float_from_bits(word % (uint32_t)(i % 2 ? 3 : vocab));
-        }
+        for (int64_t i = 0; i < count; i++)
+            operand->given[i] = float_from_bits((uint32_t)at(details, i));
     }
     return upload(trial, operand).data;
+}
+
+// Every other id is among the first few, as the frequent tokens of a text are.
+static int64_t draw_id(const void *vocab, int64_t i) {
+    uint32_t word = random_bits((RandomKey){.purpose = RANDOM_SHUFFLE}, (uint64_t)i).word[0];
+    return word % (i % 2 ? 3 : *(const int64_t *)vocab);
+}
+
+const int32_t *trial_ids(Trial *trial, int64_t count, int64_t vocab) {
+    return trial_integers(trial, count, draw_id, &vocab);
 }
 
 Array trial_blank(Trial *trial, Format format, Matrix matrix) {

@@ -41,6 +41,10 @@ int64_t trial_repeat(const Trial *trial, int64_t count, int64_t period);
 // Uniform in [-size, size].
 Array trial_random(Trial *trial, Format format, Matrix matrix, float size);
 
+// at(details, 0), at(details, 1)...
+typedef int64_t IntegerAt(const void *details, int64_t i);
+const int32_t *trial_integers(Trial *trial, int64_t count, IntegerAt *at, const void *details);
+
 // Token ids below `vocab`.
 const int32_t *trial_ids(Trial *trial, int64_t count, int64_t vocab);
 

@@ -32,7 +32,7 @@ void cpu_plain_gather(const Gather *op) {
     for (int64_t i = 0; i < op->count; i++) {
         int64_t to = op->is_backward ? op->places[i] : i;
         int64_t from = op->is_backward ? i : op->places[i];
-        memcpy(array_from(op->out, to * op->width).data, array_from(op->in, from * op->width).data,
+        memcpy((char *)op->out.data + to * row_bytes, (const char *)op->in.data + from * row_bytes,
                row_bytes);
     }
 }
