@@ -128,8 +128,8 @@ static bool draw_answer(Conversation *conversation, Writer *writer, Error *error
 // After the answer's newline, so as not to break into it on a terminal.
 static void report(const Settings *settings, const Writer *writer, int64_t forgotten) {
     if (forgotten > 0)
-        notice("the context of %" PRId64 " tokens was full: forgot the oldest %" PRId64
-               " exchange%s",
+        notice("the context of %" PRId64 " tokens was full: forgot %" PRId64
+               " exchange%s, oldest first",
                settings->seq_len, forgotten, plural(forgotten));
     if (writer->has_ended) return;
     if (writer->tokens.count == settings->tokens)

@@ -156,7 +156,7 @@ QUICK_TEST(talk_forgets_the_oldest_exchanges_and_not_on_every_turn) {
     for (char turn[] = "1"; turn[0] <= '5'; turn[0]++) say(turn, "x</>");
     check_text(notices, "");
     check_text(say("6", "x</>"), "x\n");
-    check_text(notices, "the context of 80 tokens was full: forgot the oldest 4 exchanges\n");
+    check_text(notices, "the context of 80 tokens was full: forgot 4 exchanges, oldest first\n");
     check_seen("<s>S</><u>5</><a>x</><u>6</><a>x</");
     for (char turn[] = "7"; turn[0] <= '9'; turn[0]++) {
         say(turn, "x</>");
@@ -168,7 +168,7 @@ QUICK_TEST(talk_makes_room_in_the_middle_of_an_answer) {
     open_conversation("chat m --system S --seq-len 36", TAGS);
     say("1", "x</>");
     check_text(say("2", "abcdefgh</>"), "abcdefgh\n");
-    CHECK_CONTAINS(notices, "forgot the oldest 1 exchange\n");
+    CHECK_CONTAINS(notices, "forgot 1 exchange, oldest first\n");
     CHECK_EQUAL(computed, strlen("><u>2</><a>abcde") + strlen("2</><a>abcdefgh</"));
     check_seen("<s>S</><u>2</><a>abcdefgh</");
 
