@@ -86,6 +86,7 @@ QUICK_TEST(jinja_has_filters_tests_and_methods) {
         {"{{ [0, 1, 2]|select|list }}{{ [1, 2]|reject('equalto', 1)|list }}", "[1, 2][2]"},
         {"{{ m|selectattr('role', 'in', ['bot'])|map(attribute='content')|join }}", "Yo"},
         {"{{ m|rejectattr('role.0', 'eq', 'b')|map('length')|list }}", "[2]"},
+        {"{{ [0, 1]|selectattr(none)|map(attribute=none)|list }}", "[1]"},
         {"{{ 'true' if []|select }} {{ o|select|list }}", "true []"},
         {"{{ u is defined, o is not none, s is string, d is mapping, s is iterable }}",
          "(False, False, True, True, True)"},

@@ -95,6 +95,7 @@ static Value items(const Call *call) {
 
 // Follows a path such as "function.name" or "calls.0".
 static Value follow(Task *task, Value value, Value path) {
+    if (path.type == VALUE_NONE) return value;
     if (path.type != VALUE_STRING) return access_item(task, value, path);
     Span span = text_span(path.text);
     for (int64_t start = 0, end; start <= span.bytes; start = end + 1) {
@@ -150,8 +151,7 @@ static Value select_items(const Call *call) {
 // map('filter') or map(attribute='path').
 static Value map(const Call *call) {
     Value path = call->arguments[1];
-    if (path.type == VALUE_NONE ||
-        (call->arguments[0].type == VALUE_ABSENT) == (path.type == VALUE_ABSENT))
+    if ((call->arguments[0].type == VALUE_ABSENT) == (path.type == VALUE_ABSENT))
         task_fail(call->task, "'map' is supported with either a filter's name or an attribute");
     Call filter = named_call(call);
     List all = items_if_any(call), results = {0};
