@@ -5,6 +5,7 @@
 
 #include "cli/run/pipes.h"
 #include "cli/run/terminal.h"
+#include "data/chat/builtin_template.h"
 #include "data/chat/store.h"
 
 enum { SHOWN_CHATS = 3, SHOWN_TEXT_TOKENS = 512 };
@@ -26,8 +27,8 @@ bool show_tokens(const Tokenizer *tokenizer, const int32_t *ids, const bool *is_
         if (is_inside && (i == count - 1 || !is_scored[i + 1]))
             text_buffer_append(&text, span_of(SHOW_CLOSE));
     }
-    // The plain template may end an answer with this control character.
-    text_buffer_replace(&visible, text_buffer_span(&text), span_of("\x03"), span_of("␃"));
+    text_buffer_replace(&visible, text_buffer_span(&text), span_of(BUILTIN_ENDING_BYTE),
+                        span_of("␃"));
     Terminal terminal = terminal_open(stdout);
     bool ok =
         (terminal_write(&terminal, visible.start, visible.bytes) && terminal_finish(&terminal)) ||

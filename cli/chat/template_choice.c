@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/flags/flag_value.h"
-#include "data/chat/builtin.h"
+#include "data/chat/builtin_template.h"
 #include "data/chat/template_files.h"
 #include "data/text_reader.h"
 

@@ -56,7 +56,8 @@ static void print_group(FILE *stream, Command command, FlagGroup group) {
 
 void help_print(FILE *stream, Command command) {
     fprintf(stream, "Usage: train %s\n%s\n", commands[command].usage, commands[command].summary);
-    if (command == COMMAND_SAMPLE || command == COMMAND_EVAL || command == COMMAND_EXPORT)
+    const char *operand = commands[command].operand;
+    if (operand && strcmp(operand, "MODEL") == 0)
         fputs("MODEL is a run, a checkpoint, a Hugging Face folder, hf:OWNER/NAME or an "
               "llm.c\nmodel.\n",
               stream);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "data/chat/jinja/str.h"
 #include "data/tokenizer/stages.h"
 #include "data/tokenizer/unicode.h"
 
@@ -62,9 +63,9 @@ static bool place_turns(RenderedChat *rendered, const ChatFormat *format, const 
     return has_tools;
 }
 
+// Whether a template's `trim` leaves nothing of it.
 static bool is_blank(Span text) {
-    while (text.bytes > 0 && unicode_first(text).kind == UNICODE_SPACE)
-        text = span_from(text, unicode_first(text).bytes);
+    while (text.bytes > 0 && str_is_space(text)) text = span_from(text, unicode_first(text).bytes);
     return text.bytes == 0;
 }
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "core/heap.h"
+#include "data/chat/builtin_template.h"
 #include "data/tokenizer/listing.h"
 
 #define KEY(name) "tokenizer.ggml." name
@@ -44,7 +45,15 @@ static int32_t type_of(const ListedToken *token) {
     return looks_special ? TYPE_CONTROL : types[token->kind];
 }
 
-static Vocabulary vocabulary_create(const TokenListing *listing, int64_t count) {
+// The plain chat template may end a turn with this byte. llama.cpp would hand it back as part of
+// the answer, unless it is a control token, and it finds those in a text by their spelling.
+static bool is_ending_byte(const Tokenizer *tokenizer, int32_t id) {
+    return tokenizer_is_stop(tokenizer, id) &&
+           span_equal(tokenizer_token(tokenizer, id), span_of(BUILTIN_ENDING_BYTE));
+}
+
+static Vocabulary vocabulary_create(const TokenListing *listing, const Tokenizer *tokenizer,
+                                    int64_t count) {
     Vocabulary vocabulary = {listing, count, (char **)heap_allocate(count, sizeof(char *)),
                              heap_allocate(count, sizeof(int32_t)),
                              heap_allocate(count, sizeof(Spelled))};
@@ -53,6 +62,11 @@ static Vocabulary vocabulary_create(const TokenListing *listing, int64_t count) 
         vocabulary.spellings[id] = is_used ? heap_format("%s", listing->tokens[id].spelling)
                                            : heap_format("[PAD%" PRId32 "]", id);
         vocabulary.types[id] = is_used ? type_of(&listing->tokens[id]) : TYPE_UNUSED;
+        if (is_ending_byte(tokenizer, id)) {
+            free(vocabulary.spellings[id]);
+            vocabulary.spellings[id] = heap_format(BUILTIN_ENDING_BYTE);
+            vocabulary.types[id] = TYPE_CONTROL;
+        }
         vocabulary.sorted[id] = (Spelled){vocabulary.spellings[id], id};
     }
     qsort(vocabulary.sorted, (size_t)count, sizeof(Spelled), compare_spellings);
@@ -252,7 +266,8 @@ bool gguf_add_vocabulary(GgufHeader *header, const ExportRequest *request, Error
         return error_set(error, "%s: has no tokenizer, and a GGUF file needs one; give --tokenizer",
                          model);
     TokenListing listing = token_listing_create(request->tokenizer);
-    Vocabulary vocabulary = vocabulary_create(&listing, request->model->shape.vocab);
+    Vocabulary vocabulary =
+        vocabulary_create(&listing, request->tokenizer, request->model->shape.vocab);
     bool ok = add_tokens(header, &vocabulary, error);
     if (ok)
         add_special_tokens(header, &vocabulary, request->tokenizer);

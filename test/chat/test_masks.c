@@ -132,6 +132,8 @@ QUICK_TEST(chat_names_what_its_template_leaves_out) {
                   flags, "line 1: the chat template leaves out the \"tools\"");
     check_refused("{% for m in messages[::-1] %}" TURN "{% endfor %}", TWO_ROUNDS, flags,
                   "prints turn 2 out of order");
+    check_shown(EACH("{{ m.content | trim }}."), CHAT(USER(" \\u001c\\u00a0") "," ANSWER("a")), "",
+                ".⟦a.⟧");
     check_refused(EACH("{{ m.role }}"), TWO_ROUNDS, flags, "does not print the \"content\"");
     CHECK_CONTAINS(tokenize(EACH("{{ m.content }}"), TWO_ROUNDS, flags).err,
                    "warning: the model's chat template: puts nothing after the last answer");

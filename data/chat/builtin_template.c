@@ -1,4 +1,4 @@
-#include "data/chat/builtin.h"
+#include "data/chat/builtin_template.h"
 
 #include "data/tokenizer/stages.h"
 
@@ -30,7 +30,8 @@ char *builtin_template_create(const char *name, const Tokenizer *tokenizer, Erro
     const char *beginning = begins ? "{{- bos_token }}\n" : "";
     if (strcmp(name, "plain") == 0) {
         bool has_end = stages && added_with_id(&stages->added, tokenizer->end_of_text);
-        return heap_format("%s" PLAIN, beginning, has_end ? "eos_token" : "'\x03'");
+        return heap_format("%s" PLAIN, beginning,
+                           has_end ? "eos_token" : "'" BUILTIN_ENDING_BYTE "'");
     }
     if (has_added(stages, "<|im_start|>") && has_added(stages, "<|im_end|>"))
         return heap_format("%s" CHATML, beginning);

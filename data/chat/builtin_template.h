@@ -9,6 +9,8 @@
 
 #include "data/tokenizer/tokenizer.h"
 
+#define BUILTIN_ENDING_BYTE "\x03"
+
 bool builtin_template_is(const char *name);
 
 // A new string, or NULL if the tokenizer lacks the template's tokens.
