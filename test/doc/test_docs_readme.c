@@ -11,9 +11,9 @@ static const struct {
     const char *start, *stand_in;
 } not_run[] = {
     {"make setup run", "./train"},
-    {"make setup", NULL},        // .ci/run starts with it
-    {"llama-completion ", NULL}, // make test-export covers it
-    {"make MPI=1", NULL},        // make test-ranks covers these two
+    {"make setup", NULL}, // .ci/run starts with it
+    {"llama-cli ", NULL}, // make test-smollm2 runs this recipe's file in llama.cpp
+    {"make MPI=1", NULL}, // make test-ranks covers these two
     {"mpirun ", NULL},
 };
 
@@ -28,12 +28,13 @@ static int64_t steps_of(const char *command) {
     return (int64_t)strtod(steps, NULL);
 }
 
-// The last of a repeated flag wins, so the program still parses all that the README says.
+// The last of a repeated flag wins, so the program still parses all that the README says. Only
+// `train chat` reads the question.
 static void run_shortened(const char *command) {
     long long steps = (steps_of(command) + STEPS_DIVISOR - 1) / STEPS_DIVISOR;
     if (strstr(command, " --epochs")) steps = 0;
-    Outcome outcome =
-        steps > 0 ? test_shell("%s --steps %lld", command, steps) : test_shell("%s", command);
+    Outcome outcome = steps > 0 ? test_shell("%s --steps %lld", command, steps)
+                                : test_shell("echo 'What is Tarnwick?' | %s", command);
     CHECK_THAT(outcome.status == 0, "exit status %d\n%s", outcome.status, outcome.err);
 }
 
@@ -45,27 +46,28 @@ static const char *command_for(const char *line) {
     return line;
 }
 
-// The real SmolLM2 needs the network, so a cache of our own has a small Llama under its name.
-static void cache_small_model(void) {
-    test_train(
-        "--model llama-tiny --data my.txt --tokenizer \"$ROOT/test/fixtures/format-1/bpe\" "
-        "--layers 1 --width 16 --mlp-width 32 --context 1024 --batch 1 --steps 1 --out small");
+// The real SmolLM2s need the network, so a cache of our own has a small Llama under their names.
+static void cache_small_model(const char *name, const char *data) {
+    test_train("--model llama-tiny --data %s --tokenizer \"$ROOT/test/fixtures/format-1/bpe\" "
+               "--layers 1 --width 16 --mlp-width 32 --context 1024 --batch 1 --steps 1 --out %s",
+               data, name);
     CHECK_EQUAL(
-        test_shell("entry=hub/models--HuggingFaceTB--SmolLM2-135M commit=%040d && "
+        test_shell("entry=hub/models--HuggingFaceTB--%s commit=%040d && "
                    "mkdir -p $entry/refs $entry/snapshots && printf $commit >$entry/refs/main "
-                   "&& \"$TRAIN\" export small --out $entry/snapshots/$commit",
-                   1)
+                   "&& \"$TRAIN\" export %s --out $entry/snapshots/$commit",
+                   name, 1, name)
             .status,
         0);
-    setenv("HF_HUB_CACHE", "hub", 1);
-    setenv("HF_HUB_OFFLINE", "1", 1);
 }
 
 TEST(docs_readme_commands_run) {
     program_write_text("my.txt", 20000, 1);
     program_write_text("other.txt", 5000, 2);
-    CHECK_EQUAL(test_shell("ln -s \"$TRAIN\" train").status, 0);
-    cache_small_model();
+    CHECK_EQUAL(test_shell("ln -s \"$TRAIN\" train && ln -s \"$ROOT/doc\" doc").status, 0);
+    cache_small_model("SmolLM2-135M", "my.txt");
+    cache_small_model("SmolLM2-135M-Instruct", "doc/use/facts.jsonl --chat-template plain");
+    setenv("HF_HUB_CACHE", "hub", 1);
+    setenv("HF_HUB_OFFLINE", "1", 1);
 
     Page readme = manual_read().pages[0];
     int run_as_written = 0;
