@@ -3,12 +3,20 @@
 import json
 import math
 import os
+import socket
 import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
+from typing import Any
 
 # By default it keeps keys and values in fp16.
 EXACT = ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "--no-warmup", "-t", "1"]
 RESULT = b"Final estimate: PPL ="
+SOCKET = "llama.sock"  # in the test's folder
+SLOTS = 8  # chats that the server answers at once
 
 
 def run(program: str, *words: object) -> subprocess.CompletedProcess[bytes]:
@@ -50,3 +58,44 @@ def second_half_loss(model: str, text_file: str, window: int) -> float:
     words = ["-m", model, "-f", text_file, "-c", window, "-b", window, "--chunks", 1, "--no-escape"]
     _, log = run_logged(RESULT, "llama-perplexity", *words, *EXACT)
     return math.log(float(log.split(RESULT)[1].split()[0]))
+
+
+def request(method: str, path: str, body: str | None = None) -> tuple[int, Any]:
+    with closing(HTTPConnection("localhost")) as connection:
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.settimeout(300)
+        connection.sock.connect(SOCKET)
+        connection.request(method, path, body)
+        response = connection.getresponse()
+        return response.status, json.load(response)
+
+
+def is_serving() -> bool:
+    with suppress(FileNotFoundError, ConnectionError):
+        return request("GET", "/health")[0] == 200
+    return False
+
+
+@contextmanager
+def serving(model: str, threads: int) -> Iterator[None]:
+    """llama-server, which renders chats with the file's template, for `post_chat`."""
+    words = ["-m", model, "--host", SOCKET, "--offline", "--jinja", *EXACT, "-t", threads]
+    words += ["-np", SLOTS, "-c", 256 * SLOTS, "--cache-ram", 0]
+    command = [str(Path(os.environ["LLAMA_CPP"], "llama-server")), *map(str, words)]
+    log, deadline = Path("llama.log"), time.monotonic() + 120
+    with log.open("wb") as out, subprocess.Popen(command, stdout=out, stderr=out) as server:
+        try:
+            while not is_serving():
+                is_starting = server.poll() is None and time.monotonic() < deadline
+                assert is_starting, log.read_text(errors="replace")[-2000:]
+                time.sleep(0.02)
+            yield
+        finally:
+            server.kill()
+            Path(SOCKET).unlink(missing_ok=True)
+
+
+def post_chat(**fields: object) -> Any:
+    status, reply = request("POST", "/v1/chat/completions", json.dumps(fields))
+    assert status == 200, reply
+    return reply

@@ -2,8 +2,8 @@
 
 import sys
 
-from export import test_folders, test_gguf
+from export import test_chats, test_folders, test_gguf
 from oracle.run import run_tests
 
 if __name__ == "__main__":
-    sys.exit(run_tests([*test_folders.tests(), *test_gguf.tests()]))
+    sys.exit(run_tests([*test_folders.tests(), *test_gguf.tests(), *test_chats.tests()]))

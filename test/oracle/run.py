@@ -13,6 +13,8 @@ import torch
 import transformers
 
 from oracle import (
+    test_chat_templates,
+    test_chat_training,
     test_checkpoints,
     test_inference,
     test_llama,
@@ -57,5 +59,7 @@ if __name__ == "__main__":
         test_models,
         test_tokenizers,
         test_tokenizer_families,
+        test_chat_templates,
+        test_chat_training,
     )
     sys.exit(run_tests(test for module in modules for test in module.tests()))

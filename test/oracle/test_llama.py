@@ -58,11 +58,12 @@ MODELS = {
 RECIPE = Recipe(seq_len=37, batch=3, clip=1.0)
 
 
-def save_model(name, folder="start", dtype=torch.float32, spread=0.1, **saving):
+def save_model(name, folder="start", dtype=torch.float32, spread=0.1, sizes=None, **saving):
     """The weights are large enough for attention to be uneven, so that a wrong frequency shows."""
     kind, keys = MODELS[name]
     torch.manual_seed(1)
-    config = AutoConfig.for_model(kind, initializer_range=spread, **deepcopy(ODD | keys))
+    keys = deepcopy(ODD | keys | (sizes or {}))
+    config = AutoConfig.for_model(kind, initializer_range=spread, **keys)
     model = disturb_vectors(AutoModelForCausalLM.from_config(config))
     model.to(dtype).save_pretrained(folder, **saving)
 

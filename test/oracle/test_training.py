@@ -88,18 +88,16 @@ def make_optimizer(trained, recipe):
     return kind(groups, amsgrad=recipe.amsgrad, maximize=recipe.maximize, **constants)
 
 
-def train_reference(model, recipe, text):
-    """Returns each step's loss and gradient norm. It takes a step's rows in one pass."""
+def take_steps(model, recipe, batches, loss_of):
+    """Returns each step's loss and gradient norm."""
     for name, weights in model.named_parameters():
         weights.requires_grad = not fnmatch(name, recipe.freeze)
     trained = [p for p in model.parameters() if p.requires_grad]
     optimizer = make_optimizer(trained, recipe)
-    windows = torch.tensor(list(text)).unfold(0, recipe.seq_len + 1, recipe.seq_len)
-    batches = windows.split(recipe.batch * recipe.accumulate)[: recipe.steps]
     history = []
     for step, batch in enumerate(batches, start=1):
         optimizer.zero_grad()
-        loss = mean_loss(model, batch)
+        loss = loss_of(model, batch)
         loss.backward()
         # PyTorch's own fp32 norm of a large tensor is less exact than ours.
         norm = torch.stack([p.grad.double().norm() for p in trained]).norm()
@@ -109,6 +107,13 @@ def train_reference(model, recipe, text):
         optimizer.step()
         history.append((loss.item(), norm.item()))
     return history
+
+
+def train_reference(model, recipe, text):
+    """It takes a step's rows in one pass."""
+    windows = torch.tensor(list(text)).unfold(0, recipe.seq_len + 1, recipe.seq_len)
+    batches = windows.split(recipe.batch * recipe.accumulate)[: recipe.steps]
+    return take_steps(model, recipe, batches, mean_loss)
 
 
 def movement_error(name, start, ours, theirs):
@@ -123,13 +128,8 @@ def movement_error(name, start, ours, theirs):
     return check_near(f"the relative error of {name}'s movement", error, 0, MOVEMENT_TOLERANCE)
 
 
-def compare_training(start, recipe, **flags):
-    """Trains both from the model in the folder `start`, and returns the largest differences."""
-    size = recipe.steps * recipe.batch * recipe.accumulate * recipe.seq_len + 1
-    text = write_text(Path("text.txt"), size)
-    train(data="text.txt", order="sequential", val_fraction=0, out="run", **recipe.flags(), **flags)
-    reference = load_model(start)
-    history = train_reference(reference, recipe, text)
+def compare_run(start, recipe, reference, history):
+    """Holds the folder `run` to the trained reference, and returns the largest differences."""
     if recipe.clip:
         assert any(norm > recipe.clip for _, norm in history), "no step was clipped"
 
@@ -145,6 +145,15 @@ def compare_training(start, recipe, **flags):
         for name, weights in reference.named_parameters()
     ]
     return f"loss {max(losses):.0e}, norm {max(norms):.0e}, movement {max(movements):.0e}"
+
+
+def compare_training(start, recipe, **flags):
+    """Trains both from the model in the folder `start`."""
+    size = recipe.steps * recipe.batch * recipe.accumulate * recipe.seq_len + 1
+    text = write_text(Path("text.txt"), size)
+    train(data="text.txt", order="sequential", val_fraction=0, out="run", **recipe.flags(), **flags)
+    reference = load_model(start)
+    return compare_run(start, recipe, reference, train_reference(reference, recipe, text))
 
 
 def from_their_weights(shape, recipe, isa="auto"):

@@ -1,5 +1,6 @@
 """Several ranks train as one process does on the same rows."""
 
+import shlex
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ FP32 = 2e-4  # of the loss
 NARROW = 1e-3  # each rank rounds its gradient to 16 bits before the sum
 NARROW_PRESETS = ("mixed", "bf16", "kahan", "split", "minimal")
 PLACEMENTS = ("offload", "swap", "disk")
+FACTS = shlex.quote(str(Path(__file__).resolve().parents[2] / "doc/use/facts.jsonl"))
 
 
 def train_six_rows(folder: Path, ranks: int, name: str, flags: str) -> Path:
@@ -44,6 +46,15 @@ def test_llama_style_models(folder: Path) -> None:
     sizes = "--kv-heads 1 --mlp-width 130 --vocab 256"
     follow_one_process(folder, "qwen3", f"--model qwen3-0.6b {sizes} --optimizer 4bit", FP32)
     follow_one_process(folder, "llama", f"--model llama3-8b {sizes} --accumulate 2", FP32)
+
+
+def test_chats(folder: Path) -> None:
+    """The ranks' rows have unequal numbers of scored tokens."""
+    chats = f"--data {FACTS} --chat-template plain --context 256 --layers 1 --width 48 --lr 5e-3"
+    line = f"{SMALL.replace('--data ../text.txt', '')} {chats}"
+    succeed(folder, 1, f"{line} --batch 6 --out one")
+    succeed(folder, 3, f"{line} --batch 1 --accumulate 2 --out three")
+    expect_close(folder / "three", folder / "one", FP32)
 
 
 def test_placement_changes_no_bit(folder: Path) -> None:

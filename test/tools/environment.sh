@@ -2,12 +2,12 @@
 # Makes an environment for the checks, unless the folder already holds it.
 #
 #   environment.sh lint FOLDER        ruff and mypy
-#   environment.sh oracle FOLDER      PyTorch for the CPU, and transformers
+#   environment.sh oracle FOLDER      PyTorch for the CPU, transformers, and trl's chat templates
 #   environment.sh cuda FOLDER        CuTe's headers, cuobjdump and nvdisasm
 #   environment.sh llama.cpp FOLDER   llama.cpp's programs for the CPU
 set -eu
 
-RUFF=0.17.5 MYPY=2.4.1 TORCH=2.13.0 TRANSFORMERS=5.17.0
+RUFF=0.17.5 MYPY=2.4.1 TORCH=2.13.0 TRANSFORMERS=5.17.0 TRL=1.21.0
 CUTLASS=4.3.5 CUDA_TOOLS=13.2.51 LLAMA_CPP=9222
 kind=$1 folder=$2
 
@@ -41,22 +41,39 @@ sys.exit(any(version(name).split("+")[0] != wanted for name, wanted in pins))
 PYTHON
 }
 
+from_pypi() {
+    [ -x "$folder/bin/python" ] || python3 -m venv "$folder"
+    PIP_ROOT_USER_ACTION=ignore \
+        "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+lacks() {
+    ! holds "$@" && echo "installing $* in $folder"
+}
+
+oracle() {
+    lacks "$@" || return 0
+    # conda-forge's PyTorch is a fraction of the size of PyPI's, which brings CUDA's libraries along.
+    if [ ! -e "$folder/pyvenv.cfg" ] && command -v micromamba >/dev/null; then
+        # The benchmark owes PyTorch its fastest BLAS, which on x86 is MKL.
+        [ "$(uname -m)" = x86_64 ] && build='cpu_mkl*' || build='cpu*'
+        from_conda_forge python=3.11 pip "pytorch=$TORCH=$build" "transformers=$TRANSFORMERS"
+    else
+        from_pypi "$@"
+    fi
+}
+
 case $kind in
 cuda) conda_only "cutlass=$CUTLASS" "cuda-cuobjdump=$CUDA_TOOLS" "cuda-nvdisasm=$CUDA_TOOLS" ;;
 llama.cpp) conda_only "llama.cpp=$LLAMA_CPP=cpu*" ;;
-lint) set -- "ruff==$RUFF" "mypy==$MYPY" ;;
-oracle) set -- "torch==$TORCH" "transformers==$TRANSFORMERS" ;;
+lint)
+    set -- "ruff==$RUFF" "mypy==$MYPY"
+    if lacks "$@"; then from_pypi "$@"; fi
+    ;;
+oracle)
+    oracle "torch==$TORCH" "transformers==$TRANSFORMERS"
+    # Only its files of templates are read, so it needs none of its dependencies.
+    if lacks "trl==$TRL"; then from_pypi --no-deps --ignore-requires-python "trl==$TRL"; fi
+    ;;
 *) echo "environment.sh: $kind is not lint, oracle, cuda or llama.cpp" >&2 && exit 2 ;;
 esac
-holds "$@" && exit 0
-
-echo "installing $* in $folder"
-# conda-forge's PyTorch is a fraction of the size of PyPI's, which brings CUDA's libraries along.
-if [ "$kind" = oracle ] && [ ! -e "$folder/pyvenv.cfg" ] && command -v micromamba >/dev/null; then
-    # The benchmark owes PyTorch its fastest BLAS, which on x86 is MKL.
-    [ "$(uname -m)" = x86_64 ] && build='cpu_mkl*' || build='cpu*'
-    from_conda_forge python=3.11 "pytorch=$TORCH=$build" "transformers=$TRANSFORMERS"
-else
-    [ -x "$folder/bin/python" ] || python3 -m venv "$folder"
-    "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
-fi
