@@ -1,6 +1,7 @@
 // The input is a chat template. What renders must do so again alike, with marks that are in order
-// and that cover all that came from the variables.
-#include "data/chat/jinja/jinja.h"
+// and that cover all that came from the variables. A chat must then get a mask, or a refusal.
+#include "core/io/file.h"
+#include "data/chat/encode.h"
 #include "test/fuzz/fuzz.h"
 
 // No escape spells this byte. Unless the template holds it, it can only come from a variable.
@@ -41,6 +42,36 @@ static void demand_sound_marks(const JinjaOutput *output, const Json *root, bool
     DEMAND(may_add_dye || !is_dyed(text + at, output->text.bytes - at));
 }
 
+static const char tokenizer_json[] =
+    "{\"added_tokens\": [{\"id\": 4, \"content\": \"</s>\", \"special\": true, \"rstrip\": true}],"
+    " \"pre_tokenizer\": {\"type\": \"ByteLevel\"}, \"model\": {\"type\": \"BPE\","
+    " \"vocab\": {\"a\": 0, \"s\": 1, \"sa\": 2, \"<\": 3}, \"merges\": [\"s a\"]}}";
+
+static void demand_a_mask(Bytes template) {
+    static Tokenizer tokenizer;
+    if (tokenizer.vocab == 0)
+        DEMAND(
+            file_replace(TOKENIZER_FILE, tokenizer_json, sizeof tokenizer_json - 1, &fuzz_error) &&
+            tokenizer_load(&tokenizer, ".", &fuzz_error));
+    Chat chat = {0};
+    const char *contents[] = {"a</s>", "", " s", "a s </s>"};
+    for (int i = 0; i < LENGTH(contents); i++)
+        chat_add(&chat, i % 2 ? ROLE_ASSISTANT : ROLE_USER, span_of(contents[i]));
+    ChatFormat format;
+    ChatTokens encoded = {0};
+    if (fuzz_accepted(chat_format_open(&format, &tokenizer, (Span){template.start, template.bytes},
+                                       "input", (struct tm){.tm_mday = 1}, &fuzz_error) &&
+                      chat_encode(&encoded, &format, &chat, false, &fuzz_error))) {
+        int answers = 0;
+        for (int64_t i = 0; i < encoded.tokens.count; i++)
+            answers += encoded.is_answer[i] && (i == 0 || !encoded.is_answer[i - 1]);
+        DEMAND(answers <= 2);
+    }
+    chat_tokens_free(&encoded);
+    chat_format_close(&format);
+    chat_free(&chat);
+}
+
 void fuzz_one(Bytes input) {
     static Json root;
     static JinjaOutput first, second; // reused, as in a run
@@ -61,4 +92,5 @@ void fuzz_one(Bytes input) {
         DEMAND(first.mark_count == second.mark_count);
     }
     jinja_free(jinja);
+    demand_a_mask(input);
 }

@@ -145,6 +145,10 @@ def shards_seeds():
 
 def documents_seeds():
     records = [{"id": float("nan"), "text": TEXT}, {"id": 2, "text": None}]
+    turns = [
+        {"role": "user", "content": [{"type": "text", "text": TEXT}]},
+        {"role": "assistant", "tool_calls": [{"name": "f"}], "weight": 0},
+    ]
     texts = [
         TEXT,
         "\r\n\n".join(map(json.dumps, records)),
@@ -156,6 +160,11 @@ def documents_seeds():
         f'Title\r\n,,\r\nid, Text,\r\n1,"{TEXT}""",\r\n',
         "sep=;\nid;text\n1;a\n",
         'text\tid\n"No," he said\t1\n',
+        json.dumps({"messages": turns, "tools": [{"name": "f"}]}) + "\n",
+        json.dumps([{"conversations": [{"from": "gpt", "value": TEXT}], "system": TEXT}]),
+        json.dumps({"prompt": {"0": TEXT}, "completion": {"0": 1}}),
+        json.dumps({"data": [{"instruction": TEXT, "output": "", "history": [["a", "b"]]}]}),
+        'instruction;input;output\na;;"b"\n',
     ]
     wide = [("\ufeff" + text).encode(f"utf-16-{end}") for text in texts[:2] for end in ("le", "be")]
     return [text.encode() for text in texts] + wide
@@ -204,6 +213,8 @@ def jinja_seeds():
         "raise_exception(range(1, 9, 2)|last)",
     ]
     statements = [
+        "{% for m in messages %}{{ m.role[0] ~ m.content|trim ~ eos_token }} {% endfor %}"
+        "{{ 'a' if add_generation_prompt }}",
         "{% for m in messages if m.content %}\n  {{- m.role + s -}}\n"
         "  {% if loop.last %}{% break %}{% elif b %}{% continue %}{% else %}a{% endif %}\r\n"
         "{% else %}{# none #}{% endfor %}",
