@@ -10,7 +10,7 @@ FUZZ_SOURCES := test/fuzz/fuzz.c cpu/backend.c optim/presets.c optim/schedule.c 
 	$(filter-out core/ranks%,$(filter core/% model/% data/% cli/flags/%,$(SOURCES)))
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(FUZZ)/%.o)
 FUZZ_MAINS := $(FUZZ_TARGETS:%=$(FUZZ)/test/fuzz/fuzz_%.o)
-FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+FUZZ_FLAGS := -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	-DJINJA_BLOCK_BYTES=0 -DJINJA_BASE_STEPS=100000
 
 .PHONY: fuzz $(FUZZ_TARGETS:%=fuzz-%)

@@ -5,12 +5,11 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
-#include <curand_kernel.h>
+#include <curand_philox4x32_x.h>
 
 #include <cstdint>
 #include <type_traits>
 
-// After curand_kernel.h, which declares a threadIdx of its own.
 #include "test/emulator/intrinsics.h"
 #include "test/emulator/launch.h"
 
