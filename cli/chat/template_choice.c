@@ -36,7 +36,8 @@ static bool read_file(TextBuffer *source, const char *path, Error *error) {
     if (ok && reader.file.bytes > MAX_FILE_BYTES)
         ok = error_set(error, "%s: is larger than 1 MiB, which is the limit", path);
     while (ok && reader.offset < reader.file.bytes) {
-        ok = text_reader_next_piece(&reader, error);
+        ok = text_reader_next_piece(&reader, error) ||
+             error_set(error, "%s: cannot be read as text; save it as UTF-8", path);
         if (ok) text_buffer_append(source, (Span){reader.piece.start, reader.piece.bytes});
     }
     if (ok && reader.first_invalid >= 0)
@@ -75,7 +76,7 @@ static const char *name_to_read(const Tokenizer *tokenizer, const Settings *sett
 bool template_choice_open(ChatFormat *format, const Tokenizer *tokenizer, const Settings *settings,
                           Error *error) {
     *format = (ChatFormat){0};
-    struct tm date;
+    struct tm date = {0};
     if (!read_date(&date, settings->data.chat_date, error)) fail_usage("%s", error->message);
     const char *name = name_to_read(tokenizer, settings);
     const char *origin = name ? name : "the model's chat template";

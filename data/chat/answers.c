@@ -131,18 +131,33 @@ static int64_t find_end(const RenderedChat *rendered, const ChatFormat *format, 
     return last + larger(end, 0);
 }
 
-// `earliest` is the end of all that came before the turn. An empty answer has no marks, and is
-// known only by the generation prompt; without one it has nothing to score.
-static Stretch find_answer(const RenderedChat *rendered, const ChatFormat *format, int64_t turn,
-                           int64_t earliest) {
+// An empty answer has no marks, and is known only by the first generation prompt before the next
+// turn that has some. A system turn or the tools may lie on the way. Returns -1 if there is none.
+static int64_t find_empty_start(const RenderedChat *rendered, Span opening, const Chat *chat,
+                                int64_t turn, int64_t earliest) {
+    while (turn < chat->messages.count && rendered->turns[turn].bytes.end == 0) turn++;
+    int64_t latest = turn < chat->messages.count ? rendered->turns[turn].bytes.start
+                                                 : rendered->output.text.bytes;
+    for (int64_t at = earliest; at < latest; at++) {
+        Span gap = gap_after(rendered, at);
+        int64_t end = end_of_first(gap, opening);
+        if (end >= 0) return at + end;
+        at += gap.bytes;
+    }
+    return -1;
+}
+
+// `earliest` is the end of the turns before.
+static Stretch find_answer(const RenderedChat *rendered, const ChatFormat *format, const Chat *chat,
+                           int64_t turn, int64_t earliest) {
     Span opening = text_buffer_span(&format->opening);
     Stretch own = rendered->turns[turn].bytes;
     if (own.end > 0)
         return (Stretch){find_start(rendered, opening, earliest, own.start),
                          find_end(rendered, format, own.end)};
-    int64_t start = earliest + end_of_first(gap_after(rendered, earliest), opening);
-    return start < earliest ? (Stretch){earliest, earliest}
-                            : (Stretch){start, find_end(rendered, format, start)};
+    int64_t start = find_empty_start(rendered, opening, chat, turn, earliest);
+    return start < 0 ? (Stretch){earliest, earliest}
+                     : (Stretch){start, find_end(rendered, format, start)};
 }
 
 static bool list_answers(RenderedChat *rendered, const ChatFormat *format, const Chat *chat,
@@ -155,7 +170,7 @@ static bool list_answers(RenderedChat *rendered, const ChatFormat *format, const
         if (role != ROLE_ASSISTANT && role != ROLE_SYSTEM)
             earliest = larger(earliest, rendered->turns[turn].bytes.end);
         if (role != ROLE_ASSISTANT) continue;
-        Stretch answer = find_answer(rendered, format, turn, earliest);
+        Stretch answer = find_answer(rendered, format, chat, turn, earliest);
         if (answer.start < earliest)
             return error_set(error, "the chat template prints turn %" PRId64 " out of order",
                              turn + 1);

@@ -116,7 +116,6 @@ static void add_text(ChatTokens *out) {
 
 bool chat_encode(ChatTokens *out, const ChatFormat *format, const Chat *chat, bool asks_for_answer,
                  Error *error) {
-    if (out->work && out->work->format != format) chat_tokens_free(out);
     if (!out->work) {
         const Stages *stages = format->tokenizer->stages;
         out->work = heap_allocate(1, sizeof(ChatWork));

@@ -3,7 +3,7 @@
 
 #include "data/chat/format.h"
 
-// Start from {0}. Encoding into it again reuses its memory.
+// Start from {0}. Encoding into it again, with the same format, reuses its memory.
 typedef struct {
     TokenList tokens; // exactly the template's: no beginning token is added
     bool *is_answer;  // [tokens.count]: of a scored assistant turn, through the token that ends it

@@ -67,7 +67,7 @@ void chat_rig_write_chats(const char *path, int count) {
                     "%s{\"role\": \"user\", \"content\": \"%d%.*s\"}, "
                     "{\"role\": \"assistant\", \"content\": \"%.*s\"}",
                     turn ? ", " : "", i, i % 5, "?????", 1 + (7 * i + turn) % 20,
-                    "abcdefghijklmnopqrstuvwxyz" + i % 6);
+                    &"abcdefghijklmnopqrstuvwxyz"[i % 6]);
         fputs("]}\n", file);
     }
     CHECK(fclose(file) == 0);

@@ -60,6 +60,10 @@ QUICK_TEST(chat_scores_each_answer_through_its_ending) {
         CHAT(
             USER("q") ",{\"role\": \"assistant\", \"content\": \"a\", \"weight\": 0}," ANSWER("b")),
         "--chat-template plain", "<s>User:\nq\n\nAssistant:\na</s>\n\nAssistant:\n⟦b</s>⟧\n\n");
+    check_shown(CHATML, CHAT("{\"role\": \"system\", \"content\": \"s\"}," USER("") "," ANSWER("")),
+                "",
+                "<|im_start|>system\ns<|im_end|>\n<|im_start|>user\n<|im_end|>\n"
+                "<|im_start|>assistant\n⟦<|im_end|>⟧\n");
     check_shown(NULL, CHAT(USER("q") "," ANSWER("a\\n\\nb")),
                 "--chat-template plain --tokenizer bytes", "User:\nq\n\nAssistant:\n⟦a\n\nb␃⟧\n\n");
 }

@@ -80,7 +80,7 @@ QUICK_TEST(chat_that_is_too_long_keeps_whole_answers_or_is_left_out) {
 }
 
 static void add_many(ChatStore *store, int32_t count) {
-    for (int32_t i = 0; i < count; i++) add_chat(store, "............a" + i % 11, 1 + 16 * i);
+    for (int32_t i = 0; i < count; i++) add_chat(store, &"............a"[i % 11], 1 + 16 * i);
     Error error;
     CHECK_SUCCEEDS(chat_store_finish(store, &error));
 }
