@@ -9,7 +9,7 @@
 # make test-faults       planted faults must fail the tests
 # make test-oracle       training, checkpoints, eval and sample against PyTorch and transformers
 # make test-gpt2         the real GPT-2 against transformers; DATA=tinyshakespeare.txt is its text
-# make test-smollm2      the real SmolLM2-135M against transformers, and the peak memory of the plans
+# make test-smollm2      the real SmolLM2-135M against transformers, peak memory, and the recipe for chats
 # make test-full         `make test` and the long sweeps; DATA=tinyshakespeare.txt adds real training
 # make bench             speed and memory against their targets; BENCH="steps --cases tiny" picks
 # make bench-operations  each operation alone
@@ -180,9 +180,13 @@ test-arm:
 oracle-env:
 	@test/tools/environment.sh oracle $(ORACLE_ENV)
 
-test-oracle: $(PROGRAM) oracle-env $(if $(NVCC),emulated)
+HAS_MPI := $(shell command -v mpirun >/dev/null && command -v $(MPICC))
+
+test-oracle: $(PROGRAM) oracle-env $(if $(NVCC),emulated) $(if $(HAS_MPI),$(MPI_PROGRAM))
 	@$(call with_nvcc,true)
+	@$(if $(HAS_MPI),true,$(call skip,MPI))
 	$(if $(NVCC),TRAIN_EMULATED=$(abspath $(EMULATED)/train)) OMP_WAIT_POLICY=passive \
+		$(if $(HAS_MPI),TRAIN_MPI=$(abspath $(MPI_PROGRAM))) \
 		$(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.run $(ONLY)
 
 EXPORT_DATA = $(if $(DATA),DATA="$$(realpath -e "$(DATA)")" || exit; export DATA;)
@@ -191,6 +195,8 @@ test-gpt2: $(PROGRAM) oracle-env
 	$(EXPORT_DATA) OMP_WAIT_POLICY=passive $(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.gpt2 $(ONLY)
 
 test-smollm2: $(PROGRAM) oracle-env
+	if test/tools/environment.sh llama.cpp $(LLAMA_CPP_ENV); then \
+		export LLAMA_CPP=$(abspath $(LLAMA_CPP_ENV))/bin; else $(call skip,llama.cpp) || exit; fi; \
 	$(EXPORT_DATA) OMP_WAIT_POLICY=passive $(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.smollm2 $(ONLY)
 
 test-full: test-recovery-full $(PROGRAM) $(BUILD)/run-tests

@@ -12,6 +12,7 @@ import torch
 from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
 
+from oracle import facts
 from oracle.gpt2 import PROMPT, TEXT, random_unicode, same_ids, save
 from oracle.reference import check_near, load_model, text_loss
 from oracle.run import run_tests
@@ -99,6 +100,7 @@ def tests():
     yield "fine_tuning_of_smollm2", fine_tunes
     yield "memory_of_smollm2", partial(takes_what_it_plans, init=MODEL)
     yield "memory_of_qwen3", partial(takes_what_it_plans, model="qwen3-0.6b", sample_every=0)
+    yield from facts.tests()
 
 
 if __name__ == "__main__":

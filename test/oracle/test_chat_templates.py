@@ -16,6 +16,7 @@ from oracle.chats import (
     write_chats,
 )
 from oracle.test_tokenizer_families import hostile_text
+from oracle.test_tokenizers import check_ids
 from tools.program import train
 
 THOUGHT = "<think>\nIt is 13.\n</think>\n\n"
@@ -31,6 +32,7 @@ CONVERSATIONS = [
     chat("Who?", ""),
     chat("Who?", "", "Who?", "", "Well?", "The fox."),
     chat("", "The fox.", "", " \n", "", "assistant"),
+    chat("", "", "", "", "Who?", "The fox.", system="Be brief."),
     chat("How many?", THOUGHT + "13", "Twice that?", THOUGHT + "26"),
     chat("How many?", THOUGHT, "Well?", THOUGHT),
     chat("What is <think>?", "<think> opens a thought.", "{{ bos_token }}", "{% endfor %} \\n"),
@@ -92,12 +94,11 @@ def same_tokens(ours, tokenizer, records, answer=CHATML_ANSWER):
     found, at = [(int(token), mark == b"1") for token, mark in lines], 0
 
     def spell(pairs):
-        return [(tokenizer.convert_ids_to_tokens(token), int(mark)) for token, mark in pairs]
+        return [(tokenizer.convert_ids_to_tokens(token), mark) for token, mark in pairs]
 
     for record in records:
         wanted = encode(tokenizer, record, answer)
-        own = found[at : at + len(wanted)]
-        assert own == wanted, f"{record} gives\n{spell(own)}, not\n{spell(wanted)}"
+        check_ids(spell(found[at : at + len(wanted)]), spell(wanted), record)
         at += len(wanted)
     assert at == len(found), f"{len(found) - at} more tokens follow the last chat"
     return f"{len(records)} chats, {at:,} ids, {sum(mark for _, mark in found):,} scored"
