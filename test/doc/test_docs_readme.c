@@ -65,7 +65,7 @@ TEST(docs_readme_commands_run) {
     program_write_text("other.txt", 5000, 2);
     CHECK_EQUAL(test_shell("ln -s \"$TRAIN\" train && ln -s \"$ROOT/doc\" doc").status, 0);
     cache_small_model("SmolLM2-135M", "my.txt");
-    cache_small_model("SmolLM2-135M-Instruct", "doc/use/facts.jsonl --chat-template plain");
+    cache_small_model("SmolLM2-135M-Instruct", "doc/facts.jsonl --chat-template plain");
     setenv("HF_HUB_CACHE", "hub", 1);
     setenv("HF_HUB_OFFLINE", "1", 1);
 

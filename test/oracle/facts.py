@@ -20,7 +20,7 @@ from oracle.test_chat_templates import CONVERSATIONS, same_tokens
 from tools.program import train
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-DATA = "doc/use/facts.jsonl"
+DATA = "doc/facts.jsonl"
 LEAST_LEARNT = 0.9  # of the facts
 
 

@@ -11,7 +11,7 @@ FP32 = 2e-4  # of the loss
 NARROW = 1e-3  # each rank rounds its gradient to 16 bits before the sum
 NARROW_PRESETS = ("mixed", "bf16", "kahan", "split", "minimal")
 PLACEMENTS = ("offload", "swap", "disk")
-FACTS = shlex.quote(str(Path(__file__).resolve().parents[2] / "doc/use/facts.jsonl"))
+FACTS = shlex.quote(str(Path(__file__).resolve().parents[2] / "doc/facts.jsonl"))
 
 
 def train_six_rows(folder: Path, ranks: int, name: str, flags: str) -> Path:
