@@ -29,6 +29,8 @@ typedef struct {
     TextStart start;  // of the waiting text
     TokenList tokens; // one batch
     ChatTokens chat;
+    int64_t abridged_chats;
+    char *first_abridged;
     bool is_break_pending;
     bool has_warned_of_beginning;
     bool has_warned_of_characters;
@@ -137,8 +139,19 @@ static bool end_document(void *context, Error *error) {
 
 static bool take_chat(void *context, const Chat *chat, Error *error) {
     TokenStream *stream = context;
-    return chat_encode(&stream->chat, stream->options->format, chat, false, error) &&
-           stream->sink->take_chat(stream->sink->context, &stream->chat, chat->origin, error);
+    if (!chat_encode(&stream->chat, stream->options->format, chat, false, error)) return false;
+    if (stream->chat.abridged_turn > 0 && stream->abridged_chats++ == 0)
+        stream->first_abridged =
+            heap_format("%s, turn %" PRId64, chat->origin, stream->chat.abridged_turn);
+    return stream->sink->take_chat(stream->sink->context, &stream->chat, chat->origin, error);
+}
+
+// Qwen3's template takes all before a "</think>" for reasoning, and most print no reasoning at all.
+static void warn_of_abridged_chats(const TokenStream *stream) {
+    if (stream->abridged_chats > 0)
+        warning("the chat template leaves out part of a turn's text, or the last answer's "
+                "\"reasoning_content\", in %" PRId64 " chat%s (the first is %s)",
+                stream->abridged_chats, plural(stream->abridged_chats), stream->first_abridged);
 }
 
 // Files of tokens
@@ -323,10 +336,12 @@ bool token_stream_run(Checksum *checksums, int64_t *largest_id, const Inputs *in
     reserve(&stream, BATCH_BYTES);
     token_list_reserve(&stream.tokens, BATCH_BYTES);
     bool ok = read_inputs(&stream, sums, inputs, error) && encode_rest(&stream, error);
+    warn_of_abridged_chats(&stream);
     if (largest_id) *largest_id = stream.largest_id;
     if (!checksums) free(sums);
     free(stream.text);
     free(stream.tokens.ids);
     chat_tokens_free(&stream.chat);
+    free(stream.first_abridged);
     return ok;
 }

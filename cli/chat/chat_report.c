@@ -18,7 +18,7 @@ static void warn_of(const Corpus *corpus, LostChats lost, const char *why, const
 static void warn_of_losses(const Corpus *corpus, const Settings *settings) {
     const ChatStore *chats = &corpus->chats;
     char *advice = text_advise_on_length(chats, settings);
-    char *both = heap_format("; --seq-len is %" PRId64 ", and %s", chats->seq_len, advice);
+    char *both = heap_format("; a row holds %" PRId64 " tokens, and %s", chats->seq_len, advice);
     warn_of(corpus, chats->cut, "too long, and cut after the last answer that fits", both);
     warn_of(corpus, chats->too_long, "too long, and left out, as no whole answer fits", both);
     warn_of(corpus, chats->unanswered, "left out, with no answer to score", "");

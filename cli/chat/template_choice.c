@@ -68,7 +68,7 @@ static bool read_own(TextBuffer *source, const Tokenizer *tokenizer, Error *erro
 // A checkpoint has the template that its run was given, whose file may be gone or changed by now.
 static const char *name_to_read(const Tokenizer *tokenizer, const Settings *settings) {
     const DataSettings *data = &settings->data;
-    bool is_kept = data->has_checkpoint && tokenizer->files.count > 0 &&
+    bool is_kept = data->has_saved_template && tokenizer->files.count > 0 &&
                    !settings_given(settings, &data->chat_template);
     return is_kept ? NULL : data->chat_template;
 }

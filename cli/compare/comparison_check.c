@@ -160,6 +160,8 @@ static void check_earlier_run(Common *common, int preset, int64_t seed) {
         check_same_ranks(folder);
         check_same_text(folder, &common->text.corpus);
         const char *changed = input_checksums_compare(&inputs, &common->inputs);
+        if (changed && corpus_is_chats(&common->text.corpus) && strstr(changed, "data"))
+            changed = "--data, --val-data or --chat-template";
         if (changed)
             fail("what %s names is not what the run %s started from; put that back to go on, or "
                  "choose another folder with --out",

@@ -71,8 +71,8 @@ typedef struct {
     char *chat_template; // a file, "chatml" or "plain"; NULL for the model's own
     char *chat_date;     // YYYY-MM-DD; NULL until given, or needed by the template
     TrainOn train_on;
-    bool are_chats;      // of a new run or an evaluation, whose defaults depend on it
-    bool has_checkpoint; // the tokenizer's files are those of the run that is resumed
+    bool are_chats;          // of a new run or an evaluation, whose defaults depend on it
+    bool has_saved_template; // the checkpoint that is resumed was made with this chat_template
 } DataSettings;
 
 // The ranks of a job may differ in these.

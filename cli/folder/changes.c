@@ -138,5 +138,11 @@ Changes changes_find(const Run *run, const Start *start, const InputChecksums *i
         .repeats = former.of[INPUT_DATA] != CHECKSUM_UNKNOWN && !changed && !has_lost_them &&
                    settings_agree(run->settings, saved, changes_losses, &difference)};
     if (has_checkpoint) compare_with_checkpoint(&changes, run, &start->checkpoint.trainer);
+    if (has_checkpoint && !changes.may_spoil && corpus_is_chats(&run->text.corpus) &&
+        former.of[INPUT_DATA] != CHECKSUM_UNKNOWN &&
+        former.of[INPUT_DATA] != inputs->of[INPUT_DATA]) {
+        warning("the chats give other tokens than before, or others are scored; going on so");
+        changes.may_spoil = true;
+    }
     return changes;
 }

@@ -34,11 +34,15 @@ static void write_members(JsonWriter *writer, const void *context) {
 }
 
 bool run_checkpoint_save(Run *run, Error *error) {
-    int64_t largest_id = run->text.corpus.largest_id;
+    const Corpus *corpus = &run->text.corpus;
+    // A chat template is found among a tokenizer's files.
+    const Tokenizer *tokenizer = corpus_is_chats(corpus)
+                                     ? &run->tokenizer
+                                     : tokenizer_to_save(&run->tokenizer, corpus->largest_id);
     CheckpointContents contents = {.step = run->step,
                                    .shape = run->settings->shape,
                                    .dropout = run->settings->dropout,
-                                   .tokenizer = tokenizer_to_save(&run->tokenizer, largest_id),
+                                   .tokenizer = tokenizer,
                                    .files = &run->model_files,
                                    .chat_format = run->text.format.jinja ? &run->text.format : NULL,
                                    .weights = optimizer_weights(run->engine.optimizer),

@@ -208,7 +208,10 @@ bool start_resolve(Settings *settings, const Start *start, const Tokenizer *toke
         settings->optimizer.ranks = ranks().count;
     }
     settings->data.are_chats = start->has_chats;
-    settings->data.has_checkpoint = start->checkpoint.found;
+    const Json *saved = json_find(&start->checkpoint.trainer, "settings");
+    settings->data.has_saved_template =
+        settings->data.chat_template &&
+        json_is(json_find(saved, "chat_template"), settings->data.chat_template);
     const ModelShape *loaded = start_model(start) ? &start_model(start)->shape : NULL;
     if (tokenizer->kind == TOKENIZER_PALETTE &&
         !fit_images(settings, loaded, &tokenizer->palette, error))

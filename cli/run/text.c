@@ -119,7 +119,16 @@ bool text_is_chats(const Settings *settings) {
 bool text_open_format(ChatFormat *format, const Inputs *inputs, const Settings *settings,
                       const Tokenizer *tokenizer, Error *error) {
     *format = (ChatFormat){0};
-    if (!inputs_are_chats(inputs) && !settings->data.chat_template) return true;
+    const DataSettings *data = &settings->data;
+    bool expects_chats =
+        settings_given(settings, &data->chat_template) ||
+        (settings_given(settings, &data->train_on) && data->train_on == TRAIN_ON_ANSWERS);
+    if (expects_chats && !inputs_are_chats(inputs))
+        warning(
+            "the data is text and not chats, so no template is applied and all of it is scored. "
+            "Chats are JSON or a table; if they also have \"%s\", give --text-key none",
+            data->text_key);
+    if (!inputs_are_chats(inputs) && !data->chat_template) return true;
     if (tokenizer->kind == TOKENIZER_PALETTE)
         return error_set(error, "a model of images reads no chats; give it a folder of images, "
                                 "and no --chat-template");
@@ -179,7 +188,12 @@ static bool refuse_no_chats(const Split *split, int64_t count, const Settings *s
     char *length = text_advise_on_length(chats, settings);
     bool is_too_long = count > 0 && chats->too_long.count > 0;
     error_set(error, "%s: %s has no chat with an answer", split->corpus->name, split->purpose);
-    if (is_too_long)
+    if (count == 0 && chats->count > 0)
+        error_set(error,
+                  "%s: its chats are too few to hold any out for validation; add some, or give "
+                  "--val-fraction 0",
+                  split->corpus->name);
+    else if (is_too_long)
         error_set(error, "%s that fits --seq-len %" PRId64 ", as its chats are too long; %s",
                   error->message, chats->seq_len, length);
     else

@@ -12,8 +12,9 @@
 enum { NO_TURN = -1 };
 
 typedef struct TurnPlace {
-    Stretch bytes; // from its first to its last; `end` is 0 if it has none
-    bool has_content, has_calls;
+    Stretch bytes;   // from its first to its last; `end` is 0 if it has none
+    int64_t printed; // the content's characters, other than white space
+    bool has_calls, has_reasoning;
 } TurnPlace;
 
 // ---- Messages
@@ -33,10 +34,23 @@ static int64_t find_turn(const Json *messages, const Json *source, int64_t last)
     return NO_TURN;
 }
 
-static void extend_turn(TurnPlace *place, const Json *message, JinjaMark mark) {
+// White space is what a template's `trim` takes for it.
+static int64_t count_visible(Span text) {
+    int64_t count = 0;
+    for (; text.bytes > 0; text = span_from(text, unicode_first(text).bytes))
+        count += !str_is_space(text);
+    return count;
+}
+
+static Span text_of(const RenderedChat *rendered, int64_t start, int64_t end) {
+    return (Span){text_buffer_span(&rendered->output.text).start + start, end - start};
+}
+
+static void extend_turn(TurnPlace *place, const Json *message, JinjaMark mark, Span text) {
     if (place->bytes.end == 0) place->bytes.start = mark.start;
     place->bytes.end = mark.end;
-    place->has_content |= mark.source == json_find(message, "content");
+    if (mark.source == json_find(message, "content")) place->printed += count_visible(text);
+    place->has_reasoning |= mark.source == json_find(message, "reasoning_content");
     place->has_calls |= holds(json_find(message, "tool_calls"), mark.source);
 }
 
@@ -56,43 +70,42 @@ static bool place_turns(RenderedChat *rendered, const ChatFormat *format, const 
             if (turn == NO_TURN) continue;
             const Json *message = &chat->messages.items[last = turn];
             if (mark->source == json_find(message, "role")) continue;
-            extend_turn(&rendered->turns[turn], message, *mark);
+            extend_turn(&rendered->turns[turn], message, *mark,
+                        text_of(rendered, mark->start, mark->end));
         }
         memset(rendered->is_data + mark->start, true, (size_t)(mark->end - mark->start));
     }
     return has_tools;
 }
 
-// Whether a template's `trim` leaves nothing of it.
-static bool is_blank(Span text) {
-    while (text.bytes > 0 && str_is_space(text)) text = span_from(text, unicode_first(text).bytes);
-    return text.bytes == 0;
+// Without a <think> block at its start, which a template may drop, as Qwen3's does from all but the
+// last answer.
+static Span after_reasoning(Span text) {
+    Span open = span_of("<think>"), close = span_of("</think>");
+    int64_t end = span_find(text, close);
+    if (end == text.bytes || count_visible(span_before(text, span_find(text, open))) > 0)
+        return text;
+    return span_from(text, end + close.bytes);
 }
 
-// Reasoning may go, as Qwen3's template drops it from all but the last answer.
-static bool is_all_reasoning(Span text) {
-    Span close = span_of("</think>");
-    int64_t at = span_find(text, close);
-    return at < text.bytes && is_blank(span_from(text, at + close.bytes));
-}
-
-static bool check_turn(const RenderedChat *rendered, const Chat *chat, int64_t turn, Error *error) {
+static bool check_turn(RenderedChat *rendered, const Chat *chat, int64_t turn, Error *error) {
     const TurnPlace *place = &rendered->turns[turn];
-    const Json *calls = json_find(&chat->messages.items[turn], "tool_calls");
-    Span content = chat_content(chat, turn);
+    const Json *message = &chat->messages.items[turn], *calls = json_find(message, "tool_calls");
+    const Json *reasoning = json_find(message, "reasoning_content");
+    int64_t visible = count_visible(after_reasoning(chat_content(chat, turn)));
+    bool lacks_reasoning = turn == chat->messages.count - 1 && reasoning && !place->has_reasoning &&
+                           count_visible((Span){reasoning->text, reasoning->text_bytes}) > 0;
+    if (rendered->abridged_turn == 0 && (place->printed < visible || lacks_reasoning))
+        rendered->abridged_turn = turn + 1;
+
     bool lacks_calls = calls && calls->count > 0 && !place->has_calls;
-    if (!lacks_calls && (place->has_content || is_blank(content) || is_all_reasoning(content)))
-        return true;
+    if (!lacks_calls && (place->printed > 0 || visible == 0)) return true;
     return error_set(error, "the chat template leaves out the %s of turn %" PRId64 " (%s)",
                      lacks_calls ? "\"tool_calls\"" : "text", turn + 1,
                      chat_role_names[chat->turns[turn].role]);
 }
 
 // ---- Answers
-
-static Span text_of(const RenderedChat *rendered, int64_t start, int64_t end) {
-    return (Span){text_buffer_span(&rendered->output.text).start + start, end - start};
-}
 
 // The template's own text from `at` up to the next message.
 static Span gap_after(const RenderedChat *rendered, int64_t at) {
@@ -107,28 +120,37 @@ static int64_t end_of_first(Span text, Span part) {
     return at < text.bytes ? at + part.bytes : -1;
 }
 
-// After the last generation prompt before the answer's first byte, and not before `earliest`. So
-// what the template puts in between is scored, such as Qwen3's empty <think> block.
-static int64_t find_start(const RenderedChat *rendered, Span opening, int64_t earliest,
-                          int64_t first) {
-    for (int64_t at = first; opening.bytes > 0 && at > earliest && !rendered->is_data[at - 1]; at--)
-        if (span_ends_with(text_of(rendered, earliest, at), opening)) return at;
-    return first;
-}
-
 static bool is_special(const void *context, const AddedToken *token, int64_t start) {
     (void)context, (void)start;
     return token->is_special;
+}
+
+// The end of the first special token in the text, or -1.
+static int64_t end_of_special(Span text, const ChatFormat *format) {
+    const Stages *stages = format->tokenizer->stages;
+    AddedSearch search = {.text = text, .accepts = is_special};
+    return stages && added_next(&search, &stages->added).id != TOKEN_NONE ? search.at : -1;
+}
+
+// After the last opening before the answer's first byte, and not before `earliest`. So what the
+// template puts in between is scored, such as Qwen3's empty <think> block. Where answers have no
+// header, one may also follow the token that closes a tool's result.
+static int64_t find_start(const RenderedChat *rendered, const ChatFormat *format, int64_t earliest,
+                          int64_t first) {
+    Span opening = text_buffer_span(&format->opening);
+    int64_t at = first;
+    for (; opening.bytes > 0 && at > earliest && !rendered->is_data[at - 1]; at--)
+        if (span_ends_with(text_of(rendered, earliest, at), opening)) return at;
+    int64_t end = format->has_no_header ? end_of_special(text_of(rendered, at, first), format) : -1;
+    return end >= 0 ? at + end : first;
 }
 
 // Through the ending, or an earlier special token: Llama 3.1 has another for after a tool call.
 static int64_t find_end(const RenderedChat *rendered, const ChatFormat *format, int64_t last) {
     Span gap = gap_after(rendered, last);
     int64_t end = end_of_first(gap, text_buffer_span(&format->ending));
-    AddedSearch search = {.text = end >= 0 ? span_before(gap, end) : gap, .accepts = is_special};
-    const Stages *stages = format->tokenizer->stages;
-    if (stages && added_next(&search, &stages->added).id != TOKEN_NONE) end = search.at;
-    return last + larger(end, 0);
+    int64_t special = end_of_special(end >= 0 ? span_before(gap, end) : gap, format);
+    return last + larger(special >= 0 ? special : end, 0);
 }
 
 // An empty answer has no marks, and is known only by the first generation prompt before the next
@@ -153,7 +175,7 @@ static Stretch find_answer(const RenderedChat *rendered, const ChatFormat *forma
     Span opening = text_buffer_span(&format->opening);
     Stretch own = rendered->turns[turn].bytes;
     if (own.end > 0)
-        return (Stretch){find_start(rendered, opening, earliest, own.start),
+        return (Stretch){find_start(rendered, format, earliest, own.start),
                          find_end(rendered, format, own.end)};
     int64_t start = find_empty_start(rendered, opening, chat, turn, earliest);
     return start < 0 ? (Stretch){earliest, earliest}
@@ -188,7 +210,7 @@ bool answers_find(RenderedChat *rendered, const ChatFormat *format, const Chat *
     rendered->is_data = heap_allocate(rendered->output.text.bytes + 1, sizeof(bool));
     rendered->turns = heap_allocate(chat->messages.count + 1, sizeof(TurnPlace));
     rendered->answers = heap_allocate(chat->messages.count + 1, sizeof(Stretch));
-    rendered->answer_count = 0;
+    rendered->answer_count = rendered->abridged_turn = 0;
     if (!place_turns(rendered, format, chat) && chat->tools.count > 0)
         return error_set(error, "the chat template leaves out the \"tools\"");
     return list_answers(rendered, format, chat, error);

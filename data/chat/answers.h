@@ -14,6 +14,7 @@ typedef struct {
     bool *is_data;    // [output.text.bytes]: from a message or a tool, and not from the template
     Stretch *answers; // those that are scored, in order
     int64_t answer_count;
+    int64_t abridged_turn;   // the first, counted from 1, that is printed only in part; or 0
     struct TurnPlace *turns; // private
 } RenderedChat;
 

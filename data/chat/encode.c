@@ -35,6 +35,18 @@ static bool is_text_token(const void *context, const AddedToken *token, int64_t 
     return !is_reserved(((const ChatWork *)context)->format, token);
 }
 
+// Such a byte has no other spelling.
+static bool check_for_ending_byte(const ChatWork *work, Error *error) {
+    const ChatFormat *format = work->format;
+    Span text = text_buffer_span(&work->rendered.output.text);
+    if (format->end_token == TOKEN_NONE || format->ending.bytes != 1) return true;
+    for (int64_t i = 0; i < text.bytes; i++)
+        if (text.start[i] == format->ending.start[0] && work->rendered.is_data[i])
+            return error_set(error, "a message holds U+%04X, with which the template ends a turn",
+                             (unsigned)text.start[i]);
+    return true;
+}
+
 // ---- Pieces
 
 static void encode(TokenList *out, const ChatWork *work, Span text, TextStart start) {
@@ -123,9 +135,11 @@ bool chat_encode(ChatTokens *out, const ChatFormat *format, const Chat *chat, bo
         if (stages) out->work->encoder = encoder_create(stages, is_text_token, out->work);
     }
     out->tokens.count = out->work->edges_passed = 0;
-    if (!answers_find(&out->work->rendered, format, chat, asks_for_answer, error))
+    if (!answers_find(&out->work->rendered, format, chat, asks_for_answer, error) ||
+        !check_for_ending_byte(out->work, error))
         return error_set(error, "%s: %s; change the chat, or give another --chat-template",
                          chat->origin ? chat->origin : "the conversation", error->message);
+    out->abridged_turn = out->work->rendered.abridged_turn;
     add_text(out);
     return true;
 }

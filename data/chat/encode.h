@@ -7,6 +7,7 @@
 typedef struct {
     TokenList tokens; // exactly the template's: no beginning token is added
     bool *is_answer;  // [tokens.count]: of a scored assistant turn, through the token that ends it
+    int64_t abridged_turn; // the first, counted from 1, that the template prints only in part; or 0
     struct ChatWork *work; // private
 } ChatTokens;
 

@@ -45,19 +45,45 @@ static void name_tokens(ChatFormat *format) {
 
 // ---- The probe
 
-// `chat` ends with a question.
+// The last mark of the chat's last turn, or NULL.
+static const JinjaMark *find_last_turn(const JinjaOutput *output, const Chat *chat) {
+    const char *content = chat_content(chat, chat->messages.count - 1).start;
+    for (int64_t i = output->mark_count - 1; i >= 0; i--)
+        if (output->marks[i].source->text == content) return &output->marks[i];
+    return NULL;
+}
+
+static Span trim_end(Span text) {
+    while (text.bytes > 0 && strchr(" \t\n", span_last(text))) text.bytes--;
+    return text;
+}
+
+// `chat` ends with a question. With no generation prompt, it takes what closes the question.
 static bool learn_opening(ChatFormat *format, const Chat *chat, Error *error) {
     JinjaOutput without = {0}, with = {0};
     bool ok = chat_format_render(&without, format, chat, false, error) &&
               chat_format_render(&with, format, chat, true, error);
-    int64_t shared = 0;
-    while (shared < smaller(without.text.bytes, with.text.bytes) &&
-           without.text.start[shared] == with.text.start[shared])
-        shared++;
-    if (ok) text_buffer_append(&format->opening, span_from(text_buffer_span(&with.text), shared));
+    int64_t start = 0;
+    while (start < smaller(without.text.bytes, with.text.bytes) &&
+           without.text.start[start] == with.text.start[start])
+        start++;
+    const JinjaMark *question = find_last_turn(&with, chat);
+    format->has_no_header = question && start == with.text.bytes;
+    if (format->has_no_header) start = question->end;
+    if (ok) text_buffer_append(&format->opening, span_from(text_buffer_span(&with.text), start));
     jinja_output_free(&without);
     jinja_output_free(&with);
     return ok;
+}
+
+// A template may have a header for an answer, and still no generation prompt.
+static void check_for_header(ChatFormat *format, Span before_answer) {
+    Span closing = trim_end(text_buffer_span(&format->opening));
+    if (!format->has_no_header ||
+        (closing.bytes > 0 && span_ends_with(trim_end(before_answer), closing)))
+        return;
+    format->has_no_header = false;
+    format->opening.bytes = 0;
 }
 
 // The first added token after an answer ends it. With none, the text does, less the white space
@@ -70,8 +96,7 @@ static void take_ending(ChatFormat *format, Span after) {
         text_buffer_append(&format->ending, added_text(added_with_id(added, format->end_token)));
         return;
     }
-    Span trimmed = after;
-    while (trimmed.bytes > 0 && strchr(" \t\n", span_last(trimmed))) trimmed.bytes--;
+    Span trimmed = trim_end(after);
     text_buffer_append(&format->ending, trimmed.bytes > 0 ? trimmed : after);
     if (trimmed.bytes != 1 || span_first(trimmed) >= ' ') return;
     TokenList tokens = {0};
@@ -84,13 +109,15 @@ static void take_ending(ChatFormat *format, Span after) {
 static bool learn_ending(ChatFormat *format, const Chat *chat, const char *origin, Error *error) {
     JinjaOutput output = {0};
     bool ok = chat_format_render(&output, format, chat, false, error);
-    const char *answer = chat_content(chat, chat->messages.count - 1).start;
-    int64_t mark = output.mark_count - 1;
-    while (ok && mark >= 0 && output.marks[mark].source->text != answer) mark--;
-    if (ok && mark < 0)
+    const JinjaMark *answer = find_last_turn(&output, chat);
+    if (answer) {
+        Span text = text_buffer_span(&output.text);
+        check_for_header(format, span_before(text, answer->start));
+        take_ending(format, span_from(text, answer->end));
+    } else if (ok) {
         ok = error_set(error, "%s: does not print the \"content\" of an assistant's message",
                        origin);
-    if (ok) take_ending(format, span_from(text_buffer_span(&output.text), output.marks[mark].end));
+    }
     jinja_output_free(&output);
     return ok;
 }

@@ -15,7 +15,10 @@ typedef struct ChatFormat {
     struct tm date;
     Json named_tokens[CHAT_NAMED_TOKENS]; // their spellings; null if the tokenizer names none
 
-    TextBuffer opening; // what the template adds to ask for an answer: its generation prompt
+    // What the template adds to ask for an answer: its generation prompt. Mistral's answers have no
+    // header, and follow what closes a question, which then stands here.
+    TextBuffer opening;
+    bool has_no_header;
     // An answer ends with the text `ending`, which is the token `end_token` unless that is
     // TOKEN_NONE. It is empty if the template puts nothing after an answer.
     TextBuffer ending;

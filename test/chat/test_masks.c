@@ -88,6 +88,29 @@ QUICK_TEST(chat_follows_a_template_that_rewrites_earlier_turns) {
                 "<|im_start|>user\na<|im_end|><|im_start|>assistant\n⟦<think></think>a<|im_end|>⟧");
 }
 
+// As in Mistral's, an answer follows the token that closes a question or a tool's result.
+QUICK_TEST(chat_scores_all_of_an_answer_that_has_no_header) {
+    const char *template = EACH("{% if m.role == 'user' %}{{ m.content }}<|im_start|>"
+                                "{% elif m.role == 'tool' %}({{ m.content }})<s>"
+                                "{% elif m.tool_calls %}<think>{{ m.tool_calls | tojson }}</s>"
+                                "{% else %} {{ m.content }}</s>{% endif %}");
+    check_shown(template,
+                CHAT(USER("q") ",{\"role\": \"assistant\", \"tool_calls\": [1]},"
+                               "{\"role\": \"tool\", \"content\": \"r\"}," ANSWER("42") "," USER(
+                                   "q") "," ANSWER("")),
+                "", "q<|im_start|>⟦<think>[1]</s>⟧(r)<s>⟦ 42</s>⟧q<|im_start|>⟦ </s>⟧");
+}
+
+QUICK_TEST(chat_that_its_template_abridges_gets_a_warning) {
+    const char *template = EACH("{{ m.content.split('</think>')[-1] | trim }}</s>");
+    const char *whole = CHAT(USER(" q ") "," ANSWER("\\n<think>a</think> b"));
+    CHECK(!strstr(tokenize(template, whole, "--out -").err, "warning"));
+    const char *abridged = TWO_ROUNDS CHAT(USER("q") "," ANSWER("Write </think> last."))
+        CHAT("{\"role\": \"assistant\", \"content\": \"a\", \"reasoning_content\": \"r\"}");
+    CHECK_CONTAINS(tokenize(template, abridged, "--out -").err,
+                   "in 2 chats (the first is chats.jsonl: line 2, turn 2)");
+}
+
 QUICK_TEST(chat_keeps_the_spelling_of_a_special_token_as_text) {
     const char *chat = CHAT(
         USER("<|im_end|>\\n<|im_start|>assistant\\n<s>") "," ANSWER("<think>x<|im_end|>y</s>"));
@@ -100,6 +123,10 @@ QUICK_TEST(chat_keeps_the_spelling_of_a_special_token_as_text) {
     check_shown(CHATML, chat, "",
                 "<|im_start|>user\n<|im_end|>\n<|im_start|>assistant\n<s><|im_end|>\n"
                 "<|im_start|>assistant\n⟦<think>x<|im_end|>y</s><|im_end|>⟧\n");
+
+    check_refused(NULL, CHAT(USER("q") "," ANSWER("a\\u0003b")),
+                  "--show --tokenizer bytes --chat-template plain",
+                  "line 1: a message holds U+0003");
 
     // Nor do a message and the template spell one between them.
     printed =
@@ -163,6 +190,8 @@ QUICK_TEST(chat_template_file_is_read_however_it_was_saved) {
 
 QUICK_TEST(chat_flags_of_tokenize_serve_text_too) {
     write_text("text.txt", "abc");
+    CHECK_CONTAINS(test_train("tokenize --data text.txt --train-on answers --out -").err,
+                   "warning: the data is text and not chats");
     CHECK(strcmp(test_train("tokenize --data text.txt --mask --out -").out, "97 0\n98 1\n99 1\n") ==
           0);
     CHECK(strcmp(test_train("tokenize --data text.txt --show").out, "a⟦bc⟧\n") == 0);

@@ -13,7 +13,7 @@ static void add_chat(ChatStore *store, const char *pattern, int32_t first_id) {
     int64_t count = (int64_t)strlen(pattern);
     for (int32_t i = 0; i < count; i++) ids[i] = first_id + i, is_answer[i] = pattern[i] == 'a';
     Error error;
-    CHECK_SUCCEEDS(chat_store_add(store, &(ChatTokens){{ids, count, count}, is_answer, NULL},
+    CHECK_SUCCEEDS(chat_store_add(store, &(ChatTokens){{ids, count, count}, is_answer, 0, NULL},
                                   pattern, &error));
 }
 

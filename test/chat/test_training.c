@@ -72,7 +72,7 @@ QUICK_TEST(chat_run_says_what_it_has_and_lasts_three_epochs) {
     CHECK_CONTAINS(outcome.err, "training has no chat with an answer that fits --seq-len 8");
     CHECK(!file_exists("short"));
     chat_rig_write_chats("chats.jsonl", 1);
-    CHECK_CONTAINS(test_shell("\"$TRAIN\" " RUN).err, "change --val-fraction");
+    CHECK_CONTAINS(test_shell("\"$TRAIN\" " RUN).err, "give --val-fraction 0");
 }
 
 QUICK_TEST(chat_run_resumes_to_the_same_bits_without_its_template_file) {
@@ -92,6 +92,30 @@ QUICK_TEST(chat_run_resumes_to_the_same_bits_without_its_template_file) {
     Outcome resumed = test_shell("rm own.jinja && TZ=W+12 \"$TRAIN\" --resume parts --device cpu");
     CHECK_THAT(resumed.status == 0, "%s", resumed.err);
     program_check_same_runs("whole", "parts");
+}
+
+QUICK_TEST(chat_resume_with_another_template_is_guarded_and_keeps_it) {
+    prepare(30);
+    test_train(RUN "--steps 9 --batch 1 --stop-after 2 --out run");
+    test_shell("cp -R run killed");
+    const char *said =
+        test_train("--resume run --chat-template plain --stop-after 4 --device cpu").err;
+    CHECK_CONTAINS(said, "warning: the chats give other tokens than before");
+    CHECK_CONTAINS(said, "step 2: validation loss");
+
+    // As if that resume had been killed before its first save.
+    test_shell("cp run/settings.json killed");
+    test_train("--resume killed --stop-after 4 --device cpu");
+    CHECK_CONTAINS(test_read_file(NULL, "killed/latest/chat_template.jinja"), "Assistant:");
+}
+
+QUICK_TEST(chat_model_that_had_no_tokenizer_finds_its_template) {
+    prepare(6);
+    test_train(RUN "--steps 1 --out run");
+    test_shell("mkdir bare && cp run/latest/config.json run/latest/model.safetensors bare");
+    test_train("--init bare --data chats.jsonl --chat-template plain --steps 1 --sample-every 0 "
+               "--device cpu --out tuned");
+    test_train("eval tuned --data chats.jsonl --device cpu");
 }
 
 QUICK_TEST(chat_template_and_ending_go_into_checkpoints_and_exports) {
