@@ -34,7 +34,7 @@ static bool read_file(TextBuffer *source, const char *path, Error *error) {
     TextReader reader;
     bool ok = text_reader_open(&reader, path, false, error);
     if (ok && reader.file.bytes > MAX_FILE_BYTES)
-        ok = error_set(error, "%s: is larger than 1 MiB, which is the limit", path);
+        ok = error_set(error, "%s: is over 1 MiB, far more than a template may have", path);
     while (ok && reader.offset < reader.file.bytes) {
         ok = text_reader_next_piece(&reader, error) ||
              error_set(error, "%s: cannot be read as text; save it as UTF-8", path);
