@@ -111,12 +111,11 @@ static bool read_watched(void *out, const TensorSource *source, int tensor, int6
 // ---- What to do next
 
 static bool has_chat_template(const Tokenizer *tokenizer) {
-    ChatTemplates templates;
+    char *text;
     Error ignored;
-    chat_templates_read(&templates, &tokenizer->files, &ignored); // the export has checked them
-    const char *text = chat_templates_find(&templates, DEFAULT_TEMPLATE);
+    chat_templates_read_default(&text, &tokenizer->files, &ignored); // the export has checked them
     bool found = text && text[0];
-    chat_templates_free(&templates);
+    free(text);
     return found;
 }
 

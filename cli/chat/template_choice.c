@@ -57,11 +57,10 @@ static bool read_named(TextBuffer *source, const char *name, const Tokenizer *to
 
 // It leaves the source empty if there is none.
 static bool read_own(TextBuffer *source, const Tokenizer *tokenizer, Error *error) {
-    ChatTemplates templates;
-    bool ok = chat_templates_read(&templates, &tokenizer->files, error);
-    const char *text = ok ? chat_templates_find(&templates, DEFAULT_TEMPLATE) : NULL;
+    char *text;
+    bool ok = chat_templates_read_default(&text, &tokenizer->files, error);
     if (text) text_buffer_append(source, span_of(text));
-    chat_templates_free(&templates);
+    free(text);
     return ok || error_set(error, "%s, or " WAY_OUT, error->message);
 }
 

@@ -99,6 +99,15 @@ bool chat_templates_read(ChatTemplates *templates, const FileCopies *files, Erro
     return true;
 }
 
+bool chat_templates_read_default(char **text, const FileCopies *files, Error *error) {
+    ChatTemplates templates;
+    bool ok = chat_templates_read(&templates, files, error);
+    const char *found = ok ? chat_templates_find(&templates, DEFAULT_TEMPLATE) : NULL;
+    *text = found ? heap_format("%s", found) : NULL;
+    chat_templates_free(&templates);
+    return ok;
+}
+
 void chat_templates_free(ChatTemplates *templates) {
     for (int i = 0; i < templates->count; i++) {
         free(templates->items[i].name);

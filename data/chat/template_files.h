@@ -21,3 +21,6 @@ bool chat_templates_read(ChatTemplates *templates, const FileCopies *files, Erro
 void chat_templates_free(ChatTemplates *templates);
 
 const char *chat_templates_find(const ChatTemplates *templates, const char *name); // or NULL
+
+// The default template alone, in a new string. It is NULL if there is none, and after a failure.
+bool chat_templates_read_default(char **text, const FileCopies *files, Error *error);

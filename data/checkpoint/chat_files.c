@@ -26,13 +26,11 @@ static bool copy_without(JsonWriter *writer, const char *folder, const char *nam
 }
 
 static bool is_own_template(const ChatFormat *format) {
-    ChatTemplates templates;
+    char *own;
     Error ignored;
-    const char *own = chat_templates_read(&templates, &format->tokenizer->files, &ignored)
-                          ? chat_templates_find(&templates, DEFAULT_TEMPLATE)
-                          : NULL;
+    chat_templates_read_default(&own, &format->tokenizer->files, &ignored);
     bool is_own = own && strcmp(own, format->source) == 0;
-    chat_templates_free(&templates);
+    free(own);
     return is_own;
 }
 
