@@ -24,8 +24,6 @@ $(error make $(SETUP) failed)
 endif
 
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
-OPENMP ?= $(shell echo 'int main(void) { return omp_in_parallel(); }' | \
-	$(CC) -fopenmp -include omp.h -x c - -o /dev/null 2>/dev/null && echo -fopenmp)
 
 include cli/install/libraries.mk
 
@@ -34,7 +32,7 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion 
 # No implicit fused multiply-add: the optimizer must give the same bits on every processor.
 # The other two change no result; they let loops with square roots and selections vectorize.
 FLOATS := -ffp-contract=off -fno-math-errno -fno-trapping-math
-LANGUAGE := -std=c11 -D_GNU_SOURCE -I. $(FLOATS) -pthread $(or $(OPENMP),-fopenmp-simd)
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. $(FLOATS) -pthread -fopenmp-simd
 LDLIBS += $(OPTIONAL_LIBS) -lm
 
 # A file named for an instruction set is compiled for it, and left out on other architectures.
@@ -67,7 +65,7 @@ all: $(PROGRAM)
 include cuda/cuda.mk
 
 # Says which optional parts were found, and rebuilds what depends on them when that changes.
-FOUND = OpenMP: $(if $(OPENMP),yes,no); $(LIBRARIES_FOUND); MPI: $(if $(MPI),yes,no); \
+FOUND = $(LIBRARIES_FOUND); MPI: $(if $(MPI),yes,no); \
 	CUDA: $(CUDA_FOUND)
 
 $(BUILD)/found: FORCE | $(BUILD)/libraries-changed
@@ -83,8 +81,7 @@ $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o): $(BUILD)/libraries-changed | $(BUILD)/found
 run: $(PROGRAM)
 	$(abspath $(PROGRAM))
 
-# Tests run side by side, so idle OpenMP threads sleep rather than spin.
-RUN_TESTS = OMP_WAIT_POLICY=passive TRAIN=$(PROGRAM) $(BUILD)/run-tests --jobs $(CORES)
+RUN_TESTS = TRAIN=$(PROGRAM) $(BUILD)/run-tests --jobs $(CORES)
 
 test: $(PROGRAM) $(BUILD)/run-tests
 	$(RUN_TESTS) $(ONLY)

@@ -23,6 +23,7 @@
 #include "cli/run/run_open.h"
 #include "core/clock.h"
 #include "core/heap.h"
+#include "core/team.h"
 
 enum { MOST_FAILED_STEPS = 10 }; // consecutive
 
@@ -54,6 +55,7 @@ int main(int argc, char **argv) {
     settings_free(&settings);
     if (prints_result && (fflush(stdout) != 0 || ferror(stdout)))
         fail("cannot write to stdout: %s", strerror(errno));
+    team_resize(1);
     ranks_close();
     return EXIT_SUCCESS;
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "core/error.h"
+#include "core/team.h"
 #include "cpu/memory.h"
 #include "cpu/streams.h"
 #include "cpu/targets.h"
@@ -62,8 +63,8 @@ static void cpu_close(void) {
 static Backend table, plain_twin;
 
 const Backend *cpu_open(Isa isa, int threads) {
-    cpu_workspace_open(threads);
-    threads = cpu_thread_count();
+    team_resize(threads);
+    cpu_workspace_open();
     table = (Backend){.traits = device_traits(DEVICE_CPU, threads),
                       .close = cpu_close,
                       .allocate = cpu_allocate,

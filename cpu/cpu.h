@@ -1,5 +1,5 @@
 // The CPU back end. Its table starts with the plain kernels, and the chosen instruction set
-// replaces the hot ones. Operations run at once on the calling thread and its OpenMP team.
+// replaces the hot ones. Operations run at once on the calling thread and its team (core/team.h).
 #pragma once
 
 #include "core/backend.h"
@@ -12,9 +12,6 @@ extern const char *const isa_names[ISA_COUNT];
 // Whether this build has the kernels, and this processor the instructions.
 bool cpu_has_isa(Isa isa);
 Isa cpu_best_isa(void);
-
-// The cores that this process may run on; 1 in a build without OpenMP.
-int cpu_available_threads(void);
 
 // `isa` must be one that cpu_has_isa accepts. Close the table before opening another.
 const Backend *cpu_open(Isa isa, int threads);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "core/team.h"
+
 #define PAGE_BYTES (4 * KIB)
 #define HUGE_PAGE_BYTES (2 * MIB)
 
@@ -25,8 +27,17 @@ void cpu_release(Space space, void *memory, int64_t bytes) {
     free(memory);
 }
 
+typedef struct {
+    char *memory;
+    int64_t bytes;
+} Zeroing;
+
+static void zero_huge_page(const void *context, int64_t page) {
+    const Zeroing *all = context;
+    int64_t first = page * HUGE_PAGE_BYTES;
+    memset(all->memory + first, 0, (size_t)smaller(HUGE_PAGE_BYTES, all->bytes - first));
+}
+
 void cpu_zero(void *memory, int64_t bytes) {
-#pragma omp parallel for if (bytes > MIB)
-    for (int64_t first = 0; first < bytes; first += MIB)
-        memset((char *)memory + first, 0, (size_t)smaller(MIB, bytes - first));
+    team_for(divide_up(bytes, HUGE_PAGE_BYTES), zero_huge_page, &(Zeroing){memory, bytes});
 }

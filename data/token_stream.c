@@ -9,6 +9,7 @@
 #include "core/heap.h"
 #include "core/io/crc32.h"
 #include "core/io/file.h"
+#include "core/team.h"
 #include "data/documents.h"
 #include "data/npy.h"
 
@@ -275,6 +276,33 @@ static bool read_image(int32_t *ids, uint32_t *crc, const Palette *palette, cons
     return ok && palette_encode(ids, palette, path, error);
 }
 
+// Images that threads read side by side.
+typedef struct {
+    const Palette *palette;
+    const Input *files;
+    int32_t *ids;
+    Checksum *checksums;
+    Error *errors; // empty for a good image
+} ImageBatch;
+
+static void read_nth_image(const void *context, int64_t i) {
+    const ImageBatch *batch = context;
+    int32_t *ids = batch->ids + i * (1 + palette_pixels(batch->palette));
+    read_image(ids, &batch->checksums[i].crc, batch->palette, batch->files[i].path,
+               &batch->errors[i]);
+}
+
+// Whichever thread finds it, the first bad image is named.
+static bool read_image_batch(ImageBatch batch, int64_t count, Error *error) {
+    batch.errors = heap_allocate(count, sizeof(Error));
+    team_for(count, read_nth_image, &batch);
+    int64_t good = 0;
+    while (good < count && !batch.errors[good].message[0]) good++;
+    if (good < count) *error = batch.errors[good];
+    free(batch.errors);
+    return good == count;
+}
+
 static bool read_images(TokenStream *stream, Checksum *checksums, const Inputs *inputs,
                         Error *error) {
     const Palette *palette = &stream->options->tokenizer->palette;
@@ -282,20 +310,11 @@ static bool read_images(TokenStream *stream, Checksum *checksums, const Inputs *
     int64_t batch = smaller(BATCH_IMAGES, stream->capacity / length);
     for (int64_t first = 0; first < inputs->count; first += batch) {
         int64_t end = smaller(first + batch, inputs->count);
-        int64_t first_bad = end; // whichever thread finds it, the first bad image is named
-#pragma omp parallel for schedule(dynamic)
-        for (int64_t i = first; i < end; i++) {
-            Error own;
-            if (read_image(stream->tokens.ids + (i - first) * length, &checksums[i].crc, palette,
-                           inputs->files[i].path, &own))
-                continue;
-#pragma omp critical
-            if (i < first_bad) {
-                first_bad = i;
-                *error = own;
-            }
-        }
-        if (first_bad < end || !emit_ids(stream, (end - first) * length, error)) return false;
+        ImageBatch images = {palette, inputs->files + first, stream->tokens.ids,
+                             .checksums = checksums + first};
+        if (!read_image_batch(images, end - first, error) ||
+            !emit_ids(stream, (end - first) * length, error))
+            return false;
         for (int64_t i = first; i < end; i++) advance(stream, inputs->files[i].bytes);
     }
     return true;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/heap.h"
+#include "core/team.h"
 
 #define DEVIATION 0.02F
 
@@ -24,15 +25,21 @@ static void draw_four_normals(float normals[4], RandomKey key, int64_t call) {
     }
 }
 
-static void draw_matrix(float *out, RandomKey key, float deviation, int64_t first, int64_t count) {
-    int64_t end = first + count;
-#pragma omp parallel for
-    for (int64_t call = first / 4; call < divide_up(end, 4); call++) {
-        float normals[4];
-        draw_four_normals(normals, key, call);
-        for (int64_t i = larger(first, call * 4); i < smaller(end, call * 4 + 4); i++)
-            out[i - first] = deviation * normals[i % 4];
-    }
+// The elements of a matrix from `first` to `end`.
+typedef struct {
+    float *out;
+    RandomKey key;
+    float deviation;
+    int64_t first, end;
+} Drawing;
+
+static void draw_four(const void *context, int64_t nth_call) {
+    const Drawing *all = context;
+    int64_t call = all->first / 4 + nth_call;
+    float normals[4];
+    draw_four_normals(normals, all->key, call);
+    for (int64_t i = larger(all->first, call * 4); i < smaller(all->end, call * 4 + 4); i++)
+        all->out[i - all->first] = all->deviation * normals[i % 4];
 }
 
 static bool read_init(void *out, const TensorSource *source, int tensor, int64_t offset,
@@ -49,7 +56,9 @@ static bool read_init(void *out, const TensorSource *source, int tensor, int64_t
     float deviation = DEVIATION;
     if (role == ROLE_RESIDUAL_MATRIX) deviation /= sqrtf(2.0F * (float)init->model->shape.layers);
     RandomKey key = {.seed = init->seed, .purpose = RANDOM_INIT, .tensor = (uint32_t)tensor};
-    draw_matrix(values, key, deviation, offset / (int64_t)sizeof(float), count);
+    int64_t first = offset / (int64_t)sizeof(float);
+    team_for(divide_up(first % 4 + count, 4), draw_four,
+             &(Drawing){values, key, deviation, first, first + count});
     return true;
 }
 

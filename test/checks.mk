@@ -27,8 +27,8 @@ CUTE_INCLUDES = -isystem $(CUDA_ENV)/include $(patsubst %/include,%/include/cccl
 # Put before a Python interpreter, this lets test/'s modules find each other and the program.
 WITH_PROGRAM = PYTHONPATH=$(abspath test) TRAIN=$(PROGRAM_UNDER_TEST)
 PROGRAM_UNDER_TEST = $(PROGRAM)
-SHORT_RUNS = OMP_WAIT_POLICY=passive $(WITH_PROGRAM) python3 -m tools.short_runs
-RUN_EMULATED_TESTS = TEST_DEVICE=cuda OMP_WAIT_POLICY=passive TRAIN=$(EMULATED)/train \
+SHORT_RUNS = $(WITH_PROGRAM) python3 -m tools.short_runs
+RUN_EMULATED_TESTS = TEST_DEVICE=cuda TRAIN=$(EMULATED)/train \
 	$(EMULATED)/run-tests --jobs $(CORES)
 
 # These run a command if its tools are there. If not they say so, and under NO_SKIP=yes they fail.
@@ -136,8 +136,7 @@ $(BUILD)/train-cpu: $(BUILD)/train.o $(NO_CUDA_OBJECTS) $(LIBRARY)
 memcheck: PROGRAM_UNDER_TEST = $(BUILD)/train-cpu
 memcheck: $(BUILD)/train-cpu
 	$(SHORT_RUNS) valgrind --quiet --error-exitcode=99 --fair-sched=try --leak-check=full \
-		--show-leak-kinds=all --errors-for-leak-kinds=all \
-		--suppressions=$(abspath test/tools/libgomp.supp)
+		--show-leak-kinds=all --errors-for-leak-kinds=all
 
 SANITIZE := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 SANITIZED := BUILD=$(BUILD)/sanitize PROGRAM=$(BUILD)/sanitize/train \
@@ -175,7 +174,7 @@ $(ARM_IDLE:%=$(BUILD)/%/%.o): override CFLAGS += $(IDLE_CFLAGS)
 test-arm:
 	$(MAKE) BUILD=$(BUILD)/arm CC=$(ARM)-gcc AR=$(ARM)-ar NVCC= MPI= $(if $(ONLY),,IDLE_CFLAGS=-O0) \
 		$(BUILD)/arm/run-tests
-	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/$(ARM) $(BUILD)/arm/run-tests --jobs $(CORES) \
+	qemu-aarch64 -L /usr/$(ARM) $(BUILD)/arm/run-tests --jobs $(CORES) \
 		$(ARM_TIER) $(or $(ONLY),operation adamw)
 
 oracle-env:
@@ -186,19 +185,19 @@ HAS_MPI := $(shell command -v mpirun >/dev/null && command -v $(MPICC))
 test-oracle: $(PROGRAM) oracle-env $(if $(NVCC),emulated) $(if $(HAS_MPI),$(MPI_PROGRAM))
 	@$(call with_nvcc,true)
 	@$(if $(HAS_MPI),true,$(call skip,MPI))
-	$(if $(NVCC),TRAIN_EMULATED=$(abspath $(EMULATED)/train)) OMP_WAIT_POLICY=passive \
+	$(if $(NVCC),TRAIN_EMULATED=$(abspath $(EMULATED)/train)) \
 		$(if $(HAS_MPI),TRAIN_MPI=$(abspath $(MPI_PROGRAM))) \
 		$(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.run $(ONLY)
 
 EXPORT_DATA = $(if $(DATA),DATA="$$(realpath -e "$(DATA)")" || exit; export DATA;)
 
 test-gpt2: $(PROGRAM) oracle-env
-	$(EXPORT_DATA) OMP_WAIT_POLICY=passive $(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.gpt2 $(ONLY)
+	$(EXPORT_DATA) $(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.gpt2 $(ONLY)
 
 test-smollm2: $(PROGRAM) oracle-env
 	if test/tools/environment.sh llama.cpp $(LLAMA_CPP_ENV); then \
 		export LLAMA_CPP=$(abspath $(LLAMA_CPP_ENV))/bin; else $(call skip,llama.cpp) || exit; fi; \
-	$(EXPORT_DATA) OMP_WAIT_POLICY=passive $(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.smollm2 $(ONLY)
+	$(EXPORT_DATA) $(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m oracle.smollm2 $(ONLY)
 
 test-full: test-recovery-full $(PROGRAM) $(BUILD)/run-tests
 	$(EXPORT_DATA) $(RUN_TESTS) --full $(ONLY)

@@ -7,6 +7,7 @@
 #include "cli/machine/footprint.h"
 #include "core/clock.h"
 #include "core/heap.h"
+#include "core/team.h"
 
 enum { MOST_OPERANDS = 12, RUN_ELEMENTS = 128, PIECE_ELEMENTS = 1 << 20 };
 enum { SLOW_MS = 30 }; // a slower operation is timed only once
@@ -90,6 +91,20 @@ static Array allocate_piece(const Operand *operand, int64_t rows) {
     return (Array){heap_resize(NULL, rows * operand->matrix.stride, format_bytes(format)), format};
 }
 
+// Some rows of an operand, from row `top` on, in host memory.
+typedef struct {
+    const Operand *operand;
+    Array array;
+    int64_t top;
+    float magnitude; // for a comparison: that of the wanted values
+    float *errors;   // and each row's worst
+} Piece;
+
+static void write_piece_row(const void *context, int64_t row) {
+    const Piece *piece = context;
+    write_row(piece->array, row, piece->operand, piece->top + row);
+}
+
 // A piece of whole periods is written once, and sent again and again.
 static Array upload(const Trial *trial, const Operand *operand) {
     Matrix matrix = operand->matrix;
@@ -101,8 +116,7 @@ static Array upload(const Trial *trial, const Operand *operand) {
     for (int64_t top = 0; top < matrix.rows; top += most_rows) {
         int64_t rows = smaller(most_rows, matrix.rows - top);
         int64_t new_rows = top > 0 && repeats ? 0 : rows;
-#pragma omp parallel for
-        for (int64_t row = 0; row < new_rows; row++) write_row(piece, row, operand, top + row);
+        team_for(new_rows, write_piece_row, &(Piece){operand, piece, .top = top});
         trial->backend->copy_now(array_from(operand->array, top * matrix.stride).data, piece.data,
                                  rows * matrix.stride * format_bytes(piece.format));
     }
@@ -124,7 +138,6 @@ void noise_draw(float *out, int64_t count, uint32_t number, float size, Format f
         for (int64_t i = first; i < smaller(first + 4, drawn); i++)
             out[i] = format_round((float)(2 * random_uniform(bits.word[i % 4]) - 1) * size, format);
     }
-#pragma omp parallel for
     for (int64_t first = drawn; first < count; first += drawn)
         memcpy(out + first, out, smaller(drawn, count - first) * sizeof(float));
 }
@@ -187,8 +200,8 @@ static double limit_of(Format format) {
 static float mean_magnitude(const Operand *operand) {
     Matrix period = operand->period;
     double sum = 0;
-#pragma omp parallel for reduction(+ : sum)
     for (int64_t row = 0; row < period.rows; row++)
+#pragma omp simd reduction(+ : sum)
         for (int64_t i = 0; i < period.columns; i++)
             sum += (double)fabsf(operand->wanted[row * period.stride + i]);
     return (float)(sum / (double)(period.rows * period.columns));
@@ -209,28 +222,36 @@ static float error_of_run(Array found, const float *wanted, int64_t count, float
 }
 
 // A result repeats only in its rows.
+static void compare_piece_row(const void *context, int64_t row) {
+    const Piece *piece = context;
+    Matrix matrix = piece->operand->matrix;
+    Matrix period = piece->operand->period;
+    const float *wanted = piece->operand->wanted + (piece->top + row) % period.rows * period.stride;
+    float worst = 0;
+    for (int64_t first = 0; first < matrix.columns; first += RUN_ELEMENTS)
+        worst =
+            fmaxf(worst, error_of_run(array_from(piece->array, row * matrix.stride + first),
+                                      wanted + first, smaller(RUN_ELEMENTS, matrix.columns - first),
+                                      piece->magnitude));
+    piece->errors[row] = worst;
+}
+
 static float error_of(const Trial *trial, const Operand *operand) {
     Matrix matrix = operand->matrix;
-    Matrix period = operand->period;
-    assert(matrix.columns == period.columns);
+    assert(matrix.columns == operand->period.columns);
     float magnitude = mean_magnitude(operand);
     float worst = 0;
     int64_t most_rows = rows_in_piece(matrix);
     Array piece = allocate_piece(operand, most_rows);
+    float *errors = heap_allocate(most_rows, sizeof(float));
     for (int64_t top = 0; top < matrix.rows; top += most_rows) {
         int64_t rows = smaller(most_rows, matrix.rows - top);
         trial->backend->copy_now(piece.data, array_from(operand->array, top * matrix.stride).data,
                                  rows * matrix.stride * format_bytes(piece.format));
-#pragma omp parallel for reduction(max : worst)
-        for (int64_t row = 0; row < rows; row++) {
-            const float *wanted = operand->wanted + (top + row) % period.rows * period.stride;
-            for (int64_t first = 0; first < matrix.columns; first += RUN_ELEMENTS)
-                worst = fmaxf(worst, error_of_run(array_from(piece, row * matrix.stride + first),
-                                                  wanted + first,
-                                                  smaller(RUN_ELEMENTS, matrix.columns - first),
-                                                  magnitude));
-        }
+        team_for(rows, compare_piece_row, &(Piece){operand, piece, top, magnitude, errors});
+        for (int64_t row = 0; row < rows; row++) worst = fmaxf(worst, errors[row]);
     }
+    free(errors);
     free(piece.data);
     return worst;
 }

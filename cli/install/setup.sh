@@ -40,7 +40,6 @@ case " $* " in *" setup-checks "*)
     for tool in git clang clang-format clang-tidy shellcheck valgrind; do
         need $tool command -v $tool
     done
-    need libomp-dev links clang -fopenmp -include omp.h
     need gcc links gcc -fsanitize=address,undefined
     need groff-base command -v groff
     need g++ command -v g++

@@ -1,16 +1,13 @@
 #include "cli/machine/machine.h"
 
-#ifdef _OPENMP
-#include <omp.h>
-#endif
-
 #include "cli/machine/footprint.h"
 #include "cli/machine/job.h"
 #include "cli/machine/limits.h"
+#include "core/team.h"
 
 // More threads than a cgroup's quota has time for would only wait for each other.
 int machine_default_threads(void) {
-    int64_t cores = cpu_available_threads() / job_ranks_on_cores();
+    int64_t cores = team_available_cores() / job_ranks_on_cores();
     int64_t quota = limits_on_cores(LIMITS_SYSTEM_ROOT) / job_ranks_on_machine();
     return (int)larger(smaller(cores, quota), 1);
 }
@@ -21,21 +18,14 @@ int machine_threads(const MachineSettings *settings) {
 
 // Starting the threads early lets the memory check count their stacks as taken.
 void machine_start_threads(const MachineSettings *settings) {
-#ifdef _OPENMP
-    static int team = 1; // it lasts as long as the process
-    int wanted = (int)smaller(machine_threads(settings), omp_get_thread_limit());
-    if (wanted <= team) return;
+    int wanted = machine_threads(settings);
+    if (wanted == team_size()) return;
     Limit limit = limits_on_memory(LIMITS_SYSTEM_ROOT).mappings;
-    int64_t stacks = (wanted - team) * limits_stack_bytes();
-    if (stacks > limit.bytes)
+    int64_t stacks = (wanted - team_size()) * limits_stack_bytes();
+    if (stacks > larger(limit.bytes, 0))
         fail("cannot start %d threads: %s leaves %s, and their stacks need %s; lower --threads",
              wanted, limit.name, size_text(limit.bytes).text, size_text(stacks).text);
-#pragma omp parallel num_threads(wanted)
-#pragma omp master
-    team = omp_get_num_threads();
-#else
-    (void)settings;
-#endif
+    team_resize(wanted);
 }
 
 static Isa chosen_isa(const MachineSettings *settings) {

@@ -123,9 +123,9 @@ int64_t room_ram_needed(const Footprint *footprint) {
                                                 : footprint_total(footprint, TIER_HOST);
 }
 
-// The CPU's workspace and OpenMP threads are mapped already. The threads that move bytes are not:
-// two for each file, two for the copies of the CPU's streams, and one for its exchanges with other
-// ranks.
+// The CPU's workspace and the team's threads are mapped already. The threads that move bytes are
+// not: two for each file, two for the copies of the CPU's streams, and one for its exchanges with
+// other ranks.
 static int64_t threads_to_come(const Settings *settings, const Footprint *footprint, Mode mode) {
     bool is_cpu = footprint->device.kind == DEVICE_CPU, trains = mode == MODE_TRAIN;
     Placement state = trains ? settings->optimizer.variant.state : PLACEMENT_DEVICE;

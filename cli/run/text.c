@@ -1,13 +1,5 @@
 #include "cli/run/text.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#ifdef _OPENMP
-#include <omp.h>
-#endif
-
 #include "cli/chat/template_choice.h"
 #include "cli/flags/flags.h"
 #include "cli/machine/job.h"
@@ -19,6 +11,10 @@
 #include "core/io/file.h"
 #include "data/checkpoint/run_files.h"
 #include "data/overlap.h"
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 static ReadingProgress reading;
 
@@ -27,9 +23,7 @@ static void show_reading(int64_t done, int64_t total) {
 }
 
 CorpusOptions text_begin_reading(const Settings *settings, const Tokenizer *tokenizer) {
-#ifdef _OPENMP
-    omp_set_num_threads(machine_threads(&settings->machine));
-#endif
+    machine_start_threads(&settings->machine);
     reading = (ReadingProgress){.style = progress_style(settings->quiet), .start_ms = clock_ms()};
     return (CorpusOptions){.tokenizer = tokenizer,
                            .vocab = settings->shape.vocab,

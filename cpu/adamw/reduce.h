@@ -30,19 +30,27 @@ static float norm_of_span(const Chunk *tensor, int64_t first, float unscale) {
     }
 }
 
-// A static schedule gives a strand to the same thread in every round, so rounds need no barrier.
+// Some of a tensor's spans, and their sums.
+typedef struct {
+    Chunk tensor;
+    float unscale;
+    int64_t first;
+    float *sums;
+} Spans;
+
+static void sum_span(const void *context, int64_t i) {
+    const Spans *spans = context;
+    spans->sums[i] = norm_of_span(&spans->tensor, (spans->first + i) * SUM_SPAN, spans->unscale);
+}
+
 static double norm_of_tensor(Array gradient, int64_t count, float unscale) {
-    Chunk tensor = {.count = count, .gradient = gradient};
+    float sums[8 * SUM_STRANDS];
     double strands[SUM_STRANDS] = {0};
-    int64_t spans = divide_up(count, SUM_SPAN);
-    int64_t used = smaller(spans, SUM_STRANDS);
-#pragma omp parallel num_threads(adamw_threads(count / LIGHT_WORK))
-    for (int64_t round = 0; round < spans; round += SUM_STRANDS) {
-#pragma omp for schedule(static) nowait
-        for (int64_t strand = 0; strand < used; strand++) {
-            int64_t first = (round + strand) * SUM_SPAN;
-            if (first < count) strands[strand] += (double)norm_of_span(&tensor, first, unscale);
-        }
+    Spans spans = {{.count = count, .gradient = gradient}, unscale, .sums = sums};
+    for (int64_t all = divide_up(count, SUM_SPAN); spans.first < all; spans.first += LENGTH(sums)) {
+        int64_t some = smaller(LENGTH(sums), all - spans.first);
+        team_for_if(count >= LIGHT_WORK * PARALLEL_ELEMENTS, some, sum_span, &spans);
+        for (int64_t i = 0; i < some; i++) strands[i % SUM_STRANDS] += (double)sums[i];
     }
     return sum_fold_doubles(strands);
 }
@@ -122,28 +130,43 @@ static void gather_merge(float *margin, const float *part, int64_t count, Encodi
                         : moment_larger(margin[i], second_moment_margin(v, moment_flush(part[i])));
 }
 
-// Threads work on tiles side by side, and merge them in order.
+enum { TILES_AT_ONCE = 96 };
+
+_Static_assert(sizeof(Tile[TILES_AT_ONCE]) <= CPU_SHARED_WORKSPACE_BYTES, "they fit the workspace");
+
+// The tiles of a chunk, from number `first` on.
+typedef struct {
+    const UpdateRule *rule;
+    const Chunk *chunk;
+    int64_t first_row, end_row, spans, first;
+} Tiles;
+
+static void gather_nth_tile(const void *context, int64_t i) {
+    const Tiles *all = context;
+    Tile *tile = (Tile *)cpu_shared_workspace() + i;
+    tile->first_row = all->first_row + (all->first + i) / all->spans * BAND_ROWS;
+    tile->rows = smaller(BAND_ROWS, all->end_row - tile->first_row);
+    tile->first_column = (all->first + i) % all->spans * SUM_SPAN;
+    tile->columns = smaller(SUM_SPAN, all->chunk->columns - tile->first_column);
+    gather_tile(tile, all->rule, all->chunk);
+}
+
+// Threads work on tiles side by side, which are then merged in order.
 static void adamw_gather(const UpdateRule *rule, const Chunk *chunk) {
     if (adamw_skips_step(rule)) return;
     Margins margins = chunk->new_margins;
     Encoding v = chunk->recipe.v;
-    int64_t first_row = chunk->first / chunk->columns;
-    int64_t end_row = divide_up(chunk->first + chunk->count, chunk->columns);
-    int64_t spans = divide_up(chunk->columns, SUM_SPAN);
-    int64_t tiles = divide_up(end_row - first_row, BAND_ROWS) * spans;
-#pragma omp parallel for ordered schedule(static, 1)                                               \
-    num_threads(adamw_threads(chunk->count / LIGHT_WORK))
-    for (int64_t number = 0; number < tiles; number++) {
-        Tile tile;
-        tile.first_row = first_row + number / spans * BAND_ROWS;
-        tile.rows = smaller(BAND_ROWS, end_row - tile.first_row);
-        tile.first_column = number % spans * SUM_SPAN;
-        tile.columns = smaller(SUM_SPAN, chunk->columns - tile.first_column);
-        gather_tile(&tile, rule, chunk);
-#pragma omp ordered
-        {
-            gather_merge(margins.row + tile.first_row, tile.row, tile.rows, v);
-            gather_merge(margins.column + tile.first_column, tile.column, tile.columns, v);
+    Tiles all = {rule, chunk, .first_row = chunk->first / chunk->columns,
+                 .end_row = divide_up(chunk->first + chunk->count, chunk->columns),
+                 .spans = divide_up(chunk->columns, SUM_SPAN)};
+    int64_t count = divide_up(all.end_row - all.first_row, BAND_ROWS) * all.spans;
+    const Tile *tiles = cpu_shared_workspace();
+    for (; all.first < count; all.first += TILES_AT_ONCE) {
+        int64_t some = smaller(TILES_AT_ONCE, count - all.first);
+        team_for_if(chunk->count >= LIGHT_WORK * PARALLEL_ELEMENTS, some, gather_nth_tile, &all);
+        for (const Tile *tile = tiles; tile < tiles + some; tile++) {
+            gather_merge(margins.row + tile->first_row, tile->row, tile->rows, v);
+            gather_merge(margins.column + tile->first_column, tile->column, tile->columns, v);
         }
     }
 }

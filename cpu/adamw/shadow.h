@@ -4,12 +4,6 @@
 #include "cpu/adamw/update.h"
 #include "optim/shadow/exact.h"
 
-static inline int shadow_threads(const ShadowChunk *shadows, int count) {
-    int64_t blocks = 0;
-    for (int i = 0; i < count; i++) blocks += shadows[i].count;
-    return adamw_threads(blocks * BLOCK_SIZE);
-}
-
 static Block shadow_block(const UpdateRule *rule, const ShadowChunk *shadow, int number) {
     int64_t at = exact_offset(shadow, number);
     return (Block){rule, &shadow->chunk, at, (int)smaller(BLOCK_SIZE, shadow->chunk.count - at),
@@ -41,12 +35,25 @@ static void measure_block(const UpdateRule *rule, const ShadowChunk *shadow, int
 
 typedef void ShadowWork(const UpdateRule *rule, const ShadowChunk *shadow, int number);
 
+typedef struct {
+    ShadowWork *work;
+    const UpdateRule *rule;
+    const ShadowChunk *shadows;
+} ShadowLoop;
+
+static void shadow_chunk_work(const void *context, int64_t i) {
+    const ShadowLoop *loop = context;
+    for (int number = 0; number < loop->shadows[i].count; number++)
+        loop->work(loop->rule, &loop->shadows[i], number);
+}
+
 static void shadow_for_each_block(ShadowWork *work, const UpdateRule *rule,
                                   const ShadowChunk *shadows, int count) {
     if (adamw_skips_step(rule)) return;
-#pragma omp parallel for schedule(dynamic) num_threads(shadow_threads(shadows, count))
-    for (int i = 0; i < count; i++)
-        for (int number = 0; number < shadows[i].count; number++) work(rule, &shadows[i], number);
+    int64_t blocks = 0;
+    for (int i = 0; i < count; i++) blocks += shadows[i].count;
+    team_for_if(blocks * BLOCK_SIZE >= PARALLEL_ELEMENTS, count, shadow_chunk_work,
+                &(ShadowLoop){work, rule, shadows});
 }
 
 static void adamw_follow(const UpdateRule *rule, const ShadowChunk *shadows, int count) {

@@ -2,14 +2,14 @@
 // optim/adamw.h and stored, so each array crosses the memory bus once in each direction.
 #pragma once
 
+#include "core/team.h"
 #include "cpu/adamw/moments.h"
 #include "cpu/workspace.h"
 
-enum { PARALLEL_ELEMENTS = 16384 }; // less work is not worth waking the other threads
-
-static inline int adamw_threads(int64_t elements) {
-    return elements < PARALLEL_ELEMENTS ? 1 : cpu_thread_count();
-}
+enum {
+    PARALLEL_ELEMENTS = 16384,         // less work is not worth sharing
+    UPDATE_ELEMENTS = 16 * BLOCK_SIZE, // that a thread takes at a time
+};
 
 // A block of each array, in fp32.
 typedef struct {
@@ -55,21 +55,30 @@ INLINED void update_block(const Block *block, Coefficients c) {
     block_store_master(block, x.w);
 }
 
-// One OpenMP team takes every chunk. A thread that has done its share of one goes straight on to
-// the next.
+// What all the blocks of a chunk have in common.
+typedef struct {
+    const UpdateRule *rule;
+    const Chunk *chunk;
+    Coefficients c;
+    RandomLine lines[RANDOM_ROUND_VMAX + 1];
+} ChunkUpdate;
+
+static void update_blocks(const void *context, int64_t number) {
+    const ChunkUpdate *all = context;
+    Coefficients c = all->c;
+    int64_t end = smaller((number + 1) * UPDATE_ELEMENTS, all->chunk->count);
+    for (int64_t at = number * UPDATE_ELEMENTS; at < end; at += BLOCK_SIZE)
+        update_block(
+            &(Block){all->rule, all->chunk, at, (int)smaller(BLOCK_SIZE, end - at), all->lines}, c);
+}
+
 static void adamw_update(const UpdateRule *rule, const Chunk *chunks, int count) {
     if (adamw_skips_step(rule)) return;
-    int64_t elements = 0;
-    for (int i = 0; i < count; i++) elements += chunks[i].count;
-#pragma omp parallel num_threads(adamw_threads(elements))
     for (const Chunk *chunk = chunks; chunk < chunks + count; chunk++) {
-        Coefficients c = adamw_coefficients(rule, chunk);
-        RandomLine lines[RANDOM_ROUND_VMAX + 1];
+        ChunkUpdate all = {rule, chunk, .c = adamw_coefficients(rule, chunk)};
         for (RandomPurpose use = RANDOM_ROUND_MASTER; use <= RANDOM_ROUND_VMAX; use++)
-            lines[use] = rounding_line(random_bits(rounding_key(rule, chunk, use), 0));
-#pragma omp for schedule(static) nowait
-        for (int64_t at = 0; at < chunk->count; at += BLOCK_SIZE)
-            update_block(
-                &(Block){rule, chunk, at, (int)smaller(BLOCK_SIZE, chunk->count - at), lines}, c);
+            all.lines[use] = rounding_line(random_bits(rounding_key(rule, chunk, use), 0));
+        team_for_if(chunk->count >= PARALLEL_ELEMENTS, divide_up(chunk->count, UPDATE_ELEMENTS),
+                    update_blocks, &all);
     }
 }

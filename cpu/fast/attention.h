@@ -245,8 +245,16 @@ static void attention_attend(const Attention *op, const Head *head, Range querie
     }
 }
 
-static void attention_task(const Attention *op, int64_t head_index, int64_t section) {
-    Head head = head_at(&op->in, head_index);
+// The sections that hold queries.
+SHARED int64_t attention_sections(const Attention *op) {
+    return divide_up(op->in.seq_len, ATTENTION_BLOCK) - op->first_query / ATTENTION_BLOCK;
+}
+
+// A head's longest section comes first, so that a thread ends with a short one.
+static void attention_task(const void *context, int64_t task) {
+    const Attention *op = context;
+    Head head = head_at(&op->in, task / attention_sections(op));
+    int64_t section = (op->in.seq_len - 1) / ATTENTION_BLOCK - task % attention_sections(op);
     for (int64_t t = section_start(&head, section); t < section_start(&head, section + 1);) {
         int64_t first = larger(t, op->first_query);
         t += block_from(&head, t).count;
@@ -259,18 +267,8 @@ static void fast_attention(const Attention *op) {
         cpu_plain_attention(op);
         return;
     }
-    int64_t heads = op->in.rows * op->in.heads;
-    int64_t last_section = (op->in.seq_len - 1) / ATTENTION_BLOCK;
-    int64_t tasks = heads * (last_section + 1 - op->first_query / ATTENTION_BLOCK);
-#pragma omp parallel num_threads(attention_threads(&op->in))
-    if (tasks == heads) { // equal tasks: a thread keeps the rows that it had in the matmul before
-#pragma omp for schedule(static) nowait
-        for (int64_t task = 0; task < tasks; task++) attention_task(op, task, last_section);
-    } else { // the longest first
-#pragma omp for schedule(dynamic) nowait
-        for (int64_t task = 0; task < tasks; task++)
-            attention_task(op, task % heads, last_section - task / heads);
-    }
+    int64_t tasks = op->in.rows * op->in.heads * attention_sections(op);
+    team_for_if(attention_threads(&op->in) > 1, tasks, attention_task, op);
 }
 
 // A head, with the arrays of its backward pass.
@@ -392,6 +390,29 @@ static void attention_backward_task(const AttentionBackward *op, int64_t group, 
     }
 }
 
+// A thread's share is `whole` groups, and then `pieces` of the groups that are split.
+typedef struct {
+    const AttentionBackward *op;
+    int64_t threads, sections, split;
+    int64_t whole, pieces;
+} BackwardShares;
+
+static void attention_backward_item(const void *context, int64_t item) {
+    const BackwardShares *all = context;
+    int64_t thread = item / (all->whole + all->pieces), nth = item % (all->whole + all->pieces);
+    if (nth < all->whole) {
+        attention_backward_task(all->op, all->split + thread * all->whole + nth,
+                                (Range){0, all->sections}, FOR_BOTH);
+        return;
+    }
+    int64_t piece = (nth - all->whole) * all->threads + thread;
+    int64_t rank = piece / (2 * all->split); // the longest first: early keys and late queries
+    if (rank >= all->sections) return;
+    Range section = {piece % 2 ? all->sections - 1 - rank : rank, 1};
+    attention_backward_task(all->op, piece / 2 % all->split, section,
+                            piece % 2 ? FOR_QUERIES : FOR_KEYS);
+}
+
 // Each thread takes the same number of whole groups. Those left over are split among all the
 // threads, if the two extra products cost less than the idle threads would.
 static void fast_attention_backward(const AttentionBackward *op) {
@@ -403,18 +424,13 @@ static void fast_attention_backward(const AttentionBackward *op) {
     int64_t groups = op->in.rows * op->in.key_heads;
     int64_t sections = divide_up(op->in.seq_len, ATTENTION_BLOCK);
     int64_t left_over = groups % threads;
-    int64_t split = sections > 1 && 7 * left_over < 5 * threads ? left_over : 0;
-#pragma omp parallel num_threads((int)threads)
-    {
-#pragma omp for schedule(static) nowait
-        for (int64_t group = split; group < groups; group++)
-            attention_backward_task(op, group, (Range){0, sections}, FOR_BOTH);
-#pragma omp for schedule(dynamic) nowait
-        for (int64_t task = 0; task < 2 * split * sections; task++) {
-            int64_t rank = task / (2 * split); // the longest first: early keys and late queries
-            Range section = {task % 2 ? sections - 1 - rank : rank, 1};
-            attention_backward_task(op, task / 2 % split, section,
-                                    task % 2 ? FOR_QUERIES : FOR_KEYS);
-        }
-    }
+    BackwardShares all = {op, .threads = 1, .sections = sections, .whole = groups};
+    if (sections > 1 && 7 * left_over < 5 * threads)
+        all = (BackwardShares){op,
+                               threads,
+                               sections,
+                               .split = left_over,
+                               .whole = groups / threads,
+                               .pieces = divide_up(2 * left_over * sections, threads)};
+    team_for_if(threads > 1, all.threads * (all.whole + all.pieces), attention_backward_item, &all);
 }

@@ -6,43 +6,59 @@
 #include "cpu/fast/math.h"
 #include "cpu/fast/threads.h"
 
-// Sums over groups of tokens, for one or more gradients of the same width.
+// Adds one token's terms to its group's sums: a row of `stride` floats for each gradient.
+typedef void AddToken(float *sums, int64_t stride, const void *op, int64_t token);
+
+// One or two gradients of the same width.
 typedef struct {
-    float *sums;            // [gradients, groups, stride]
-    int64_t groups, stride; // no groups if a row is too wide for the workspace
+    const void *op;
+    AddToken *add_token;
+    int64_t tokens, width, count;
+    Gradient gradients[2];
+    int64_t groups, stride; // the workspace holds [groups, count, stride]
 } GroupSums;
 
-static GroupSums group_sums_open(int64_t tokens, int64_t width, int64_t gradients) {
-    const int64_t fewest_tokens = 16;
-    const int64_t most_groups = 64;
-    int64_t stride = round_up(width, 16); // whole cache lines
-    int64_t fitting = CPU_SHARED_WORKSPACE_BYTES / (gradients * stride * (int64_t)sizeof(float));
-    int64_t groups = smaller(divide_up(tokens, fewest_tokens), smaller(most_groups, fitting));
-    return (GroupSums){cpu_shared_workspace(), groups, stride};
+enum { GROUP_COLUMNS = 64 }; // that are added up at a time
+
+static void group_sum(const void *context, int64_t group) {
+    const GroupSums *all = context;
+    float *sums = (float *)cpu_shared_workspace() + group * all->count * all->stride;
+    memset(sums, 0, all->count * all->stride * sizeof(float));
+    Range tokens = range_part(all->tokens, 1, group, all->groups);
+    for (int64_t i = 0; i < tokens.count; i++)
+        all->add_token(sums, all->stride, all->op, tokens.first + i);
 }
 
-// A group's row of sums, set to zero.
-static float *group_sums_start(GroupSums all, int64_t gradient, int64_t group) {
-    float *sums = all.sums + (gradient * all.groups + group) * all.stride;
-    return memset(sums, 0, all.stride * sizeof(float));
-}
-
-// Adds up the groups and stores the gradient. The whole team calls it, after a barrier.
-static void group_sums_store(const Gradient *to, GroupSums all, int64_t gradient, int64_t width) {
-    enum { COLUMNS = 64 };
-    if (!to->array.data) return;
-    const float *sums = all.sums + gradient * all.groups * all.stride;
-#pragma omp for schedule(static) nowait
-    for (int64_t first = 0; first < width; first += COLUMNS) {
-        int64_t count = smaller(COLUMNS, width - first);
-        float total[COLUMNS];
-        for (int64_t i = 0; i < count; i += LANES) {
+static void groups_add_up(const void *context, int64_t strip) {
+    const GroupSums *all = context;
+    int64_t first = strip * GROUP_COLUMNS;
+    int64_t columns = smaller(GROUP_COLUMNS, all->width - first);
+    for (int64_t number = 0; number < all->count; number++) {
+        const Gradient *to = &all->gradients[number];
+        if (!to->array.data) continue;
+        const float *sums = (float *)cpu_shared_workspace() + number * all->stride + first;
+        float total[GROUP_COLUMNS];
+        for (int64_t i = 0; i < columns; i += LANES) {
             Vector sum = {0};
-            for (int64_t group = 0; group < all.groups; group++)
-                sum += vector_load(sums + group * all.stride + first + i);
+            for (int64_t group = 0; group < all->groups; group++)
+                sum += vector_load(sums + group * all->count * all->stride + i);
             vector_store(total + i, sum);
         }
-        if (to->accumulate) span_add(total, array_from(to->array, first), count);
-        span_store(to->array, first, total, count, &to->rounding);
+        if (to->accumulate) span_add(total, array_from(to->array, first), columns);
+        span_store(to->array, first, total, columns, &to->rounding);
     }
+}
+
+// Returns false, having done nothing, if a row is too wide for the workspace.
+static bool group_sums_run(GroupSums all) {
+    const int64_t fewest_tokens = 16;
+    const int64_t most_groups = 64;
+    all.stride = round_up(all.width, 16); // whole cache lines
+    int64_t fitting =
+        CPU_SHARED_WORKSPACE_BYTES / (all.count * all.stride * (int64_t)sizeof(float));
+    all.groups = smaller(divide_up(all.tokens, fewest_tokens), smaller(most_groups, fitting));
+    if (!all.groups) return false;
+    share_out(all.groups, group_sum, &all, all.tokens * all.width);
+    share_out(divide_up(all.width, GROUP_COLUMNS), groups_add_up, &all, all.tokens * all.width);
+    return true;
 }

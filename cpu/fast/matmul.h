@@ -200,6 +200,16 @@ static void matmul_block(const Matmul *op, const MatmulBlock *block, const Matmu
     }
 }
 
+static void matmul_task(const void *context, int64_t task) {
+    const MatmulPlan *plan = context;
+    MatmulBlock block = matmul_first_block(plan, task);
+    while (block.task == task) {
+        MatmulBlock next = matmul_next_block(plan, block);
+        matmul_block(plan->op, &block, next.task < matmul_task_count(plan) ? &next : NULL);
+        block = next;
+    }
+}
+
 static void fast_matmul(const Matmul *op) {
     if (op->m <= MATVEC_ROWS && op->layout != MATMUL_AT_B) {
         fast_matvec(op);
@@ -207,14 +217,5 @@ static void fast_matmul(const Matmul *op) {
     }
     int threads = threads_for(op->m * op->n * op->k / LANES);
     MatmulPlan plan = matmul_plan(op, (TileSizes){TILE_ROWS, TILE_COLUMNS, BLOCK_COLUMNS}, threads);
-    int64_t tasks = matmul_task_count(&plan);
-#pragma omp parallel for schedule(static) num_threads(threads)
-    for (int64_t task = 0; task < tasks; task++) {
-        MatmulBlock block = matmul_first_block(&plan, task);
-        while (block.task == task) {
-            MatmulBlock next = matmul_next_block(&plan, block);
-            matmul_block(op, &block, next.task < tasks ? &next : NULL);
-            block = next;
-        }
-    }
+    team_for_if(threads > 1, matmul_task_count(&plan), matmul_task, &plan);
 }

@@ -97,14 +97,18 @@ static void matvec_multiply(float *sums, const float *a, Array b, int64_t stride
 typedef struct {
     const Matmul *op;
     Range columns;
-    int64_t slabs;
-    float *sums; // [slabs, m, stride]
+    int64_t slabs, parts; // of the sum, and of the columns
+    float *sums;          // [slabs, m, stride]
     int64_t stride;
 } Matvec;
 
 // Takes b's stored rows a few at a time, and multiplies every row of a by them while they are in
-// the cache. `part` counts from the first of the product's columns.
-static void matvec_sum(const Matvec *product, int64_t slab, Range part) {
+// the cache.
+static void matvec_sum(const void *context, int64_t task) {
+    const Matvec *product = context;
+    int64_t slab = task / product->parts;
+    Range part = range_part(product->columns.count, LANES, task % product->parts, product->parts);
+    if (part.count <= 0) return;
     const Matmul *op = product->op;
     bool dots = op->layout == MATMUL_A_BT;
     Range depth = range_part(op->k, MATVEC_STREAMS, slab, product->slabs);
@@ -125,7 +129,10 @@ static void matvec_sum(const Matvec *product, int64_t slab, Range part) {
 }
 
 // Adds up the slabs for a span of one row.
-static void matvec_finish(const Matvec *product, int64_t row, int64_t first) {
+static void matvec_finish(const void *context, int64_t task) {
+    const Matvec *product = context;
+    int64_t spans = divide_up(product->columns.count, SPAN);
+    int64_t row = task / spans, first = task % spans * SPAN;
     const Matmul *op = product->op;
     int64_t column = product->columns.first + first;
     int64_t count = smaller(SPAN, product->columns.count - first);
@@ -140,20 +147,10 @@ static void matvec_columns(const Matmul *op, Range columns) {
     int64_t slabs = op->layout == MATMUL_A_BT ? 1 : divide_up(op->k, MATVEC_DEPTH);
     Matvec product = {op, columns, .slabs = smaller(slabs, MATVEC_SLABS),
                       .sums = cpu_shared_workspace(), .stride = round_up(columns.count, LANES)};
-    int threads = threads_for(columns.count * op->k);
-    int64_t parts = larger(1, threads / product.slabs); // of the columns, if slabs are too few
-    int64_t spans = divide_up(columns.count, SPAN);
-#pragma omp parallel num_threads(threads)
-    {
-#pragma omp for schedule(static)
-        for (int64_t task = 0; task < product.slabs * parts; task++) {
-            Range part = range_part(columns.count, LANES, task % parts, parts);
-            if (part.count > 0) matvec_sum(&product, task / parts, part);
-        }
-#pragma omp for schedule(static) nowait
-        for (int64_t task = 0; task < op->m * spans; task++)
-            matvec_finish(&product, task / spans, task % spans * SPAN);
-    }
+    int64_t elements = columns.count * op->k;
+    product.parts = larger(1, threads_for(elements) / product.slabs); // if slabs are too few
+    share_out(product.slabs * product.parts, matvec_sum, &product, elements);
+    share_out(op->m * divide_up(columns.count, SPAN), matvec_finish, &product, elements);
 }
 
 static void fast_matvec(const Matmul *op) {

@@ -5,7 +5,8 @@
 #include "cpu/fast/group_sums.h"
 #include "cpu/plain/plain.h"
 
-static void layer_norm_row(const LayerNorm *op, int64_t token) {
+static void layer_norm_row(const void *context, int64_t token) {
+    const LayerNorm *op = context;
     int64_t width = op->width;
     const float *in = (const float *)op->in.data + token * width;
     float *out = (float *)op->out.data + token * width;
@@ -29,13 +30,14 @@ static void layer_norm_row(const LayerNorm *op, int64_t token) {
 }
 
 static void fast_layer_norm(const LayerNorm *op) {
-#pragma omp parallel for schedule(static) num_threads(threads_for(op->tokens * op->width))
-    for (int64_t token = 0; token < op->tokens; token++) layer_norm_row(op, token);
+    share_out(op->tokens, layer_norm_row, op, op->tokens * op->width);
 }
 
 // With x the normalized input and g = d_out * weight: d_in = rstd * (g - mean(g) - x * mean(g x)).
-static void layer_norm_backward_row(float *d_weight, float *d_bias, const LayerNormBackward *op,
+static void layer_norm_backward_row(float *sums, int64_t stride, const void *context,
                                     int64_t token) {
+    const LayerNormBackward *op = context;
+    float *d_weight = sums, *d_bias = sums + stride;
     int64_t width = op->width;
     const float *in = (const float *)op->in.data + token * width;
     const float *d_out = (const float *)op->d_out.data + token * width;
@@ -64,27 +66,14 @@ static void layer_norm_backward_row(float *d_weight, float *d_bias, const LayerN
 }
 
 static void fast_layer_norm_backward(const LayerNormBackward *op) {
-    GroupSums all = group_sums_open(op->tokens, op->width, 2);
-    if (!all.groups) {
-        cpu_plain_layer_norm_backward(op);
-        return;
-    }
-#pragma omp parallel num_threads(threads_for(op->tokens * op->width))
-    {
-#pragma omp for schedule(static)
-        for (int64_t group = 0; group < all.groups; group++) {
-            float *d_weight = group_sums_start(all, 0, group);
-            float *d_bias = group_sums_start(all, 1, group);
-            Range tokens = range_part(op->tokens, 1, group, all.groups);
-            for (int64_t i = 0; i < tokens.count; i++)
-                layer_norm_backward_row(d_weight, d_bias, op, tokens.first + i);
-        }
-        group_sums_store(&op->d_weight, all, 0, op->width);
-        group_sums_store(&op->d_bias, all, 1, op->width);
-    }
+    GroupSums sums = {op,         layer_norm_backward_row,
+                      op->tokens, op->width,
+                      .count = 2, .gradients = {op->d_weight, op->d_bias}};
+    if (!group_sums_run(sums)) cpu_plain_layer_norm_backward(op);
 }
 
-static void rms_norm_row(const RmsNorm *op, int64_t row) {
+static void rms_norm_row(const void *context, int64_t row) {
+    const RmsNorm *op = context;
     int64_t width = op->width;
     const float *in = (const float *)op->in.data + row * width;
     float *out = (float *)op->out.data + row * width;
@@ -98,12 +87,14 @@ static void rms_norm_row(const RmsNorm *op, int64_t row) {
 }
 
 static void fast_rms_norm(const RmsNorm *op) {
-#pragma omp parallel for schedule(static) num_threads(threads_for(op->rows * op->width))
-    for (int64_t row = 0; row < op->rows; row++) rms_norm_row(op, row);
+    share_out(op->rows, rms_norm_row, op, op->rows * op->width);
 }
 
 // As layer norm's, without the mean: d_in = rstd * (g - x * mean(g x)).
-static void rms_norm_backward_row(float *d_weight, const RmsNormBackward *op, int64_t row) {
+static void rms_norm_backward_row(float *d_weight, int64_t stride, const void *context,
+                                  int64_t row) {
+    (void)stride;
+    const RmsNormBackward *op = context;
     int64_t width = op->width;
     const float *in = (const float *)op->in.data + row * width;
     const float *d_out = (const float *)op->d_out.data + row * width;
@@ -127,20 +118,7 @@ static void rms_norm_backward_row(float *d_weight, const RmsNormBackward *op, in
 }
 
 static void fast_rms_norm_backward(const RmsNormBackward *op) {
-    GroupSums all = group_sums_open(op->rows, op->width, 1);
-    if (!all.groups) {
-        cpu_plain_rms_norm_backward(op);
-        return;
-    }
-#pragma omp parallel num_threads(threads_for(op->rows * op->width))
-    {
-#pragma omp for schedule(static)
-        for (int64_t group = 0; group < all.groups; group++) {
-            float *d_weight = group_sums_start(all, 0, group);
-            Range rows = range_part(op->rows, 1, group, all.groups);
-            for (int64_t i = 0; i < rows.count; i++)
-                rms_norm_backward_row(d_weight, op, rows.first + i);
-        }
-        group_sums_store(&op->d_weight, all, 0, op->width);
-    }
+    GroupSums sums = {op,         rms_norm_backward_row,      op->rows, op->width,
+                      .count = 1, .gradients = {op->d_weight}};
+    if (!group_sums_run(sums)) cpu_plain_rms_norm_backward(op);
 }

@@ -20,30 +20,40 @@ SHARED Silu vector_silu(Vector z) {
     return (Silu){z * sigmoid, vector_fma(z, lower * upper, sigmoid)};
 }
 
-static void fast_swiglu(const Swiglu *op) {
-    int64_t count = op->count;
+enum { SWIGLU_PIECE = 2048 }; // elements that a thread takes at a time
+
+static void swiglu_piece(const void *context, int64_t piece) {
+    const Swiglu *op = context;
+    int64_t end = smaller((piece + 1) * SWIGLU_PIECE, op->count);
     float *out = op->out.data;
     const float *gate = op->gate.data;
     const float *up = op->up.data;
-#pragma omp parallel for schedule(static) num_threads(threads_for(count))
-    for (int64_t i = 0; i < count; i += LANES) {
-        Silu silu = vector_silu(vector_read(gate, i, count));
-        vector_write(out, i, count, silu.value * vector_read(up, i, count));
+    for (int64_t i = piece * SWIGLU_PIECE; i < end; i += LANES) {
+        Silu silu = vector_silu(vector_read(gate, i, end));
+        vector_write(out, i, end, silu.value * vector_read(up, i, end));
     }
 }
 
-static void fast_swiglu_backward(const SwigluBackward *op) {
-    int64_t count = op->count;
+static void fast_swiglu(const Swiglu *op) {
+    share_out(divide_up(op->count, SWIGLU_PIECE), swiglu_piece, op, op->count);
+}
+
+static void swiglu_backward_piece(const void *context, int64_t piece) {
+    const SwigluBackward *op = context;
+    int64_t end = smaller((piece + 1) * SWIGLU_PIECE, op->count);
     float *d_gate = op->d_gate.data;
     float *d_up = op->d_up.data;
     const float *d_out = op->d_out.data;
     const float *gate = op->gate.data;
     const float *up = op->up.data;
-#pragma omp parallel for schedule(static) num_threads(threads_for(count))
-    for (int64_t i = 0; i < count; i += LANES) {
-        Silu silu = vector_silu(vector_read(gate, i, count));
-        Vector d = vector_read(d_out, i, count);
-        vector_write(d_gate, i, count, d * vector_read(up, i, count) * silu.slope);
-        vector_write(d_up, i, count, d * silu.value);
+    for (int64_t i = piece * SWIGLU_PIECE; i < end; i += LANES) {
+        Silu silu = vector_silu(vector_read(gate, i, end));
+        Vector d = vector_read(d_out, i, end);
+        vector_write(d_gate, i, end, d * vector_read(up, i, end) * silu.slope);
+        vector_write(d_up, i, end, d * silu.value);
     }
+}
+
+static void fast_swiglu_backward(const SwigluBackward *op) {
+    share_out(divide_up(op->count, SWIGLU_PIECE), swiglu_backward_piece, op, op->count);
 }

@@ -2,11 +2,16 @@
 // points that its shape fixes, so the result does not depend on the thread count.
 #pragma once
 
+#include "core/team.h"
 #include "cpu/workspace.h"
 
-// The threads for an operation that touches this many elements: waking them takes microseconds.
+// The threads for an operation that touches this many elements: handing over takes a microsecond.
 SHARED int threads_for(int64_t elements) {
-    return elements < 8192 ? 1 : cpu_thread_count();
+    return elements < 8192 ? 1 : team_size();
+}
+
+SHARED void share_out(int64_t count, TeamWork *work, const void *context, int64_t elements) {
+    team_for_if(threads_for(elements) > 1, count, work, context);
 }
 
 typedef struct {

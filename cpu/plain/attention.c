@@ -86,19 +86,19 @@ static float attend(float *out, const AttentionInput *in, int64_t row, int64_t h
     return largest + logf(sum);
 }
 
-void cpu_plain_attention(const Attention *op) {
+// `index` counts through [B, H, Q].
+static void query_forward(const void *context, int64_t index) {
+    const Attention *op = context;
     const AttentionInput *in = &op->in;
     int64_t queries = in->seq_len - op->first_query;
-    // Later queries see more keys, so they are dealt out in turn.
-#pragma omp parallel for collapse(3) schedule(static, 4)
-    for (int64_t row = 0; row < in->rows; row++)
-        for (int64_t head = 0; head < in->heads; head++)
-            for (int64_t i = 0; i < queries; i++) {
-                int64_t vector = (row * queries + i) * in->heads + head;
-                float *out = (float *)op->out.data + vector * in->head_size;
-                op->log_sum_exp[(row * in->heads + head) * queries + i] =
-                    attend(out, in, row, head, op->first_query + i);
-            }
+    int64_t i = index % queries, head = index / queries % in->heads;
+    int64_t row = index / queries / in->heads;
+    float *out = (float *)op->out.data + ((row * queries + i) * in->heads + head) * in->head_size;
+    op->log_sum_exp[index] = attend(out, in, row, head, op->first_query + i);
+}
+
+void cpu_plain_attention(const Attention *op) {
+    team_for(op->in.rows * op->in.heads * (op->in.seq_len - op->first_query), query_forward, op);
 }
 
 static void attend_backward(const AttentionBackward *op, int64_t row, int64_t head, int64_t query) {
@@ -135,12 +135,15 @@ static void attend_backward(const AttentionBackward *op, int64_t row, int64_t he
 }
 
 // All the queries of a group of heads add to the same keys and values, so one thread takes them.
-void cpu_plain_attention_backward(const AttentionBackward *op) {
+static void group_backward(const void *context, int64_t index) {
+    const AttentionBackward *op = context;
+    int64_t row = index / op->in.key_heads, key_head = index % op->in.key_heads;
     int64_t group = attention_group_size(&op->in);
-#pragma omp parallel for collapse(2)
-    for (int64_t row = 0; row < op->in.rows; row++)
-        for (int64_t key_head = 0; key_head < op->in.key_heads; key_head++)
-            for (int64_t head = key_head * group; head < (key_head + 1) * group; head++)
-                for (int64_t query = 0; query < op->in.seq_len; query++)
-                    attend_backward(op, row, head, query);
+    for (int64_t head = key_head * group; head < (key_head + 1) * group; head++)
+        for (int64_t query = 0; query < op->in.seq_len; query++)
+            attend_backward(op, row, head, query);
+}
+
+void cpu_plain_attention_backward(const AttentionBackward *op) {
+    team_for(op->in.rows * op->in.key_heads, group_backward, op);
 }

@@ -10,16 +10,18 @@
 #include "cpu/plain/plain.h"
 #include "cpu/workspace.h"
 
+static void token_forward(const void *context, int64_t n) {
+    const Embed *op = context;
+    Array token = array_from(op->token_table, op->tokens[n] * op->width);
+    float *out = (float *)op->out.data + n * op->width;
+    for (int64_t c = 0; c < op->width; c++) out[c] = array_load(token, c);
+    if (!op->position_table.data) return;
+    Array position = array_from(op->position_table, op->positions[n] * op->width);
+    for (int64_t c = 0; c < op->width; c++) out[c] += array_load(position, c);
+}
+
 void cpu_plain_embed(const Embed *op) {
-#pragma omp parallel for
-    for (int64_t n = 0; n < op->rows * op->seq_len; n++) {
-        Array token = array_from(op->token_table, op->tokens[n] * op->width);
-        float *out = (float *)op->out.data + n * op->width;
-        for (int64_t c = 0; c < op->width; c++) out[c] = array_load(token, c);
-        if (!op->position_table.data) continue;
-        Array position = array_from(op->position_table, op->positions[n] * op->width);
-        for (int64_t c = 0; c < op->width; c++) out[c] += array_load(position, c);
-    }
+    team_for(op->rows * op->seq_len, token_forward, op);
 }
 
 // An id (a token or a position) can occur anywhere in the batch, so threads that divided the batch
@@ -41,14 +43,27 @@ static int64_t row_of_place(const EmbedBackward *op, Table table, int64_t n) {
     return table == TOKEN_TABLE ? embed_gradient_row(op, op->tokens[n]) : op->positions[n];
 }
 
-static void tile_backward(Gradient d_table, Table table, const EmbedBackward *op, int64_t first_id,
-                          int64_t rows, int64_t first_column) {
+// A table's gradient, cut into tiles.
+typedef struct {
+    const EmbedBackward *op;
+    Table table;
+    Gradient d_table;
+    int64_t rows, across; // a tile's rows, and the tiles side by side
+} Tiling;
+
+static void tile_backward(const void *context, int64_t number) {
+    const Tiling *tiling = context;
+    const EmbedBackward *op = tiling->op;
+    Gradient d_table = tiling->d_table;
+    int64_t rows = tiling->rows;
+    int64_t first_id = number / tiling->across * rows;
+    int64_t first_column = number % tiling->across * TILE_COLUMNS;
     TableTile *tile = cpu_thread_workspace();
     int64_t columns = smaller(TILE_COLUMNS, op->width - first_column);
     int64_t places = op->rows * op->seq_len;
     memset(tile->occurs, 0, sizeof tile->occurs);
     for (int64_t n = 0; n < places; n++) {
-        int64_t row = row_of_place(op, table, n) - first_id;
+        int64_t row = row_of_place(op, tiling->table, n) - first_id;
         if (row < 0 || row >= rows) continue;
         float *sums = tile->sums + row * columns;
         if (!tile->occurs[row]) memset(sums, 0, columns * sizeof(float));
@@ -75,11 +90,9 @@ static int64_t table_backward(Gradient d_table, Table table, const EmbedBackward
     for (int64_t n = 0; n < op->rows * op->seq_len; n++)
         end_id = larger(end_id, row_of_place(op, table, n) + 1);
     if (end_id == 0) return 0;
-    int64_t rows = smaller(TILE_ROWS, divide_up(end_id, cpu_thread_count())); // no thread is idle
-#pragma omp parallel for collapse(2) schedule(dynamic)
-    for (int64_t id = 0; id < end_id; id += rows)
-        for (int64_t column = 0; column < op->width; column += TILE_COLUMNS)
-            tile_backward(d_table, table, op, id, rows, column);
+    int64_t rows = smaller(TILE_ROWS, divide_up(end_id, team_size())); // no thread is idle
+    Tiling tiling = {op, table, d_table, rows, .across = divide_up(op->width, TILE_COLUMNS)};
+    team_for(divide_up(end_id, rows) * tiling.across, tile_backward, &tiling);
     return end_id;
 }
 

@@ -77,22 +77,27 @@ static void multiply_tile(const Matmul *op, int64_t first_row, int64_t first_col
             store_product(op, first_row + i, first_column + j, tile[i][j]);
 }
 
+static void tile_forward(const void *context, int64_t tile) {
+    const Matmul *op = context;
+    int64_t across = divide_up(op->n, TILE_COLUMNS);
+    multiply_tile(op, tile / across * TILE_ROWS, tile % across * TILE_COLUMNS);
+}
+
 void cpu_plain_matmul(const Matmul *op) {
-#pragma omp parallel for collapse(2)
-    for (int64_t row = 0; row < op->m; row += TILE_ROWS)
-        for (int64_t column = 0; column < op->n; column += TILE_COLUMNS)
-            multiply_tile(op, row, column);
+    team_for(divide_up(op->m, TILE_ROWS) * divide_up(op->n, TILE_COLUMNS), tile_forward, op);
+}
+
+static void sum_columns(const void *context, int64_t strip) {
+    const BiasBackward *op = context;
+    int64_t first = strip * TILE_COLUMNS;
+    int64_t columns = smaller(TILE_COLUMNS, op->width - first);
+    const float *d_out = (const float *)op->d_out.data + first;
+    float sums[TILE_COLUMNS] = {0};
+    for (int64_t n = 0; n < op->tokens; n++)
+        floats_add_scaled(sums, 1, d_out + n * op->width, columns);
+    for (int64_t c = 0; c < columns; c++) gradient_store(op->d_bias, first + c, sums[c]);
 }
 
 void cpu_plain_bias_backward(const BiasBackward *op) {
-    if (!op->d_bias.array.data) return;
-#pragma omp parallel for
-    for (int64_t first = 0; first < op->width; first += TILE_COLUMNS) {
-        int64_t columns = smaller(TILE_COLUMNS, op->width - first);
-        const float *d_out = (const float *)op->d_out.data + first;
-        float sums[TILE_COLUMNS] = {0};
-        for (int64_t n = 0; n < op->tokens; n++)
-            floats_add_scaled(sums, 1, d_out + n * op->width, columns);
-        for (int64_t c = 0; c < columns; c++) gradient_store(op->d_bias, first + c, sums[c]);
-    }
+    if (op->d_bias.array.data) team_for(divide_up(op->width, TILE_COLUMNS), sum_columns, op);
 }

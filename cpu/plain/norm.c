@@ -11,33 +11,35 @@
 
 #include "cpu/plain/plain.h"
 
-void cpu_plain_layer_norm(const LayerNorm *op) {
+static void token_forward(const void *context, int64_t n) {
+    const LayerNorm *op = context;
     int64_t width = op->width;
-#pragma omp parallel for
-    for (int64_t n = 0; n < op->tokens; n++) {
-        const float *in = (const float *)op->in.data + n * width;
-        float *out = (float *)op->out.data + n * width;
+    const float *in = (const float *)op->in.data + n * width;
+    float *out = (float *)op->out.data + n * width;
 
-        float sum = 0;
+    float sum = 0;
 #pragma omp simd reduction(+ : sum)
-        for (int64_t c = 0; c < width; c++) sum += in[c];
-        float mean = sum / (float)width;
+    for (int64_t c = 0; c < width; c++) sum += in[c];
+    float mean = sum / (float)width;
 
-        // A second pass, as mean(in^2) - mean^2 would cancel when the mean is large.
-        float squares = 0;
+    // A second pass, as mean(in^2) - mean^2 would cancel when the mean is large.
+    float squares = 0;
 #pragma omp simd reduction(+ : squares)
-        for (int64_t c = 0; c < width; c++) squares += (in[c] - mean) * (in[c] - mean);
-        float rstd = 1 / sqrtf(squares / (float)width + LAYER_NORM_EPSILON);
+    for (int64_t c = 0; c < width; c++) squares += (in[c] - mean) * (in[c] - mean);
+    float rstd = 1 / sqrtf(squares / (float)width + LAYER_NORM_EPSILON);
 
-        for (int64_t c = 0; c < width; c++)
-            out[c] = (in[c] - mean) * rstd * array_load(op->weight, c);
-        for (int64_t c = 0; c < width; c++) out[c] += array_load(op->bias, c);
-        op->mean[n] = mean;
-        op->rstd[n] = rstd;
-    }
+    for (int64_t c = 0; c < width; c++) out[c] = (in[c] - mean) * rstd * array_load(op->weight, c);
+    for (int64_t c = 0; c < width; c++) out[c] += array_load(op->bias, c);
+    op->mean[n] = mean;
+    op->rstd[n] = rstd;
 }
 
-static void token_backward(const LayerNormBackward *op, int64_t n) {
+void cpu_plain_layer_norm(const LayerNorm *op) {
+    team_for(op->tokens, token_forward, op);
+}
+
+static void token_backward(const void *context, int64_t n) {
+    const LayerNormBackward *op = context;
     int64_t width = op->width;
     float *d_in = (float *)op->d_in.data + n * width;
     const float *d_out = (const float *)op->d_out.data + n * width;
@@ -65,27 +67,26 @@ static void token_backward(const LayerNormBackward *op, int64_t n) {
     }
 }
 
+enum { STRIP = 64 };
+
 // This sum runs over tokens, so here the threads divide the columns.
-static void weight_backward(const LayerNormBackward *op) {
-    enum { STRIP = 64 };
-#pragma omp parallel for
-    for (int64_t first = 0; first < op->width; first += STRIP) {
-        int64_t columns = smaller(STRIP, op->width - first);
-        float sums[STRIP] = {0};
-        for (int64_t n = 0; n < op->tokens; n++) {
-            const float *d_out = (const float *)op->d_out.data + n * op->width + first;
-            const float *in = (const float *)op->in.data + n * op->width + first;
-            for (int64_t c = 0; c < columns; c++)
-                sums[c] += d_out[c] * (in[c] - op->mean[n]) * op->rstd[n];
-        }
-        for (int64_t c = 0; c < columns; c++) gradient_store(op->d_weight, first + c, sums[c]);
+static void strip_backward(const void *context, int64_t strip) {
+    const LayerNormBackward *op = context;
+    int64_t first = strip * STRIP;
+    int64_t columns = smaller(STRIP, op->width - first);
+    float sums[STRIP] = {0};
+    for (int64_t n = 0; n < op->tokens; n++) {
+        const float *d_out = (const float *)op->d_out.data + n * op->width + first;
+        const float *in = (const float *)op->in.data + n * op->width + first;
+        for (int64_t c = 0; c < columns; c++)
+            sums[c] += d_out[c] * (in[c] - op->mean[n]) * op->rstd[n];
     }
+    for (int64_t c = 0; c < columns; c++) gradient_store(op->d_weight, first + c, sums[c]);
 }
 
 void cpu_plain_layer_norm_backward(const LayerNormBackward *op) {
-    if (op->d_weight.array.data) weight_backward(op);
+    if (op->d_weight.array.data) team_for(divide_up(op->width, STRIP), strip_backward, op);
     cpu_plain_bias_backward(&(BiasBackward){
         .d_bias = op->d_bias, .d_out = op->d_out, .tokens = op->tokens, .width = op->width});
-#pragma omp parallel for
-    for (int64_t n = 0; n < op->tokens; n++) token_backward(op, n);
+    team_for(op->tokens, token_backward, op);
 }

@@ -9,22 +9,24 @@
 
 // The mask is a function of the element's number, so it is never stored: the backward pass draws it
 // again and applies it to the gradient.
-void cpu_plain_dropout(const Dropout *op) {
+static void drop_some(const void *context, int64_t nth_call) {
+    const Dropout *op = context;
     float *out = op->out.data;
     const float *in = op->in.data;
     const float *addend = op->addend.data;
-    int64_t first_call = op->first_element / RANDOM_HALVES_PER_CALL;
-    int64_t end_call = divide_up(op->first_element + op->count, RANDOM_HALVES_PER_CALL);
-#pragma omp parallel for
-    for (int64_t call = first_call; call < end_call; call++) {
-        RandomBits bits = random_bits(op->mask.key, call);
-        for (int half = 0; half < RANDOM_HALVES_PER_CALL; half++) {
-            int64_t i = call * RANDOM_HALVES_PER_CALL + half - op->first_element;
-            if (i < 0 || i >= op->count) continue;
-            float kept = in[i] * dropout_factor(op->mask, random_half(bits, half));
-            out[i] = addend ? kept + addend[i] : kept;
-        }
+    int64_t call = op->first_element / RANDOM_HALVES_PER_CALL + nth_call;
+    RandomBits bits = random_bits(op->mask.key, call);
+    for (int half = 0; half < RANDOM_HALVES_PER_CALL; half++) {
+        int64_t i = call * RANDOM_HALVES_PER_CALL + half - op->first_element;
+        if (i < 0 || i >= op->count) continue;
+        float kept = in[i] * dropout_factor(op->mask, random_half(bits, half));
+        out[i] = addend ? kept + addend[i] : kept;
     }
+}
+
+void cpu_plain_dropout(const Dropout *op) {
+    int64_t skipped = op->first_element % RANDOM_HALVES_PER_CALL;
+    team_for(divide_up(skipped + op->count, RANDOM_HALVES_PER_CALL), drop_some, op);
 }
 
 void cpu_plain_gather(const Gather *op) {
@@ -39,34 +41,36 @@ void cpu_plain_gather(const Gather *op) {
 
 // loss = log(sum of exp(z[v])) - z[target], so d loss / d z[v] = softmax(z)[v] - (v == target).
 // Subtracting the largest logit changes neither, and keeps exp from overflowing.
-void cpu_plain_cross_entropy(const CrossEntropy *op) {
+static void token_loss(const void *context, int64_t n) {
+    const CrossEntropy *op = context;
     bool wants_gradient = op->gradient_scale != 0;
-#pragma omp parallel for
-    for (int64_t n = 0; n < op->tokens; n++) {
-        float *logits = (float *)op->logits.data + n * op->stride;
-        int32_t target = op->targets[n];
-        if (target == NOT_SCORED) {
-            op->losses[n] = 0;
-            if (wants_gradient) memset(logits, 0, op->vocab * sizeof(float));
-            continue;
-        }
-        float largest = -INFINITY;
-        for (int64_t v = 0; v < op->vocab; v++) largest = logits[v] > largest ? logits[v] : largest;
-
-        float target_logit = logits[target] - largest;
-        double sum = 0; // one running fp32 sum would drop a large vocabulary's many tiny terms
-        for (int64_t v = 0; v < op->vocab; v++) {
-            float term = expf(logits[v] - largest);
-            sum += (double)term;
-            if (wants_gradient) logits[v] = term;
-        }
-        op->losses[n] = (float)log(sum) - target_logit;
-        if (!wants_gradient) continue;
-
-        float scale = op->gradient_scale / (float)sum;
-        for (int64_t v = 0; v < op->vocab; v++) logits[v] *= scale;
-        logits[target] -= op->gradient_scale;
+    float *logits = (float *)op->logits.data + n * op->stride;
+    int32_t target = op->targets[n];
+    if (target == NOT_SCORED) {
+        op->losses[n] = 0;
+        if (wants_gradient) memset(logits, 0, op->vocab * sizeof(float));
+        return;
     }
+    float largest = -INFINITY;
+    for (int64_t v = 0; v < op->vocab; v++) largest = logits[v] > largest ? logits[v] : largest;
+
+    float target_logit = logits[target] - largest;
+    double sum = 0; // one running fp32 sum would drop a large vocabulary's many tiny terms
+    for (int64_t v = 0; v < op->vocab; v++) {
+        float term = expf(logits[v] - largest);
+        sum += (double)term;
+        if (wants_gradient) logits[v] = term;
+    }
+    op->losses[n] = (float)log(sum) - target_logit;
+    if (!wants_gradient) return;
+
+    float scale = op->gradient_scale / (float)sum;
+    for (int64_t v = 0; v < op->vocab; v++) logits[v] *= scale;
+    logits[target] -= op->gradient_scale;
+}
+
+void cpu_plain_cross_entropy(const CrossEntropy *op) {
+    team_for(op->tokens, token_loss, op);
 }
 
 void cpu_install_plain(Backend *table) {

@@ -1,12 +1,14 @@
 // The plain kernels: every operation of core/operations.h in portable C. Read these first. They are
 // also what `--isa portable` runs, and what a tuned kernel can fall back on.
 //
-// Threads divide the outputs, never a sum, so the bits do not depend on how many there are.
+// team_for(count, f, op) is a loop of f(op, 0) to f(op, count - 1), shared among the threads. They
+// divide the outputs, never a sum, so the bits do not depend on how many there are.
 // Activations are fp32; weights and gradients have any format. In a backward pass, d_x is the
 // derivative of the loss with respect to x, and has x's shape.
 #pragma once
 
 #include "core/operations.h"
+#include "core/team.h"
 
 // embed.c
 void cpu_plain_embed(const Embed *op);

@@ -11,24 +11,27 @@
 
 #include "cpu/plain/plain.h"
 
-void cpu_plain_rms_norm(const RmsNorm *op) {
+static void row_forward(const void *context, int64_t row) {
+    const RmsNorm *op = context;
     int64_t width = op->width;
-#pragma omp parallel for
-    for (int64_t row = 0; row < op->rows; row++) {
-        const float *in = (const float *)op->in.data + row * width;
-        float *out = (float *)op->out.data + row * width;
+    const float *in = (const float *)op->in.data + row * width;
+    float *out = (float *)op->out.data + row * width;
 
-        float squares = 0;
+    float squares = 0;
 #pragma omp simd reduction(+ : squares)
-        for (int64_t c = 0; c < width; c++) squares += in[c] * in[c];
-        float rstd = 1 / sqrtf(squares / (float)width + op->epsilon);
+    for (int64_t c = 0; c < width; c++) squares += in[c] * in[c];
+    float rstd = 1 / sqrtf(squares / (float)width + op->epsilon);
 
-        for (int64_t c = 0; c < width; c++) out[c] = in[c] * rstd * array_load(op->weight, c);
-        op->rstd[row] = rstd;
-    }
+    for (int64_t c = 0; c < width; c++) out[c] = in[c] * rstd * array_load(op->weight, c);
+    op->rstd[row] = rstd;
 }
 
-static void row_backward(const RmsNormBackward *op, int64_t row) {
+void cpu_plain_rms_norm(const RmsNorm *op) {
+    team_for(op->rows, row_forward, op);
+}
+
+static void row_backward(const void *context, int64_t row) {
+    const RmsNormBackward *op = context;
     int64_t width = op->width;
     float *d_in = (float *)op->d_in.data + row * width;
     const float *d_out = (const float *)op->d_out.data + row * width;
@@ -50,24 +53,23 @@ static void row_backward(const RmsNormBackward *op, int64_t row) {
     }
 }
 
+enum { STRIP = 16 };
+
 // This sum runs over rows, so here the threads divide the columns.
-static void weight_backward(const RmsNormBackward *op) {
-    enum { STRIP = 16 };
-#pragma omp parallel for
-    for (int64_t first = 0; first < op->width; first += STRIP) {
-        int64_t columns = smaller(STRIP, op->width - first);
-        float sums[STRIP] = {0};
-        for (int64_t row = 0; row < op->rows; row++) {
-            const float *d_out = (const float *)op->d_out.data + row * op->width + first;
-            const float *in = (const float *)op->in.data + row * op->width + first;
-            for (int64_t c = 0; c < columns; c++) sums[c] += d_out[c] * (in[c] * op->rstd[row]);
-        }
-        for (int64_t c = 0; c < columns; c++) gradient_store(op->d_weight, first + c, sums[c]);
+static void strip_backward(const void *context, int64_t strip) {
+    const RmsNormBackward *op = context;
+    int64_t first = strip * STRIP;
+    int64_t columns = smaller(STRIP, op->width - first);
+    float sums[STRIP] = {0};
+    for (int64_t row = 0; row < op->rows; row++) {
+        const float *d_out = (const float *)op->d_out.data + row * op->width + first;
+        const float *in = (const float *)op->in.data + row * op->width + first;
+        for (int64_t c = 0; c < columns; c++) sums[c] += d_out[c] * (in[c] * op->rstd[row]);
     }
+    for (int64_t c = 0; c < columns; c++) gradient_store(op->d_weight, first + c, sums[c]);
 }
 
 void cpu_plain_rms_norm_backward(const RmsNormBackward *op) {
-    if (op->d_weight.array.data) weight_backward(op);
-#pragma omp parallel for
-    for (int64_t row = 0; row < op->rows; row++) row_backward(op, row);
+    if (op->d_weight.array.data) team_for(divide_up(op->width, STRIP), strip_backward, op);
+    team_for(op->rows, row_backward, op);
 }

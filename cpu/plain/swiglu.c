@@ -9,27 +9,34 @@
 
 #include "cpu/plain/plain.h"
 
+enum { PIECE = 1024 }; // elements that a thread takes at a time
+
 // Far below zero the exponential overflows to infinity, and the result is rightly 0.
 static float sigmoid(float z) {
     return 1 / (1 + expf(-z));
 }
 
-void cpu_plain_swiglu(const Swiglu *op) {
+static void piece_forward(const void *context, int64_t piece) {
+    const Swiglu *op = context;
     float *out = op->out.data;
     const float *gate = op->gate.data;
     const float *up = op->up.data;
-#pragma omp parallel for
-    for (int64_t i = 0; i < op->count; i++) out[i] = gate[i] * sigmoid(gate[i]) * up[i];
+    for (int64_t i = piece * PIECE; i < smaller((piece + 1) * PIECE, op->count); i++)
+        out[i] = gate[i] * sigmoid(gate[i]) * up[i];
 }
 
-void cpu_plain_swiglu_backward(const SwigluBackward *op) {
+void cpu_plain_swiglu(const Swiglu *op) {
+    team_for(divide_up(op->count, PIECE), piece_forward, op);
+}
+
+static void piece_backward(const void *context, int64_t piece) {
+    const SwigluBackward *op = context;
     float *d_gate = op->d_gate.data;
     float *d_up = op->d_up.data;
     const float *d_out = op->d_out.data;
     const float *gate = op->gate.data;
     const float *up = op->up.data;
-#pragma omp parallel for
-    for (int64_t i = 0; i < op->count; i++) {
+    for (int64_t i = piece * PIECE; i < smaller((piece + 1) * PIECE, op->count); i++) {
         float s = sigmoid(gate[i]);
         float silu = gate[i] * s;
         float slope = s * (1 + gate[i] * (1 - s));
@@ -37,4 +44,8 @@ void cpu_plain_swiglu_backward(const SwigluBackward *op) {
         d_gate[i] = d * up[i] * slope;
         d_up[i] = d * silu;
     }
+}
+
+void cpu_plain_swiglu_backward(const SwigluBackward *op) {
+    team_for(divide_up(op->count, PIECE), piece_backward, op);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "core/list.h"
+#include "core/team.h"
 #include "data/tokenizer/cut.h"
 #include "data/tokenizer/merge.h"
 
@@ -115,23 +116,39 @@ static int64_t cut_into_pieces(TextPiece **pieces, const Stages *stages, Span te
     return count;
 }
 
+// Each thread keeps an encoder, with the words that it has merged, from one piece to the next.
+typedef struct {
+    const Stages *stages;
+    int64_t bytes;
+    TextPiece *pieces;
+    Encoder **encoders; // [threads]
+} LongText;
+
+static void encode_piece(const void *context, int64_t number) {
+    const LongText *text = context;
+    Encoder **encoder = &text->encoders[team_thread_number()];
+    if (!*encoder) {
+        *encoder = heap_allocate(1, sizeof **encoder);
+        encoder_begin(*encoder, text->stages, text->bytes);
+    }
+    TextPiece *piece = &text->pieces[number];
+    TokenList tokens = piece->tokens; // away from the cache line of another thread's piece
+    (*encoder)->out = &tokens;
+    encode_documents(*encoder, piece->text, piece->start);
+    piece->tokens = tokens;
+}
+
 // The first piece goes straight to `out`, which spares copying the ids of one huge word.
 void encode_text(TokenList *out, const Stages *stages, Span text, TextStart start) {
     TextPiece *pieces = NULL;
     int64_t count = cut_into_pieces(&pieces, stages, text, start);
-#pragma omp parallel if (count > 1)
-    {
-        Encoder encoder;
-        encoder_begin(&encoder, stages, text.bytes);
-#pragma omp for schedule(dynamic)
-        for (int64_t i = 0; i < count; i++) {
-            TokenList tokens = i == 0 ? *out : (TokenList){0};
-            encoder.out = &tokens;
-            encode_documents(&encoder, pieces[i].text, pieces[i].start);
-            *(i == 0 ? out : &pieces[i].tokens) = tokens;
-        }
-        encoder_end(&encoder);
-    }
+    if (count == 0) return;
+    Encoder **encoders = heap_allocate(team_size(), sizeof(Encoder *));
+    pieces[0].tokens = *out;
+    team_for(count, encode_piece, &(LongText){stages, text.bytes, pieces, encoders});
+    *out = pieces[0].tokens;
+    for (int i = 0; i < team_size(); i++) encoder_free(encoders[i]);
+    free(encoders);
     for (int64_t i = 1; i < count; i++) {
         TokenList tokens = pieces[i].tokens;
         if (tokens.count > 0)

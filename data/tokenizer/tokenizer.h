@@ -67,7 +67,7 @@ Specials tokenizer_specials(const Tokenizer *tokenizer);
 bool tokenizer_parts_documents(const Tokenizer *tokenizer);
 
 // Appends the ids of a text, which may hold several documents. Each has its special tokens, but the
-// last lacks its end, since it may go on. A long text is shared among the OpenMP threads.
+// last lacks its end, since it may go on. A long text is shared among the team's threads.
 void tokenizer_encode(TokenList *out, const Tokenizer *tokenizer, Span text, TextStart start);
 
 // The ids that a model is to continue: at least one, and never two beginning tokens. An empty

@@ -11,6 +11,7 @@
 #include "core/clock.h"
 #include "core/error.h"
 #include "core/shared.h"
+#include "core/team.h"
 #include "cpu/memory.h"
 
 #if defined(__AVX512F__)
@@ -35,7 +36,8 @@ static volatile float half = 0.5F;
 static _Thread_local volatile Vector result;
 
 // There are enough independent sums to hide the latency of a multiply-add.
-static void multiply_and_add(void) {
+static void multiply_and_add(const void *context, int64_t thread) {
+    (void)context, (void)thread;
     Vector sums[SUMS], factor = (Vector){0} + half;
     UNROLLED for (int i = 0; i < SUMS; i++) sums[i] = (Vector){0} + half;
     for (int turn = 0; turn < FMA_TURNS; turn++) {
@@ -49,21 +51,30 @@ static double fma_gflops(int threads) {
     double best_ms = HUGE_VAL;
     for (int trial = 0; trial < FMA_TRIALS; trial++) {
         double start_ms = clock_ms();
-#pragma omp parallel for num_threads(threads)
-        for (int thread = 0; thread < threads; thread++) multiply_and_add();
+        team_for(threads, multiply_and_add, NULL);
         best_ms = fmin(best_ms, clock_ms() - start_ms);
     }
     return 2.0 * LANES * SUMS * FMA_TURNS * threads / best_ms / 1e6;
 }
 
-// Reads `streams` runs of `count` vectors side by side, a cache line of each at a time.
-static void read_streams(const Vector *from, int64_t count, int streams, bool prefetches) {
+// Each thread reads `streams` runs of `count` vectors side by side, a cache line of each at a time.
+typedef struct {
+    const Vector *memory;
+    int64_t count;
+    int streams;
+    bool prefetches;
+} Reading;
+
+static void read_streams(const void *context, int64_t thread) {
+    Reading way = *(const Reading *)context;
+    int64_t count = way.count;
+    const Vector *from = way.memory + count * way.streams * thread;
     Vector sum = {0};
     for (int64_t at = 0; at < count; at += LINE_VECTORS) {
         Vector lines = {0};
-        for (int stream = 0; stream < streams; stream++) {
+        for (int stream = 0; stream < way.streams; stream++) {
             const Vector *line = from + stream * count + at;
-            if (prefetches) __builtin_prefetch(line + PREFETCH_VECTORS, 0, 2);
+            if (way.prefetches) __builtin_prefetch(line + PREFETCH_VECTORS, 0, 2);
             for (int i = 0; i < LINE_VECTORS; i++) lines += line[i];
         }
         sum += lines;
@@ -75,9 +86,7 @@ static double read_once(const Vector *memory, int threads, int streams, bool pre
     // An odd number of lines keeps the streams in different sets of the caches.
     int64_t count = ((READ_BYTES / 64 / threads / streams - 1) | 1) * LINE_VECTORS;
     double start_ms = clock_ms();
-#pragma omp parallel for num_threads(threads)
-    for (int thread = 0; thread < threads; thread++)
-        read_streams(memory + count * streams * thread, count, streams, prefetches);
+    team_for(threads, read_streams, &(Reading){memory, count, streams, prefetches});
     return (double)(count * streams * threads * sizeof(Vector)) / (clock_ms() - start_ms) / 1e6;
 }
 
@@ -103,6 +112,7 @@ int main(int argc, char **argv) {
     int threads = argc == 3 ? (int)strtol(argv[2], NULL, 10) : 0;
     if (threads < 1 || (strcmp(argv[1], "fma") != 0 && strcmp(argv[1], "read") != 0))
         fail_usage("usage: %s fma|read THREADS", argv[0]);
+    team_resize(threads);
     printf("%.2f\n", strcmp(argv[1], "fma") == 0 ? fma_gflops(threads) : read_gbps(threads));
     return EXIT_SUCCESS;
 }

@@ -13,6 +13,7 @@
 
 #include "core/clock.h"
 #include "core/error.h"
+#include "core/team.h"
 #include "cpu/cpu.h"
 #include "test/bench/workloads.h"
 
@@ -125,7 +126,7 @@ static Isa isa_named(const char *name) {
 
 int main(int argc, char **argv) {
     Isa isa = argc > 1 ? isa_named(argv[1]) : cpu_best_isa();
-    int threads = argc > 2 ? (int)strtol(argv[2], NULL, 10) : cpu_available_threads();
+    int threads = argc > 2 ? (int)strtol(argv[2], NULL, 10) : team_available_cores();
     if (threads < 1) fail("'%s' is no number of threads; give 1 or more", argv[2]);
     if (argc > 4 && strcmp(argv[4], "bf16") != 0)
         fail("the last argument is '%s'; give bf16 or nothing", argv[4]);

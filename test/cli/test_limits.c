@@ -173,10 +173,8 @@ TEST(limits_of_ulimit_on_memory_are_named_with_flags_that_fit) {
                    tight)
             .err,
         "ulimit -v");
-#ifdef _OPENMP
     CHECK_CONTAINS(test_shell("ulimit -s 8192; ulimit -v %d; $TRAIN --threads 16", tight).err,
                    "cannot start 16 threads");
-#endif
 }
 
 // The shell counts in blocks of 512 bytes.

@@ -1,6 +1,7 @@
 // The number formats, Philox, the arena and tensor sources.
 #include "core/arena.h"
 #include "core/source.h"
+#include "core/team.h"
 #include "test/reference/operations.h"
 #include "test/support/device.h"
 
@@ -51,9 +52,14 @@ TEST(core_formats_round_at_every_edge) {
     }
 }
 
+static void check_narrowing_from(const void *context, int64_t top) {
+    (void)context;
+    for (uint32_t low = 0; low < 1U << 16; low++) check_narrowing((uint32_t)top << 16 | low);
+}
+
 FULL_TEST(core_formats_round_every_float) {
-#pragma omp parallel for
-    for (int64_t bits = 0; bits <= UINT32_MAX; bits++) check_narrowing((uint32_t)bits);
+    team_resize(team_available_cores());
+    team_for(1 << 16, check_narrowing_from, NULL);
 }
 
 QUICK_TEST(core_stochastic_rounding_has_no_bias) {

@@ -2,7 +2,7 @@
 #include "cpu/fast/matmul_tasks.h"
 #include "test/support/test.h"
 
-// The output's elements over those of the busiest thread, under OpenMP's static schedule.
+// The output's elements over those of the busiest thread, if none takes from another's share.
 static double speed_up(const Matmul *op, TileSizes tile, int threads) {
     MatmulPlan plan = matmul_plan(op, tile, threads);
     int64_t tasks = matmul_task_count(&plan);

@@ -1,13 +1,10 @@
 // GPT-2's tokenizer and its files, on small vocabularies that are written here.
 #include "core/io/file.h"
+#include "core/team.h"
 #include "data/tokenizer/bpe.h"
 #include "data/tokenizer/split.h"
 #include "data/tokenizer/unicode.h"
 #include "test/support/tokenizer_checks.h"
-
-#ifdef _OPENMP
-#include <omp.h>
-#endif
 
 enum { MAX_MERGES = 64, MAX_NAME = 64 };
 
@@ -203,9 +200,7 @@ QUICK_TEST(tokenizer_loses_no_byte_and_ignores_the_thread_count) {
     TokenList first = {0};
     for (int i = 0; i < BYTES / 10; i++) text[i] = (char)test_random(); // any byte, NUL too
     for (int threads = 1; threads <= 2; threads++) {
-#ifdef _OPENMP
-        omp_set_num_threads(threads);
-#endif
+        team_resize(threads);
         if (threads == 1) first = encode_whole(&tokenizer, text, bytes);
         check_ids(encode_whole(&tokenizer, text, bytes), first.ids, first.count);
     }

@@ -42,7 +42,7 @@ emulated: $(EMULATED)/train $(EMULATED)/run-tests
 endif
 
 test-emulated: emulated
-	TEST_DEVICE=cuda EMULATOR_STRICT_BANKS=1 OMP_WAIT_POLICY=passive TRAIN=$(EMULATED)/train \
+	TEST_DEVICE=cuda EMULATOR_STRICT_BANKS=1 TRAIN=$(EMULATED)/train \
 		$(EMULATED)/run-tests --jobs $(CORES) $(or $(ONLY),$(EMULATED_TESTS))
 
 $(EMULATED)/train: $(BUILD)/train.o $(EMULATOR_OBJECTS) $(LIBRARY) $(EMULATED)/cublas_double.so

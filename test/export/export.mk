@@ -6,7 +6,7 @@ LLAMA_CPP_ENV ?= $(BUILD)/llama-cpp-env
 
 test-export: $(PROGRAM) $(BUILD)/train-small-files oracle-env
 	@test/tools/environment.sh llama.cpp $(LLAMA_CPP_ENV)
-	OMP_WAIT_POLICY=passive $(WITH_PROGRAM) LLAMA_CPP=$(abspath $(LLAMA_CPP_ENV))/bin \
+	$(WITH_PROGRAM) LLAMA_CPP=$(abspath $(LLAMA_CPP_ENV))/bin \
 		TRAIN_SMALL_FILES=$(abspath $(BUILD)/train-small-files) \
 		$(ORACLE_ENV)/bin/python -m export.run $(ONLY)
 

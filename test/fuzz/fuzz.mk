@@ -30,7 +30,7 @@ $(FUZZ)/parsers.a: $(FUZZ_OBJECTS)
 
 $(FUZZ_OBJECTS) $(FUZZ_MAINS): $(FUZZ)/%.o: %.c
 	@mkdir -p $(@D)
-	@$(FUZZ_CC) $(filter-out -fopenmp,$(LANGUAGE)) -fopenmp-simd $(WARNINGS) $(FUZZ_FLAGS) \
+	@$(FUZZ_CC) $(LANGUAGE) $(WARNINGS) $(FUZZ_FLAGS) \
 		$(call library_flags,$<) -ffunction-sections -fdata-sections -MMD -MP -c $< -o $@
 
 $(LIBRARY_SOURCES:%.c=$(FUZZ)/%.o): $(BUILD)/found

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/team.h"
 #include "cpu/cpu.h"
 #include "cuda/cuda.h"
 #include "model/gpt2.h"
@@ -132,7 +133,7 @@ static void time_preset(const Preset *preset, const Backend *cpu, Array gradient
 static void time_optimizers(void) {
     int64_t longest = shape.vocab * shape.width;
     time_copy(3 * longest);
-    const Backend *cpu = cpu_open(cpu_best_isa(), cpu_available_threads());
+    const Backend *cpu = cpu_open(cpu_best_isa(), team_available_cores());
     Array gradients[FORMAT_COUNT];
     for (Format format = 0; format < FORMAT_COUNT; format++)
         gradients[format] = workload_array(gpu, longest, format);

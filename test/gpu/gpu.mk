@@ -65,7 +65,7 @@ WITH_CUBLAS_DOUBLE = ADAMANT_CUBLAS=$(abspath $(EMULATED)/cublas_double.so)
 WITH_BUILD = BUILT=$(abspath $(BUILD)) NVCC=$(NVCC)
 
 # In the rehearsal there are two cards, and doubles of cuBLAS and NCCL.
-REHEARSING = OMP_WAIT_POLICY=passive EMULATOR_GPUS=2 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader \
+REHEARSING = EMULATOR_GPUS=2 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader \
 	$(WITH_CUBLAS_DOUBLE)
 GPU_OPTIONS = $(if $(REHEARSAL),--rehearsal --ranks $(EMULATED)/train-ranks, \
 	--ranks $(BUILD)/mpi/train-nccl --sanitizer compute-sanitizer \
@@ -88,7 +88,7 @@ test-first-contact:
 
 first-contact-checks: PROGRAM_UNDER_TEST = $(EMULATED)/train
 first-contact-checks: $(PROGRAM) emulated $(EMULATED)/bench-gpu
-	OMP_WAIT_POLICY=passive $(WITH_PROGRAM) $(WITH_BUILD) $(WITH_CUBLAS_DOUBLE) \
+	$(WITH_PROGRAM) $(WITH_BUILD) $(WITH_CUBLAS_DOUBLE) \
 		python3 -m gpu.first_contact $(ONLY)
 
 $(BUILD)/bench-gpu: $(GPU_BENCH_OBJECTS) $(CUDA_OBJECTS) $(LIBRARY) $(BUILD)/found

@@ -18,7 +18,7 @@ test-ranks-cuda:
 ranks-cuda-checks: PROGRAM_UNDER_TEST = $(EMULATED)/train-ranks
 ranks-cuda-checks: $(addprefix $(EMULATED)/,train-ranks train-without-nccl nccl-calls) \
 		$(BUILD)/mpi/train-nccl
-	OMP_WAIT_POLICY=passive $(WITH_PROGRAM) $(WITH_BUILD) python3 -m ranks.cuda $(ONLY)
+	$(WITH_PROGRAM) $(WITH_BUILD) python3 -m ranks.cuda $(ONLY)
 
 $(BUILD)/mpi/train-nccl: $(BUILD)/train.o $(call with_nccl,$(CUDA_OBJECTS))
 	$(LINK) $(MPI_LIBS) $(NCCL_LIBS) $(CUDA_LIBS)

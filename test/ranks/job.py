@@ -50,7 +50,6 @@ class Job:
         self.process = subprocess.Popen(
             words[:-1] if len(lines) > 1 else [str(program), *shlex.split(lines[0])],
             cwd=folder,
-            env={**os.environ, "OMP_WAIT_POLICY": "passive"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

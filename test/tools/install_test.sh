@@ -7,7 +7,7 @@ trap 'rm -rf "$work"' EXIT
 trap 'exit 1' INT TERM
 # Each make below is a user's own, and a quick one.
 unset MAKEFLAGS MAKELEVEL BUILD PROGRAM PREFIX DESTDIR
-export CFLAGS=-O0 NVCC='' OMP_WAIT_POLICY=passive
+export CFLAGS=-O0 NVCC=''
 
 fail() {
     echo "test-install: $*" >&2
@@ -60,7 +60,7 @@ check_install() {
 # As under sudo, the second make would find other optional parts than the first did.
 check_install_keeps_the_build() {
     touch "$work/before"
-    quietly env STB= OPENMP= make -C "$1" install DESTDIR="$work/again"
+    quietly env STB= make -C "$1" install DESTDIR="$work/again"
     [ -z "$(find "$1" -newer "$work/before")" ] || fail "install after make wrote in the tree"
     touch "$1/train.c"
     quietly make -C "$1" install DESTDIR="$work/again"
