@@ -38,7 +38,8 @@ LDLIBS += $(OPTIONAL_LIBS) -lm
 # A file named for an instruction set is compiled for it, and left out on other architectures.
 FLAGS_avx2 := -mavx2 -mfma -mf16c
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512
-FOREIGN := $(if $(filter x86_64,$(ARCH)),,%_avx2.c %_avx512.c) \
+FLAGS_avx512bf16 := $(FLAGS_avx512) -mavx512bf16
+FOREIGN := $(if $(filter x86_64,$(ARCH)),,%_avx2.c %_avx512.c %_avx512bf16.c) \
 	$(if $(filter aarch64 arm64,$(ARCH)),,%_neon.c)
 target_flags = $(FLAGS_$(lastword $(subst _, ,$(basename $1)))) \
 	$(call library_flags,$1) \

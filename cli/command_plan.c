@@ -23,7 +23,7 @@ static DeviceTraits planned_device(const Settings *settings) {
     Error no_gpu;
     bool is_gpu = settings->machine.device.automatic ? cuda_device_count(&no_gpu) > 0
                                                      : settings->machine.device.kind == DEVICE_CUDA;
-    return is_gpu ? cuda_traits(settings->machine.matmul)
+    return is_gpu ? cuda_traits(machine_cuda_matmul(&settings->machine))
                   : device_traits(DEVICE_CPU, machine_threads(&settings->machine));
 }
 

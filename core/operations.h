@@ -187,6 +187,7 @@ typedef struct {
     Array addend;  // optional, laid out like out: the residual stream, or out itself to accumulate
     Array gelu_in; // laid out like out
     StoreRounding rounding; // of out, whose element number is row * out_stride + column
+    bool in_bf16; // on the CPU: a and b are rounded to the nearest bf16 first; the sums stay fp32
 } Matmul;
 
 // d_bias[c] = the sum of d_out[n, c] over n

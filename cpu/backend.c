@@ -5,7 +5,9 @@
 
 #include "core/error.h"
 #include "core/team.h"
+#include "cpu/fast/matmul/tasks.h"
 #include "cpu/memory.h"
+#include "cpu/plain/plain.h"
 #include "cpu/streams.h"
 #include "cpu/targets.h"
 #include "cpu/workspace.h"
@@ -35,6 +37,15 @@ Isa cpu_best_isa(void) {
     return best;
 }
 
+bool cpu_has_bf16_products(Isa isa) {
+#if defined(__x86_64__)
+    return isa == ISA_AVX512 && __builtin_cpu_supports("avx512bf16");
+#else
+    (void)isa;
+    return false;
+#endif
+}
+
 static void install_kernels(Backend *table, Isa isa) {
     cpu_install_plain(table);
     table->adamw = &cpu_adamw_portable;
@@ -46,6 +57,7 @@ static void install_kernels(Backend *table, Isa isa) {
         break;
     case ISA_AVX512:
         cpu_install_avx512(table);
+        if (cpu_has_bf16_products(isa)) cpu_install_avx512bf16(table);
         table->adamw = &cpu_adamw_avx512;
         break;
 #elif defined(__aarch64__)
@@ -77,6 +89,28 @@ const Backend *cpu_open(Isa isa, int threads) {
     install_kernels(&table, isa);
     install_kernels(&plain_twin, ISA_PORTABLE);
     return &table;
+}
+
+static void (*own_matmul)(const Matmul *op);
+
+// Rounding would gain nothing on a few rows, as in sampling.
+static void multiply_in_bf16(void (*matmul)(const Matmul *op), Matmul op) {
+    op.in_bf16 = !matmul_has_few_rows(&op);
+    matmul(&op);
+}
+
+static void own_matmul_in_bf16(const Matmul *op) {
+    multiply_in_bf16(own_matmul, *op);
+}
+
+static void plain_matmul_in_bf16(const Matmul *op) {
+    multiply_in_bf16(cpu_plain_matmul, *op);
+}
+
+void cpu_multiply_in_bf16(void) {
+    own_matmul = table.matmul;
+    table.matmul = own_matmul_in_bf16;
+    plain_twin.matmul = plain_matmul_in_bf16;
 }
 
 const Backend *cpu_plain_twin(void) {

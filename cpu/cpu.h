@@ -13,8 +13,14 @@ extern const char *const isa_names[ISA_COUNT];
 bool cpu_has_isa(Isa isa);
 Isa cpu_best_isa(void);
 
+// Whether those kernels multiply in bf16 with this processor's instructions, or only emulate them.
+bool cpu_has_bf16_products(Isa isa);
+
 // `isa` must be one that cpu_has_isa accepts. Close the table before opening another.
 const Backend *cpu_open(Isa isa, int threads);
+
+// From now on, the matmuls of the open table and its twin are `in_bf16`. Call it only once.
+void cpu_multiply_in_bf16(void);
 
 // A second table for the CPU that is open, with only the plain kernels. It needs no close.
 const Backend *cpu_plain_twin(void);

@@ -10,6 +10,7 @@ void cpu_install_plain(Backend *table);
 // Replace the hot operations.
 void cpu_install_avx2(Backend *table);
 void cpu_install_avx512(Backend *table);
+void cpu_install_avx512bf16(Backend *table); // only the matmul
 void cpu_install_neon(Backend *table);
 
 // The optimizer's loops, compiled once for each target. NEON is part of Arm's baseline.

@@ -116,7 +116,8 @@ static const char *isa_choice(int value) {
 }
 
 static const char *matmul_choice(int value) {
-    return value == CUDA_MATMUL_OWN ? "own" : value == CUDA_MATMUL_CUBLAS ? "cublas" : NULL;
+    static const char *const names[MATMUL_CHOICES] = {"own", "cublas", "bf16"};
+    return value < MATMUL_CHOICES ? names[value] : NULL;
 }
 
 static const char *measure_choice(int value) {
@@ -417,8 +418,8 @@ const Flag flags[] = {
      .initial = "auto", .resume = RESUME_FORGETS,
      .help = "the CPU's instruction set"},
     {"matmul", GROUP_MACHINE, ON_A_DEVICE, CHOICE(machine.matmul, matmul_choice),
-     .initial = "own", .resume = RESUME_FORGETS,
-     .help = "whose matrix product a GPU runs"},
+     .initial = "own", .forgotten = "cublas",
+     .help = "the matrix product: cublas is for a GPU, and bf16, which rounds, for the CPU"},
     {"plain-kernels", GROUP_MACHINE, ON_A_DEVICE, SWITCH(machine.plain_kernels),
      .resume = RESUME_FORGETS,
      .help = "on a GPU, run the plain kernels in place of our tensor-core ones"},

@@ -74,7 +74,8 @@ typedef struct {
     const char *initial;              // the default, as one would type it
     const char *derived;              // or, in words, the default that settings_resolve gives it
     FlagResume resume;
-    bool saves_one_bare; // a repeatable flag is saved as null or a string, unless it has several
+    const char *forgotten; // a choice that belongs to the machine, and is saved as the default
+    bool saves_one_bare;   // a repeatable flag is saved as null or a string, unless it has several
     const char *help;
 } Flag;
 

@@ -83,14 +83,20 @@ typedef struct {
     bool has_saved_template; // the checkpoint that is resumed was made with this chat_template
 } DataSettings;
 
-// The ranks of a job may differ in these.
+typedef enum { MATMUL_OWN, MATMUL_CUBLAS, MATMUL_BF16, MATMUL_CHOICES } MatmulChoice;
+
+// The ranks of a job may differ in these, but for MATMUL_BF16.
 typedef struct {
     DeviceChoice device;
     int64_t threads; // 0 is every core that the process may use
     int isa;         // an Isa, or ISA_AUTO
-    CudaMatmul matmul;
+    MatmulChoice matmul;
     bool plain_kernels;
 } MachineSettings;
+
+static inline CudaMatmul machine_cuda_matmul(const MachineSettings *settings) {
+    return settings->matmul == MATMUL_CUBLAS ? CUDA_MATMUL_CUBLAS : CUDA_MATMUL_OWN;
+}
 
 // Where a flag's value came from.
 typedef enum { ORIGIN_NONE, ORIGIN_DEFAULT, ORIGIN_SAVED, ORIGIN_GIVEN } Origin;

@@ -54,7 +54,8 @@ static void write_list(JsonWriter *writer, const char *key, const Flag *flag,
 static void write_as_typed(JsonWriter *writer, const char *key, const Settings *settings,
                            const Flag *flag) {
     char *text = flag_value_text(settings, flag);
-    json_write_string(writer, key, text);
+    bool is_forgotten = flag->forgotten && strcmp(text, flag->forgotten) == 0;
+    json_write_string(writer, key, is_forgotten ? flag->initial : text);
     free(text);
 }
 

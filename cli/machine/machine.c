@@ -66,7 +66,7 @@ static void check_same_device(bool is_gpu) {
 }
 
 static CudaOptions options_for(const MachineSettings *settings, int card) {
-    return (CudaOptions){card, settings->matmul, settings->plain_kernels};
+    return (CudaOptions){card, machine_cuda_matmul(settings), settings->plain_kernels};
 }
 
 // A reason that holds for every card, such as a missing library, is given once.
@@ -111,13 +111,17 @@ Machine machine_open(const MachineSettings *settings) {
     machine_start_threads(settings);
     check_workspace(machine_threads(settings));
     DeviceChoice choice = settings->device;
-    Machine machine = {.host = cpu_open(chosen_isa(settings), machine_threads(settings))};
+    Isa isa = chosen_isa(settings);
+    Machine machine = {.host = cpu_open(isa, machine_threads(settings)),
+                       .has_bf16 = cpu_has_bf16_products(isa),
+                       .wants_bf16 = settings->matmul == MATMUL_BF16};
     machine.device = open_gpu(settings, &machine.passed_over);
     if (machine.device) return machine;
-    if (settings->matmul == CUDA_MATMUL_CUBLAS && choice.automatic)
+    if (settings->matmul == MATMUL_CUBLAS && choice.automatic)
         fail("--matmul cublas: %s", machine.passed_over.message);
-    if (settings->matmul == CUDA_MATMUL_CUBLAS)
+    if (settings->matmul == MATMUL_CUBLAS)
         fail_usage("--matmul cublas runs on a GPU; leave it out, or use --device cuda");
+    if (machine.wants_bf16) cpu_multiply_in_bf16();
     machine.device = machine.host;
     return machine;
 }
@@ -150,6 +154,16 @@ void machine_announce(const Machine *machine) {
         warning("no GPU can be used, so this runs on the CPU: %s", reasons);
         notice("device     %s", name);
     }
+    if (machine->wants_bf16 && machine->device != machine->host)
+        warning("--matmul bf16 is for the CPU; on a GPU, --precision chooses the products' format");
+    else if (machine->wants_bf16 && !machine->has_bf16)
+        warning("without AVX512-BF16, --matmul bf16 is emulated, and slower than --matmul own");
+}
+
+void machine_advise_bf16(const Machine *machine) {
+    if (machine->device == machine->host && machine->has_bf16 && !machine->wants_bf16)
+        notice("this processor multiplies in bf16: --matmul bf16 may be much faster, but rounds "
+               "activations");
 }
 
 // Before sm_80 a card's tensor cores take only fp16, and only cuBLAS reaches them.

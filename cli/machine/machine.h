@@ -4,9 +4,10 @@
 #include "cli/flags/settings.h"
 
 typedef struct {
-    const Backend *device; // runs the passes
-    const Backend *host;   // the CPU, which may be the device too
-    Error passed_over;     // why --device auto did not take each earlier GPU, or found none
+    const Backend *device;     // runs the passes
+    const Backend *host;       // the CPU, which may be the device too
+    Error passed_over;         // why --device auto did not take each earlier GPU, or found none
+    bool has_bf16, wants_bf16; // the CPU's instructions, and --matmul bf16
 } Machine;
 
 Machine machine_open(const MachineSettings *settings);
@@ -22,6 +23,9 @@ void machine_announce(const Machine *machine);
 
 // Prints a notice if another precision would be faster on this device.
 void machine_advise(const Machine *machine, Format precision);
+
+// The same for --matmul bf16, which is worth a line only to a run that trains.
+void machine_advise_bf16(const Machine *machine);
 
 int machine_default_threads(void);
 int machine_threads(const MachineSettings *settings);

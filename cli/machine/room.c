@@ -26,7 +26,7 @@ enum { MARGIN_PARTS = 16 }; // one part of the free RAM is left to the other pro
 
 int64_t room_gpu_headroom(const Settings *settings) {
     return KERNELS_HEADROOM_BYTES +
-           (settings->machine.matmul == CUDA_MATMUL_CUBLAS ? CUBLAS_HEADROOM_BYTES : 0) +
+           (settings->machine.matmul == MATMUL_CUBLAS ? CUBLAS_HEADROOM_BYTES : 0) +
            (settings->optimizer.ranks > 1 ? NCCL_HEADROOM_BYTES : 0);
 }
 
@@ -84,7 +84,7 @@ static Room room_within(const Settings *settings, Mode mode, DeviceTraits device
                  .disk_bytes = fit_disk_free_bytes(settings),
                  .is_disk_in_ram = fit_disk_is_in_ram(settings),
                  .is_bf16_faster =
-                     is_gpu && (!machine->plain_kernels || machine->matmul == CUDA_MATMUL_CUBLAS)};
+                     is_gpu && (!machine->plain_kernels || machine->matmul == MATMUL_CUBLAS)};
     if (settings->budget && is_gpu)
         bound_card(&room, "--budget", "in all", settings->budget, room_gpu_reserve(settings));
     if (settings->budget && !is_gpu) bound_ram(&room, "--budget", settings->budget);

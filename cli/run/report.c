@@ -77,6 +77,7 @@ void report_beginning(const Run *run) {
     free(label);
     machine_announce(&engine->machine);
     machine_advise(&engine->machine, variant.precision);
+    machine_advise_bf16(&engine->machine);
     if (ranks().count > 1)
         notice("ranks      %d, with %" PRId64 " rows in a step; the memory is that of one",
                ranks().count, run_rows_per_step(settings));

@@ -11,7 +11,8 @@
 //   dq += dS k        dk += dS^T q        dv += (M * P)^T d_out
 #pragma once
 
-#include "cpu/fast/matvec.h"
+#include "cpu/fast/matmul/matvec.h"
+#include "cpu/fast/matmul/pack.h"
 #include "cpu/plain/plain.h"
 
 enum {

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cpu/fast/attention.h"
-#include "cpu/fast/matmul.h"
+#include "cpu/fast/matmul/matmul.h"
 #include "cpu/fast/norms.h"
 #include "cpu/fast/rows.h"
 #include "cpu/fast/swiglu.h"

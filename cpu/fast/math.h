@@ -114,6 +114,10 @@ SHARED Words vector_round_to_bf16(Vector v, Words carry) {
     return (((Words)v + carry) >> 16 & ~is_nan) | (0x7fc0U & is_nan);
 }
 
+SHARED Words vector_nearest_bf16(Vector v) {
+    return vector_round_to_bf16(v, 0x7fffU + ((Words)v >> 16 & 1U));
+}
+
 // array_store_rounded() for `count` <= SPAN elements from `first` on.
 static void span_store(Array array, int64_t first, const float *values, int64_t count,
                        const StoreRounding *rounding) {
@@ -130,9 +134,10 @@ static void span_store(Array array, int64_t first, const float *values, int64_t 
         Vector v = vector_load(values + i);
         if (array.format == FORMAT_FP16) {
             vector_store_fp16(halves + i, v);
+        } else if (random) {
+            words_store_halves(halves + i, vector_round_to_bf16(v, words_load_halves(random + i)));
         } else {
-            Words carry = random ? words_load_halves(random + i) : 0x7fffU + ((Words)v >> 16 & 1U);
-            words_store_halves(halves + i, vector_round_to_bf16(v, carry));
+            words_store_halves(halves + i, vector_nearest_bf16(v));
         }
     }
     for (; i < count; i++) array_store_rounded(array, first + i, values[i], *rounding);

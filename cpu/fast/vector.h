@@ -31,7 +31,13 @@ SHARED Words words_load_halves(const uint16_t *from);
 SHARED void words_store_halves(uint16_t *to, Words words); // each is below 65,536
 SHARED Longs longs_multiply_low(Longs a, uint32_t b);      // the low 32 bits of a, times b
 
-typedef float UnalignedVector __attribute__((vector_size(4 * LANES), aligned(4)));
+// A lane may also hold a pair of bf16, the earlier in its low half. pairs_avx512bf16.h has these as
+// instructions, and pairs_emulated.h for every other target.
+SHARED Vector pairs_dot(Vector a, Vector b, Vector sum);  // adds both products of each lane
+SHARED Vector pairs_along(Vector front, Vector back);     // rounds 2 LANES consecutive floats
+SHARED Vector pairs_across(Vector earlier, Vector later); // rounds a lane of each into a pair
+
+typedef float UnalignedVector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
 SHARED Vector vector_load(const float *from) {
     return *(const UnalignedVector *)from;

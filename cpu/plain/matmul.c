@@ -40,6 +40,12 @@ static void store_product(const Matmul *op, int64_t row, int64_t column, float p
     array_store_rounded(op->out, index, z, op->rounding);
 }
 
+// The product of two bf16 is exact in fp32, so rounding the operands is all that --matmul bf16
+// means.
+static float operand(const Matmul *op, float value) {
+    return op->in_bf16 ? format_round(value, FORMAT_BF16) : value;
+}
+
 // panel[p][j] = b[first_k + p, first_column + j], with zeros past the last column.
 static void load_panel(float panel[PANEL_DEPTH][TILE_COLUMNS], const Matmul *op, int64_t first_k,
                        int64_t depth, int64_t first_column) {
@@ -48,7 +54,8 @@ static void load_panel(float panel[PANEL_DEPTH][TILE_COLUMNS], const Matmul *op,
     int64_t columns = smaller(TILE_COLUMNS, op->n - first_column);
     for (int64_t p = 0; p < depth; p++) {
         Array b = array_from(op->b, (first_k + p) * k_step + first_column * column_step);
-        for (int64_t j = 0; j < columns; j++) panel[p][j] = array_load(b, j * column_step);
+        for (int64_t j = 0; j < columns; j++)
+            panel[p][j] = operand(op, array_load(b, j * column_step));
         for (int64_t j = columns; j < TILE_COLUMNS; j++) panel[p][j] = 0;
     }
 }
@@ -66,8 +73,10 @@ static void multiply_tile(const Matmul *op, int64_t first_row, int64_t first_col
         for (int64_t i = 0; i < rows; i++) {
             const float *a =
                 (const float *)op->a.data + (first_row + i) * row_step + first_k * k_step;
-            for (int64_t p = 0; p < depth; p++)
-                for (int j = 0; j < TILE_COLUMNS; j++) tile[i][j] += a[p * k_step] * panel[p][j];
+            for (int64_t p = 0; p < depth; p++) {
+                float element = operand(op, a[p * k_step]);
+                for (int j = 0; j < TILE_COLUMNS; j++) tile[i][j] += element * panel[p][j];
+            }
         }
     }
 

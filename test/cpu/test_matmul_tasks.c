@@ -1,5 +1,5 @@
 // The matmul's tasks must cover its output, and share it out evenly among many threads.
-#include "cpu/fast/matmul_tasks.h"
+#include "cpu/fast/matmul/tasks.h"
 #include "test/support/test.h"
 
 // The output's elements over those of the busiest thread, if none takes from another's share.

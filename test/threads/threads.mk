@@ -5,7 +5,7 @@
 # own synchronization is invisible to the sanitizer, so its team has one thread.
 
 THREADS := $(BUILD)/threads
-WATCHED := $(filter-out %_avx2.c %_avx512.c %_neon.c,$(filter optim/% cpu/% core/io/%,$(SOURCES)))
+WATCHED := $(filter-out %_avx2.c %_avx512.c %_avx512bf16.c %_neon.c,$(filter optim/% cpu/% core/io/%,$(SOURCES)))
 WATCHED_OBJECTS := $(WATCHED:%.c=$(THREADS)/%.o)
 THREAD_TESTS := $(THREADS)/test/core/test_streams.o $(THREADS)/test/optim/test_disk.o \
 	$(THREADS)/test/memory/test_pager.o $(THREADS)/test/memory/test_streamed.o

@@ -9,14 +9,15 @@
 // are the same however the output is cut, so the thread count changes no bit.
 #pragma once
 
-#include "cpu/fast/matmul_tasks.h"
-#include "cpu/fast/matvec.h"
+#include "cpu/fast/matmul/matvec.h"
+#include "cpu/fast/matmul/pairs.h"
+#include "cpu/fast/matmul/tasks.h"
 
-enum { TASK_ROWS = TASK_STRIPS * TILE_ROWS }; // at most
+_Static_assert((int)PAIR_DEPTH >= (int)BLOCK_DEPTH, "a block of pairs is the deeper");
 
 typedef struct {
-    float b[BLOCK_DEPTH * BLOCK_COLUMNS];
-    float a[TASK_ROWS * BLOCK_DEPTH]; // [strips, depth, TILE_ROWS]
+    float b[PAIR_DEPTH * BLOCK_COLUMNS];
+    float a[TASK_ROWS * PAIR_DEPTH]; // [strips, depth, TILE_ROWS]
     float bias[TASK_COLUMNS];
     float z[TILE_ROWS * BLOCK_COLUMNS];   // a strip on its way to the epilogue
     float sums[TASK_ROWS * TASK_COLUMNS]; // [column blocks, rows, BLOCK_COLUMNS]
@@ -33,10 +34,17 @@ typedef struct {
     Range steps, columns;
 } MatmulBlock;
 
+// The terms in a block of k. Pairs take so little time that a short last block would show.
+SHARED int64_t matmul_block_depth(const Matmul *op) {
+    if (!op->in_bf16) return BLOCK_DEPTH;
+    return round_up(divide_up(op->k, divide_up(op->k, 2 * PAIR_DEPTH)), 2 * LANES);
+}
+
 static MatmulBlock matmul_first_block(const MatmulPlan *plan, int64_t task) {
     Range rows = matmul_task_rows(plan, task);
     Range columns = matmul_task_columns(plan, task);
-    return (MatmulBlock){task, rows, columns, .steps = {0, smaller(BLOCK_DEPTH, plan->op->k)},
+    return (MatmulBlock){task, rows, columns,
+                         .steps = {0, smaller(matmul_block_depth(plan->op), plan->op->k)},
                          .columns = {columns.first, smaller(BLOCK_COLUMNS, columns.count)}};
 }
 
@@ -46,23 +54,12 @@ static MatmulBlock matmul_next_block(const MatmulPlan *plan, MatmulBlock block) 
     block.columns.first += BLOCK_COLUMNS;
     if (block.columns.first >= end) {
         block.columns.first = block.task_columns.first;
-        block.steps.first += BLOCK_DEPTH;
+        block.steps.first += block.steps.count;
     }
     if (block.steps.first >= plan->op->k) return matmul_first_block(plan, block.task + 1);
     block.columns.count = smaller(BLOCK_COLUMNS, end - block.columns.first);
-    block.steps.count = smaller(BLOCK_DEPTH, plan->op->k - block.steps.first);
+    block.steps.count = smaller(matmul_block_depth(plan->op), plan->op->k - block.steps.first);
     return block;
-}
-
-// A rectangle of a matrix, as it is stored.
-typedef struct {
-    Array corner;
-    int64_t stride, rows, columns;
-} Region;
-
-SHARED Region region_of(Array matrix, int64_t stride, Range rows, Range columns) {
-    Array corner = array_from(matrix, rows.first * stride + columns.first);
-    return (Region){corner, stride, rows.count, columns.count};
 }
 
 SHARED Region matmul_a_region(const Matmul *op, Range rows, Range steps) {
@@ -89,41 +86,6 @@ SHARED float *matmul_sums(MatmulScratch *scratch, const MatmulBlock *block, int6
     return scratch->sums + columns_before * TASK_ROWS + (row - block->rows.first) * BLOCK_COLUMNS;
 }
 
-SHARED void strip_copy(float *to, const float *from, int64_t stride, int64_t steps, int64_t rows) {
-    for (int64_t step = 0; step < steps; step++)
-        memcpy(to + step * TILE_ROWS, from + step * stride, rows * sizeof(float));
-}
-
-// Read in place, a transposed a would put each step in a cache line of its own, in only a few cache
-// sets.
-static void matmul_pack_a(float *packed, Region a) {
-    enum { GROUP = 8 }; // steps that are copied together, to fill whole lines of each strip
-    for (int64_t first = 0; first < a.rows; first += GROUP) {
-        int64_t steps = smaller(GROUP, a.rows - first);
-        for (int64_t row = 0; row < a.columns; row += TILE_ROWS) {
-            float *to = packed + row * a.rows + first * TILE_ROWS;
-            const float *from = (const float *)a.corner.data + first * a.stride + row;
-            int64_t rows = smaller(TILE_ROWS, a.columns - row);
-            if (steps == GROUP && rows == TILE_ROWS)
-                strip_copy(to, from, a.stride, GROUP, TILE_ROWS); // constants, so plain moves
-            else
-                strip_copy(to, from, a.stride, steps, rows);
-        }
-    }
-}
-
-SHARED void prefetch_region(PrefetchQueue *queue, Region region) {
-    prefetch_add(queue, region.corner, region.stride, region.rows, region.columns);
-}
-
-// Takes the first `rows` rows off a region, and queues them.
-SHARED void prefetch_some(PrefetchQueue *queue, Region *region, int64_t rows) {
-    rows = smaller(rows, region->rows);
-    prefetch_add(queue, region->corner, region->stride, rows, region->columns);
-    region->rows -= rows;
-    if (region->rows) region->corner = array_from(region->corner, rows * region->stride);
-}
-
 // Queues what the strip at `row` will read and write, if there is such a strip.
 static void matmul_prefetch_strip(PrefetchQueue *queue, const Matmul *op, const MatmulBlock *block,
                                   int64_t row) {
@@ -142,6 +104,9 @@ static void matmul_strip(Strip *strip, const Matmul *op, const MatmulBlock *bloc
     MatmulScratch *scratch = cpu_thread_workspace();
     if (op->layout == MATMUL_AT_B)
         strip->a = (Strided){scratch->a + (row - block->rows.first) * strip->depth, 1, TILE_ROWS};
+    else if (op->in_bf16)
+        strip->a =
+            rows_pair(scratch->a, matmul_a_region(op, (Range){row, strip->rows}, block->steps));
     else
         strip->a = (Strided){(const float *)op->a.data + row * op->a_stride + block->steps.first,
                              op->a_stride, 1};
@@ -167,16 +132,26 @@ static void matmul_strip(Strip *strip, const Matmul *op, const MatmulBlock *bloc
                         strip->columns);
 }
 
+static Panels matmul_pack_b(float *packed, const Matmul *op, const MatmulBlock *block) {
+    Region b = matmul_b_region(op, block);
+    bool transposes = op->layout == MATMUL_A_BT;
+    if (op->in_bf16) return (transposes ? panels_pair_transposed : panels_pair)(packed, b);
+    return (transposes ? panels_pack_transposed : panels_pack)(
+        packed, b.corner, b.stride, block->steps.count, block->columns.count);
+}
+
 // `next` is the block to prefetch, if any.
 static void matmul_block(const Matmul *op, const MatmulBlock *block, const MatmulBlock *next) {
     MatmulScratch *scratch = cpu_thread_workspace();
     PrefetchQueue queue;
-    Strip strip = {
-        .columns = block->columns.count, .depth = block->steps.count, .prefetch = &queue};
+    Strip strip = {.columns = block->columns.count,
+                   .depth = divide_up(block->steps.count, op->in_bf16 ? 2 : 1),
+                   .prefetch = &queue,
+                   .has_pairs = op->in_bf16};
     if (matmul_packs_a(op, block))
-        matmul_pack_a(scratch->a, matmul_a_region(op, block->rows, block->steps));
-    strip.b = (op->layout == MATMUL_A_BT ? panels_pack_transposed : panels_pack)(
-        scratch->b, matmul_b_region(op, block).corner, op->b_stride, strip.depth, strip.columns);
+        (op->in_bf16 ? strips_pair : strips_pack)(scratch->a,
+                                                  matmul_a_region(op, block->rows, block->steps));
+    strip.b = matmul_pack_b(scratch->b, op, block);
     if (op->bias.data && block->steps.first == 0) {
         Array bias = array_from(op->bias, block->columns.first);
         strip.terms[0] = (Term){panels_pack(scratch->bias, bias, 0, 1, strip.columns).data, 0};
@@ -211,7 +186,7 @@ static void matmul_task(const void *context, int64_t task) {
 }
 
 static void fast_matmul(const Matmul *op) {
-    if (op->m <= MATVEC_ROWS && op->layout != MATMUL_AT_B) {
+    if (matmul_has_few_rows(op) && !op->in_bf16) {
         fast_matvec(op);
         return;
     }

@@ -6,12 +6,12 @@
 // alone, and their partial sums are added in order, so the thread count changes no bit.
 #pragma once
 
-#include "cpu/fast/epilogue.h"
+#include "cpu/fast/matmul/epilogue.h"
+#include "cpu/fast/matmul/prefetch.h"
+#include "cpu/fast/matmul/tasks.h"
 #include "cpu/fast/threads.h"
-#include "cpu/fast/tile.h"
 
 enum {
-    MATVEC_ROWS = 4,        // with more rows, cpu/fast/matmul.h does the work
     MATVEC_COLUMNS = 16384, // the most columns at a time
     MATVEC_SLABS = 16,      // the most parts of a sum
     MATVEC_DEPTH = 64,      // the fewest terms in a part

@@ -1,4 +1,4 @@
-#include "cpu/fast/matmul_tasks.h"
+#include "cpu/fast/matmul/tasks.h"
 
 // Tries each way to cut the rows, with as many cuts of the columns as keep every thread busy, and
 // takes the one in which a thread finishes first.

@@ -7,6 +7,13 @@
 
 enum { TASK_STRIPS = 64, TASK_COLUMNS = 768 }; // at most, so that a task fits a workspace
 
+enum { MATVEC_ROWS = 4 };
+
+// Then the time goes into reading b, and matvec.h does the work.
+SHARED bool matmul_has_few_rows(const Matmul *op) {
+    return op->m <= MATVEC_ROWS && op->layout != MATMUL_AT_B;
+}
+
 // Of one instruction set: its register tile, and the columns of b that it packs at a time.
 typedef struct {
     int64_t rows, columns, block_columns;
