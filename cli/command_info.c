@@ -26,6 +26,7 @@ static void print_json(const OptionalPart *parts, int gpus) {
     for (Isa isa = 0; isa < ISA_COUNT; isa++)
         if (cpu_has_isa(isa)) json_write_string(&writer, NULL, isa_names[isa]);
     json_end_array(&writer);
+    json_write_bool(&writer, "bf16_products", cpu_has_bf16_products(cpu_best_isa()));
     json_write_integer(&writer, "threads", machine_default_threads());
     json_write_integer(&writer, "gpus", gpus);
     for (int i = 0; i < PART_COUNT; i++)
@@ -42,6 +43,7 @@ static void print_table(const OptionalPart *parts, int gpus, const char *why_no_
     printf("%-11s %s\n%-11s", "version", PROGRAM_VERSION, "isa");
     for (Isa isa = 0; isa < ISA_COUNT; isa++)
         if (cpu_has_isa(isa)) printf(" %s", isa_names[isa]);
+    if (cpu_has_bf16_products(cpu_best_isa())) printf(", with bf16 products");
     printf("\n%-11s %d\n", "threads", machine_default_threads());
     printf("%-11s %d%s%s\n", "gpus", gpus, gpus ? "" : ": ", gpus ? "" : why_no_gpu);
     for (int i = 0; i < PART_COUNT; i++)

@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -47,7 +46,10 @@ static _Thread_local int thread_number;
 
 // Most waits are shorter than the tens of microseconds that waking takes, so a thread first spins.
 // It then offers its core to any other program that wants it, and at last sleeps.
-static double SPIN_MS[2] = {0.02, 0.02}, YIELD_MS[2] = {2.0, 2.0};
+#ifndef TEAM_SPIN_MS // `make bench` compares with a build that only spins
+#define TEAM_SPIN_MS 0.02
+#endif
+#define AWAKE_MS (100 * TEAM_SPIN_MS)
 
 static void relax(void) {
 #if defined(__x86_64__)
@@ -57,9 +59,9 @@ static void relax(void) {
 
 static void wait_until(bool (*has_happened)(void), Bell *bell) {
     if (has_happened()) return;
-    for (double start_ms = clock_ms(), ms = 0; ms < YIELD_MS[!thread_number];
-         ms = clock_ms() - start_ms) {
-        if (ms < SPIN_MS[!thread_number])
+    double start_ms = clock_ms();
+    for (double ms; (ms = clock_ms() - start_ms) < AWAKE_MS;) {
+        if (ms < TEAM_SPIN_MS)
             relax();
         else
             sched_yield();
@@ -127,10 +129,10 @@ static bool is_finished(void) {
 
 static void *serve(void *share) {
     thread_number = (int)((Share *)share - shares);
-    while (!is_ending) {
-        work_through_all();
+    do {
         wait_until(is_wanted, &work_dealt);
-    }
+        work_through_all();
+    } while (!is_ending);
     return NULL;
 }
 
@@ -179,8 +181,6 @@ static void end_workers(void) {
 }
 
 void team_resize(int threads) {
-    if (getenv("TW"))
-        sscanf(getenv("TW"), "%lf,%lf,%lf,%lf", SPIN_MS, YIELD_MS, SPIN_MS + 1, YIELD_MS + 1);
     if (threads == size) return;
     end_workers();
     size = threads;

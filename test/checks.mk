@@ -211,19 +211,32 @@ ISAS := portable $(patsubst cpu/fast/kernels_%.c,%,$(filter cpu/fast/kernels_%.c
 test-large: $(PROGRAM)
 	$(WITH_PROGRAM) python3 -m bench.large $(ONLY)
 
+# llama.cpp takes minutes to build, so it waits for a section that needs it.
+BENCH_SECTIONS = $(filter-out -%,$(firstword $(BENCH)))
+NEEDS_LLAMA_CPP = $(if $(BENCH_SECTIONS),$(filter answers llama-finetune,$(BENCH)),yes)
+LLAMA_CPP_NATIVE ?= $(BUILD)/llama-cpp-native
+
 bench: export TRAIN_MPI = $(abspath $(MPI_PROGRAM))
-bench: $(PROGRAM) $(MPI_PROGRAM) $(ISAS:%=$(LIMITS)-%) oracle-env
+bench: export TRAIN_SPINNING = $(abspath $(BUILD)/train-spinning)
+bench: export LLAMA_CPP = $(abspath $(LLAMA_CPP_NATIVE))/build/bin
+bench: $(PROGRAM) $(MPI_PROGRAM) $(BUILD)/train-spinning $(ISAS:%=$(LIMITS)-%) oracle-env
+	@$(if $(NEEDS_LLAMA_CPP),test/tools/environment.sh llama.cpp-native $(LLAMA_CPP_NATIVE))
 	$(WITH_PROGRAM) LIMITS=$(abspath $(LIMITS)) TORCHINDUCTOR_CACHE_DIR=$(abspath $(BUILD)/inductor) \
 		$(ORACLE_ENV)/bin/python -m bench $(BENCH)
 
-$(LIMITS)-%: test/bench/limits.c $(LIBRARY)
+# Its waiting threads never give up their cores, which is fastest on an idle machine.
+$(BUILD)/train-spinning: $(BUILD)/train.o core/team.c $(NO_CUDA_OBJECTS) $(LIBRARY)
+	@echo "  CC  $@"
+	@$(CC) $(LANGUAGE) $(CFLAGS) -DTEAM_SPIN_MS=1e9 $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+$(LIMITS)-%: test/bench/timers/limits.c $(LIBRARY)
 	@echo "  CC  $@"
 	@$(CC) $(LANGUAGE) $(WARNINGS) $(FLAGS_$*) -O3 -ffp-contract=fast $(LDFLAGS) $^ $(LDLIBS) -o $@
 
 bench-operations: $(BUILD)/bench-operations
 	$< $(BENCH)
 
-$(BUILD)/bench-operations: $(BUILD)/test/bench/operations.o $(BUILD)/test/bench/workloads.o $(LIBRARY)
+$(BUILD)/bench-operations: $(BUILD)/test/bench/timers/operations.o $(BUILD)/test/bench/timers/workloads.o $(LIBRARY)
 	$(LINK)
 
--include $(BUILD)/test/bench/operations.d $(BUILD)/test/bench/workloads.d
+-include $(BUILD)/test/bench/timers/operations.d $(BUILD)/test/bench/timers/workloads.d

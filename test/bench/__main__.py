@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from bench import (
+    answers,
     costs,
     largest,
     memory,
@@ -25,13 +26,19 @@ from tools.program import info
 
 SECTIONS: dict[str, Callable[[Options], Iterable[str]]] = {
     "steps": steps.report,
+    "peak": steps.report_peak,
     "smollm2": smollm2.report,
+    "savers": smollm2.report_savers,
+    "llama-finetune": smollm2.report_llama_cpp,
+    "bf16-products": smollm2.report_bf16_products,
     "threads": threads.report,
+    "shared": threads.report_shared,
     "bf16": costs.report_bf16,
     "presets": costs.report_presets,
     "diagnostics": costs.report_diagnostics,
     "optimizer": lambda options: optimizer.report(options.threads, options.rounds),
     "sampling": sampling.report,
+    "answers": answers.report,
     "memory": memory.report,
     "streaming": streaming.report,
     "largest": largest.report,

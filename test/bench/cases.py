@@ -38,3 +38,4 @@ CASES = {
 # These sizes are those of `--model smollm2-135m`, which brings the rest.
 SMOLLM2 = Case(30, 9, 576, context=8192, vocab=49152, batch=1, seq_len=512, steps=3)
 SMOLLM2_KEY_HEADS, SMOLLM2_MLP_WIDTH = 3, 1536
+SMOLLM2_INSTRUCT = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from fcntl import F_SETFL, fcntl
 from pathlib import Path
 from statistics import median
+from typing import TypeVar
 
 from tools.program import info
 
 TRANSFER_BYTES = 16 << 20
 
+Figure = TypeVar("Figure")
 Pieces = list[tuple[memoryview, int]]  # each one's memory, and its position in the file
 
 
@@ -26,9 +28,9 @@ class Options:
     cases: list[str]
 
 
-def in_turn(sides: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def in_turn(sides: Mapping[str, Callable[[], Figure]], rounds: int) -> dict[str, list[Figure]]:
     """Each side's figures. They take turns, so that a machine that drifts slows all alike."""
-    figures: dict[str, list[float]] = {name: [] for name in sides}
+    figures: dict[str, list[Figure]] = {name: [] for name in sides}
     for _ in range(rounds):
         for name, side in sides.items():
             figures[name].append(side())
@@ -40,12 +42,13 @@ def ratios(above: Iterable[float], below: Iterable[float]) -> list[float]:
 
 
 def verdict(what: str, values: list[float], least: float = 0, most: float = math.inf) -> str:
-    """The median of the rounds' values, their range, and whether it meets the target."""
+    """The median of the rounds' values, their range, and whether it meets any target."""
     value = median(values)
     spread = f"({min(values):.2f} to {max(values):.2f})" if len(values) > 1 else ""
     bounds = [f"at least {least:g}"] * (least > 0) + [f"at most {most:g}"] * (most < math.inf)
     outcome = "met" if least <= value <= most else "MISSED"
-    return f"{what:52}{value:7.3f} {spread:15} {', '.join(bounds)}: {outcome}"
+    target = f"{', '.join(bounds)}: {outcome}" if bounds else ""
+    return f"{what:52}{value:7.3f} {spread:15} {target}".rstrip()
 
 
 def limit(kind: str, threads: int, isa: str = "") -> float:

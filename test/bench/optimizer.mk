@@ -9,7 +9,7 @@ bench bench-optimizer: $(BUILD)/bench-optimizer
 bench-optimizer: $(PROGRAM) oracle-env
 	$(WITH_PROGRAM) $(ORACLE_ENV)/bin/python -m bench.optimizer $(BENCH)
 
-$(BUILD)/bench-optimizer: $(BUILD)/test/bench/optimizer.o $(LIBRARY)
+$(BUILD)/bench-optimizer: $(BUILD)/test/bench/timers/optimizer.o $(LIBRARY)
 	$(LINK)
 
--include $(BUILD)/test/bench/optimizer.d
+-include $(BUILD)/test/bench/timers/optimizer.d

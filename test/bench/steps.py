@@ -15,7 +15,7 @@ from bench.servers import Ask, serve
 from tools.program import info, read_steps, train
 
 ONLY_STEPS = {"no_save": True, "val_fraction": 0, "sample_every": 0, "quiet": True}
-TARGETS = {"tiny": 1.6, "gpt2": 1.25, "gpt2-long": 1.25}
+TARGETS = {"tiny": 2, "gpt2": 1.25, "gpt2-long": 1.25}
 STOCK_PEERS = {"eager": [], "compiled": ["--compile"]}
 PEERS = STOCK_PEERS | {
     f"{name}, oneDNN": [*flags, "--onednn"] for name, flags in STOCK_PEERS.items()
@@ -44,7 +44,7 @@ def time_peer(ask: Ask, case: Case) -> float:
     return median(step_ms)
 
 
-def report_case(name: str, options: Options, peak: float) -> Iterator[str]:
+def report_case(name: str, options: Options) -> Iterator[str]:
     case = CASES[name]
     sides = {"Adamant": partial(time_ours, case, options.threads)}
     with ExitStack() as stack:
@@ -60,8 +60,7 @@ def report_case(name: str, options: Options, peak: float) -> Iterator[str]:
     yield f"{label(name)}: {case.gflop:.1f} GFLOP a step; PyTorch {version}"
     for side in times:
         ms = median(times[side])
-        rate = 1e3 * case.gflop / ms
-        yield f"  {side:18}{ms:9.1f} ms{rate:7.0f} GFLOP/s{rate / peak:6.0%} of the peak"
+        yield f"  {side:18}{ms:9.1f} ms{1e3 * case.gflop / ms:7.0f} GFLOP/s"
     for kind, peers in (("stock", STOCK_PEERS), ("fastest", PEERS)):
         best = min(peers, key=lambda peer: median(times[peer]))
         speed_ups = ratios(times[best], times["Adamant"])
@@ -69,7 +68,19 @@ def report_case(name: str, options: Options, peak: float) -> Iterator[str]:
 
 
 def report(options: Options) -> Iterator[str]:
-    peaks = {isa: limit("fma", options.threads, isa) for isa in info()["isa"]}
-    yield "FMA peak, GFLOP/s: " + ", ".join(f"{isa} {peak:.0f}" for isa, peak in peaks.items())
     for name in options.cases:
-        yield from report_case(name, options, max(peaks.values()))
+        yield from report_case(name, options)
+
+
+def report_peak(options: Options) -> Iterator[str]:
+    """Each tuned instruction set, against what its own multiply-adds can do."""
+    for isa in info()["isa"][1:]:
+        for name in options.cases:
+            sides = {
+                "peak": partial(limit, "fma", options.threads, isa),
+                "step": partial(time_ours, CASES[name], options.threads, isa=isa),
+            }
+            peaks, times = in_turn(sides, options.rounds).values()
+            rates = [1e3 * CASES[name].gflop / ms for ms in times]
+            what = f"{isa}, {label(name)}: {median(rates):.0f} GFLOP/s / {median(peaks):.0f}"
+            yield verdict(what, ratios(rates, peaks), least=0.75 if name == "gpt2-long" else 0)

@@ -62,6 +62,15 @@ QUICK_TEST(flags_resume_alone_changes_nothing) {
     CHECK(strcmp(saved_text(s), saved) == 0);
 }
 
+QUICK_TEST(flags_resume_keeps_bf16_products_and_forgets_cublas) {
+    Settings s = resume(save("--matmul bf16"), "");
+    CHECK_EQUAL(s.machine.matmul, MATMUL_BF16);
+    settings_free(&s);
+    s = resume(save("--matmul cublas"), "");
+    CHECK_EQUAL(s.machine.matmul, MATMUL_OWN);
+    settings_free(&s);
+}
+
 QUICK_TEST(flags_resume_forgets_the_machine_and_the_stop) {
     Settings s = resume(
         save("--stop-after 5 --quiet --threads 3 --isa portable --device cpu --out o --keep 7"),

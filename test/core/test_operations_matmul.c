@@ -128,10 +128,21 @@ static Array array_or_absent(const Buffer *buffer) {
     return buffer ? buffer->array : (Array){0};
 }
 
+static bool in_bf16; // for the whole test
+
+// The device keeps the operand as it was, and has to round it itself.
+static const double *as_multiplied(const Buffer *operand) {
+    if (!in_bf16) return operand->values;
+    double *rounded = device_scratch(operand->rows * operand->columns, sizeof(double));
+    for (int64_t i = 0; i < operand->rows * operand->columns; i++)
+        rounded[i] = reference_round(operand->values[i], FORMAT_BF16);
+    return rounded;
+}
+
 static void expect_product(const Operands *x, const Matmul *op) {
     Bounded *z = expected_for(x->out);
     int64_t count = op->m * op->n;
-    reference_product(z, op, x->a->values, x->b->values);
+    reference_product(z, op, as_multiplied(x->a), as_multiplied(x->b));
     for (int64_t i = 0; x->bias && i < count; i++)
         z[i] = reference_add(z[i], x->bias->values[i % op->n]);
     if (x->addend) expected_add(z, x->addend);
@@ -170,7 +181,8 @@ static void check_use(const Backend *backend, const MatmulUse *use, MatmulLayout
                  .epilogue = use->epilogue,
                  .addend = array_or_absent(x.addend),
                  .gelu_in = array_or_absent(x.gelu_in),
-                 .rounding = use->is_gradient ? trial.rounding : (StoreRounding){0}};
+                 .rounding = use->is_gradient ? trial.rounding : (StoreRounding){0},
+                 .in_bf16 = in_bf16};
     test_note("%s: %s, %s, m %d, n %d, k %d, strides %d (out), %d (a), %d (b)", trial.description,
               layout_names[layout], use->name, s.m, s.n, s.k, (int)op.out_stride, (int)op.a_stride,
               (int)op.b_stride);
@@ -199,6 +211,14 @@ static void check_matmul(const Backend *backend) {
 }
 
 OPERATION_TEST(matmul, check_matmul)
+
+// Once the operands are rounded, the bounds are those of fp32.
+static void check_matmul_in_bf16(const Backend *backend) {
+    in_bf16 = true;
+    if (backend->traits.kind == DEVICE_CPU) check_matmul(backend);
+}
+
+OPERATION_TEST(matmul_in_bf16, check_matmul_in_bf16)
 
 // Each use in each format. A long k is summed in several pieces, and one row has its own kernel.
 static void check_slices(const Backend *backend) {

@@ -15,7 +15,7 @@
 #include "model/model.h"
 #include "optim/optimizer.h"
 #include "optim/presets.h"
-#include "test/bench/workloads.h"
+#include "test/bench/timers/workloads.h"
 
 static Case shape = {"gpt2", 16, 1024, 768, 12, 50257, 12};
 static const Case toy = {"toy", 2, 32, 64, 1, 263, 1};

@@ -56,7 +56,7 @@ test-full-cuda: emulated
 
 # ---- On a GPU ----
 
-GPU_BENCH_OBJECTS := $(BUILD)/test/gpu/bench.o $(BUILD)/test/bench/workloads.o
+GPU_BENCH_OBJECTS := $(BUILD)/test/gpu/bench.o $(BUILD)/test/bench/timers/workloads.o
 GPU_FOLDER = $(if $(REHEARSAL),$(EMULATED),$(BUILD))
 GPU_PROGRAM = $(if $(REHEARSAL),$(EMULATED)/train,$(PROGRAM))
 

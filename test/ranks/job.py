@@ -1,7 +1,6 @@
 """Starts the program under mpirun, on this machine alone, and reads what it leaves."""
 
 import json
-import os
 import shlex
 import subprocess
 import time

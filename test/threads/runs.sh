@@ -10,7 +10,7 @@ cd "$scratch"
 run() {
     out=$1
     shift
-    exec "$train" --layers 2 --heads 2 --width 32 --context 8 --batch 2 --device cpu --threads 1 \
+    exec "$train" --layers 2 --heads 2 --width 32 --context 8 --batch 2 --device cpu --threads 2 \
         --isa portable --quantize-above 256 --swap-min-size 64 --eval-batches 1 --sample-every 0 \
         --save-every 2 --quiet --out "$out" "$@"
 }
@@ -25,7 +25,7 @@ check() {
     kill -INT "$child" || true
     wait "$child" || { cat log >&2; exit 1; }
     step=$(readlink run/latest | sed 's/step-0*//')
-    "$train" --resume run --stop-after $((step + 2)) --device cpu --threads 1 --isa portable --quiet
+    "$train" --resume run --stop-after $((step + 2)) --device cpu --threads 2 --isa portable --quiet
 }
 
 for preset in offload swap disk; do

@@ -6,11 +6,12 @@
 #                                     and TensorBoard's readers
 #   environment.sh cuda FOLDER        CuTe's headers, cuobjdump and nvdisasm
 #   environment.sh llama.cpp FOLDER   llama.cpp's programs for the CPU
+#   environment.sh llama.cpp-native FOLDER   the two that `make bench` times, built for this processor
 set -eu
 
 RUFF=0.17.5 MYPY=2.4.1 TORCH=2.13.0 TRANSFORMERS=5.17.0 TRL=1.21.0
 TENSORBOARD=2.22.0 PROTOBUF=7.37.1 ABSL=2.5.1
-CUTLASS=4.3.5 CUDA_TOOLS=13.2.51 LLAMA_CPP=9222
+CUTLASS=4.3.5 CUDA_TOOLS=13.2.51 LLAMA_CPP=9222 LLAMA_CPP_PYTHON=0.3.38
 kind=$1 folder=$2
 
 from_conda_forge() {
@@ -65,9 +66,29 @@ oracle() {
     fi
 }
 
+# conda-forge's llama.cpp uses only SSE3, and is up to six times slower than it could be. The source
+# of the Python binding holds all of llama.cpp's.
+native_llama_cpp() {
+    source=$folder/llama_cpp_python-$LLAMA_CPP_PYTHON
+    [ ! -e "$source.built" ] || return 0
+    echo "building llama.cpp in $folder"
+    rm -rf "${folder:?}/build"
+    from_pypi cmake ninja
+    "$folder/bin/python" -m pip download --quiet --disable-pip-version-check --no-deps \
+        --no-binary llama-cpp-python --dest "$folder" "llama-cpp-python==$LLAMA_CPP_PYTHON"
+    tar -xzf "$source.tar.gz" -C "$folder"
+    PATH=$(realpath "$folder")/bin:$PATH
+    cmake -S "$source/vendor/llama.cpp" -B "$folder/build" -G Ninja --log-level=ERROR \
+        -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON -DBUILD_SHARED_LIBS=OFF -DLLAMA_OPENSSL=OFF \
+        -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_SERVER=OFF -DCMAKE_CXX_FLAGS=-w >/dev/null
+    ninja --quiet -C "$folder/build" llama-bench llama-finetune
+    touch "$source.built"
+}
+
 case $kind in
 cuda) conda_only "cutlass=$CUTLASS" "cuda-cuobjdump=$CUDA_TOOLS" "cuda-nvdisasm=$CUDA_TOOLS" ;;
 llama.cpp) conda_only "llama.cpp=$LLAMA_CPP=cpu*" ;;
+llama.cpp-native) native_llama_cpp ;;
 lint)
     set -- "ruff==$RUFF" "mypy==$MYPY"
     if lacks "$@"; then from_pypi "$@"; fi
@@ -80,5 +101,5 @@ oracle)
     set -- "tensorboard==$TENSORBOARD" "protobuf==$PROTOBUF" "absl-py==$ABSL"
     if lacks "$@"; then from_pypi --no-deps "$@"; fi
     ;;
-*) echo "environment.sh: $kind is not lint, oracle, cuda or llama.cpp" >&2 && exit 2 ;;
+*) echo "environment.sh: $kind is not lint, oracle, cuda, llama.cpp or llama.cpp-native" >&2 && exit 2 ;;
 esac

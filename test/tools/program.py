@@ -13,9 +13,9 @@ EMULATED = os.environ.get("TRAIN_EMULATED")
 SENTENCE = "The quick brown fox jumps over 13 lazy dogs, and then sleeps.\n"
 
 
-def command_line(*words: object, **flags: object) -> list[str]:
+def command_line(*words: object, program: object = PROGRAM, **flags: object) -> list[str]:
     """`min_lr=0` becomes `--min-lr 0`, and `quiet=True` `--quiet`."""
-    command = [str(PROGRAM), *map(str, words)]
+    command = [str(program), *map(str, words)]
     if not {"info", "tokenize", "export"} & set(words):
         flags.setdefault("device", "cpu")
     if EMULATED and flags.get("device") == "emulator":
@@ -38,6 +38,10 @@ def train(*words: object, **flags: object) -> bytes:
 
 def info() -> Any:
     return json.loads(train("info", json=True))
+
+
+def has_bf16_products() -> bool:
+    return bool(info()["bf16_products"])
 
 
 def read_steps(run: Path) -> list[dict[str, float]]:

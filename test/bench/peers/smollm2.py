@@ -46,6 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--compile", action="store_true", help="each layer")
     parser.add_argument("--onednn", action="store_true", help="for the linear layers, not BLAS")
+    parser.add_argument("--autocast", action="store_true", help="multiply in bf16")
     options = parser.parse_args()
 
     torch.set_flush_denormal(True)
@@ -58,7 +59,7 @@ def main() -> None:
         prepare_compiler()
         for layer in model.llama.model.layers:
             layer.compile(dynamic=False)
-    print_rounds(Trainer(model, SMOLLM2, "cpu", bf16=False), map(int, sys.stdin))
+    print_rounds(Trainer(model, SMOLLM2, "cpu", bf16=options.autocast), map(int, sys.stdin))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@
 #include "core/error.h"
 #include "core/team.h"
 #include "cpu/cpu.h"
-#include "test/bench/workloads.h"
+#include "test/bench/timers/workloads.h"
 
 static const Case cases[] = {
     {"tiny", 12, 64, 128, 4, 256, 4},

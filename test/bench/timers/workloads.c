@@ -1,4 +1,4 @@
-#include "test/bench/workloads.h"
+#include "test/bench/timers/workloads.h"
 
 #include <stdlib.h>
 
