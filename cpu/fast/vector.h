@@ -37,7 +37,7 @@ SHARED Vector pairs_dot(Vector a, Vector b, Vector sum);  // adds both products 
 SHARED Vector pairs_along(Vector front, Vector back);     // rounds 2 LANES consecutive floats
 SHARED Vector pairs_across(Vector earlier, Vector later); // rounds a lane of each into a pair
 
-typedef float UnalignedVector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef float UnalignedVector __attribute__((vector_size(4 * LANES), aligned(4)));
 
 SHARED Vector vector_load(const float *from) {
     return *(const UnalignedVector *)from;

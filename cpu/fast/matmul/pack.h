@@ -11,6 +11,7 @@ enum { TASK_ROWS = TASK_STRIPS * TILE_ROWS }; // at most
 static Panels panels_pack(float *packed, Array b, int64_t stride, int64_t depth, int64_t columns) {
     for (int64_t step = 0; step < depth; step++) {
         Array row = array_from(b, step * stride);
+        prefetch_row((Region){b, stride, depth, columns}, step + PREFETCH_ROWS);
         for (int64_t panel = 0; panel < columns; panel += TILE_COLUMNS) {
             float *to = packed + panel * depth + step * TILE_COLUMNS;
             UNROLLED for (int at = 0; at < TILE_COLUMNS; at += LANES) {
@@ -82,6 +83,7 @@ SHARED void strips_pack_group(float *packed, int64_t depth, Region a) {
 static void strips_pack(float *packed, Region a) {
     for (int64_t first = 0; first < a.rows; first += STRIP_GROUP) {
         Range steps = {first, smaller(STRIP_GROUP, a.rows - first)};
+        for (int i = 0; i < STRIP_GROUP; i++) prefetch_row(a, first + i + PREFETCH_ROWS);
         strips_pack_group(packed + first * TILE_ROWS, a.rows,
                           region_of(a.corner, a.stride, steps, (Range){0, a.columns}));
     }

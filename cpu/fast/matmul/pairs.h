@@ -12,7 +12,7 @@ SHARED void row_pair_along(float *to, Array row, int64_t count) {
     int64_t at = 0;
     if (row.format == FORMAT_BF16)
         for (; at + both <= count; at += both)
-            vector_store(to + at / 2, vector_load(array_from(row, at).data));
+            memcpy(to + at / 2, array_from(row, at).data, sizeof(Vector));
     for (; at + both <= count; at += both)
         vector_store(to + at / 2,
                      pairs_along(vector_load_array(row, at), vector_load_array(row, at + LANES)));
@@ -39,6 +39,7 @@ SHARED Vector region_pair_across(Region region, int64_t row, int64_t column) {
 static Panels panels_pair(float *packed, Region b) {
     int64_t depth = divide_up(b.rows, 2);
     for (int64_t step = 0; step < depth; step++) {
+        for (int i = 0; i < 2; i++) prefetch_row(b, 2 * (step + PREFETCH_ROWS) + i);
         for (int64_t panel = 0; panel < b.columns; panel += TILE_COLUMNS) {
             float *to = packed + panel * depth + step * TILE_COLUMNS;
             UNROLLED for (int at = 0; at < TILE_COLUMNS; at += LANES) {
@@ -79,6 +80,7 @@ static void strips_pair(float *packed, Region a) {
     int64_t depth = divide_up(a.rows, 2);
     for (int64_t first = 0; first < depth; first += STRIP_GROUP) {
         int64_t steps = smaller(STRIP_GROUP, depth - first);
+        for (int i = 0; i < 2 * STRIP_GROUP; i++) prefetch_row(a, 2 * (first + PREFETCH_ROWS) + i);
         for (int64_t step = 0; step < steps; step++)
             for (int64_t row = 0; row < a.columns; row += LANES)
                 vector_store(paired + step * STRIDE + row,

@@ -49,6 +49,21 @@ SHARED void prefetch_to_l2(const void *address) {
     __builtin_prefetch(address, 0, 2);
 }
 
+SHARED void prefetch_piece(const char *piece) {
+    UNROLLED for (int at = 0; at < PREFETCH_PIECE; at += CACHE_LINE) prefetch_to_l2(piece + at);
+}
+
+enum { PREFETCH_ROWS = 8 };
+
+// Asks at once for a row that packing will reach PREFETCH_ROWS from now. No tile has asked for the
+// first block of a product, and the processor does not follow a stride of pages.
+SHARED void prefetch_row(Region region, int64_t row) {
+    if (row >= region.rows) return;
+    const char *first = array_from(region.corner, row * region.stride).data;
+    for (int64_t at = 0; at < region.columns * format_bytes(region.corner.format); at += CACHE_LINE)
+        prefetch_to_l2(first + at);
+}
+
 SHARED void prefetch_region(PrefetchQueue *queue, Region region) {
     prefetch_add(queue, region.corner, region.stride, region.rows, region.columns);
 }

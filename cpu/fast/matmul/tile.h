@@ -62,23 +62,32 @@ SHARED void tile_step(TileSums sums, const float *const a[TILE_ROWS], int64_t a_
     }
 }
 
-SHARED void tile_store_row(const Strip *strip, const Vector *sums, int64_t row, int64_t column,
-                           int vectors) {
-    Term first = strip->terms[0];
-    Term second = strip->terms[1];
-    float *out = strip->out + row * strip->out_stride;
-    UNROLLED for (int64_t v = 0; v < TILE_VECTORS; v++) {
-        if (v >= vectors) continue;
-        int64_t at = column + v * LANES;
-        Vector sum = sums[v];
-        if (first.data) sum += vector_load(first.data + row * first.stride + at);
-        if (second.data) sum += vector_load(second.data + row * second.stride + at);
-        vector_store(out + at, sum);
+SHARED void tile_add(TileSums sums, Term term, int64_t column, int64_t rows, int vectors) {
+    if (!term.data) return;
+    const float *from = term.data + column;
+    UNROLLED for (int row = 0; row < TILE_ROWS; row++, from += row < rows ? term.stride : 0) {
+        UNROLLED for (int64_t v = 0; v < TILE_VECTORS; v++) {
+            if (v < vectors) sums[row][v] += vector_load(from + v * LANES);
+        }
     }
 }
 
-// The tile at `column`. The last two arguments are constants wherever this is inlined.
-SHARED void tile_multiply_fixed(const Strip *strip, int64_t column, int vectors, bool has_pairs) {
+SHARED void tile_store(TileSums sums, const Strip *strip, int64_t column, int vectors) {
+    tile_add(sums, strip->terms[0], column, strip->rows, vectors);
+    tile_add(sums, strip->terms[1], column, strip->rows, vectors);
+    float *to = strip->out + column;
+    UNROLLED for (int row = 0; row < TILE_ROWS; row++) {
+        if (row >= strip->rows) return;
+        UNROLLED for (int64_t v = 0; v < TILE_VECTORS; v++) {
+            if (v < vectors) vector_store(to + row * strip->out_stride + v * LANES, sums[row][v]);
+        }
+    }
+}
+
+// The tile at `column`. The last three arguments are constants wherever this is inlined.
+// `known_stride` is a's step_stride, or 0. With it, two steps at a time share their addressing.
+SHARED void tile_multiply_fixed(const Strip *strip, int64_t column, int vectors, bool has_pairs,
+                                int64_t known_stride) {
     TileSums sums;
     const float *a[TILE_ROWS]; // a short strip repeats its last row, and drops the copies
     UNROLLED for (int row = 0; row < TILE_ROWS; row++) {
@@ -89,32 +98,43 @@ SHARED void tile_multiply_fixed(const Strip *strip, int64_t column, int vectors,
     const float *b = strip->b.data + column / TILE_COLUMNS * strip->b.panel_stride;
     const float *b_end = b + strip->depth * TILE_COLUMNS;
 
-    int64_t pieces = 0;
-    const char *const *piece =
-        prefetch_take(&pieces, strip->prefetch, strip->depth / STEPS_PER_PIECE);
-    for (; pieces > 0; pieces--, piece++) {
-        UNROLLED for (int at = 0; at < PREFETCH_PIECE; at += CACHE_LINE)
-            prefetch_to_l2(*piece + at);
-        const float *pause = b + (int64_t)STEPS_PER_PIECE * TILE_COLUMNS;
-#pragma GCC unroll 1
-        for (; b < pause; b += TILE_COLUMNS, a_at += strip->a.step_stride)
-            tile_step(sums, a, a_at, b, vectors, has_pairs);
-    }
-    for (; b < b_end; b += TILE_COLUMNS, a_at += strip->a.step_stride)
-        tile_step(sums, a, a_at, b, vectors, has_pairs);
+    int64_t stride = known_stride ? known_stride : strip->a.step_stride;
+    int64_t steps = known_stride ? 2 : 1;
 
-    UNROLLED for (int row = 0; row < TILE_ROWS; row++) {
-        if (row < strip->rows) tile_store_row(strip, sums[row], row, column, vectors);
+    int64_t turns = strip->depth / STEPS_PER_PIECE, pieces = 0;
+    const char *const *piece = prefetch_take(&pieces, strip->prefetch, turns);
+    for (int64_t turn = 0; turn < turns; turn++) {
+        if (turn < pieces) prefetch_piece(piece[turn]);
+#pragma GCC unroll 1
+        for (int64_t left = STEPS_PER_PIECE; left > 0; left -= steps) {
+            tile_step(sums, a, a_at, b, vectors, has_pairs);
+            if (steps == 2) tile_step(sums, a, a_at + stride, b + TILE_COLUMNS, vectors, has_pairs);
+            b += steps * TILE_COLUMNS, a_at += steps * stride;
+        }
     }
+    for (; b < b_end; b += TILE_COLUMNS, a_at += stride)
+        tile_step(sums, a, a_at, b, vectors, has_pairs);
+    tile_store(sums, strip, column, vectors);
 }
 
-// The compiler makes a copy of the tile for each width, in floats and in pairs.
+// The compiler makes a copy of the tile for each width, and of the widest for both layouts of a.
+SHARED void tile_choose(const Strip *strip, int64_t column, int64_t vectors, bool has_pairs) {
+    if (vectors == TILE_VECTORS && strip->a.step_stride == 1)
+        tile_multiply_fixed(strip, column, TILE_VECTORS, has_pairs, 1);
+    else if (vectors == TILE_VECTORS && strip->a.step_stride == TILE_ROWS)
+        tile_multiply_fixed(strip, column, TILE_VECTORS, has_pairs, TILE_ROWS);
+    else
+        UNROLLED for (int fixed = 1; fixed <= TILE_VECTORS; fixed++) {
+            if (vectors == fixed) tile_multiply_fixed(strip, column, fixed, has_pairs, 0);
+        }
+}
+
 static __attribute__((noinline)) void tile_multiply(const Strip *strip, int64_t column,
                                                     int64_t vectors) {
-    UNROLLED for (int fixed = 1; fixed <= TILE_VECTORS; fixed++) {
-        if (vectors == fixed && strip->has_pairs) tile_multiply_fixed(strip, column, fixed, true);
-        if (vectors == fixed && !strip->has_pairs) tile_multiply_fixed(strip, column, fixed, false);
-    }
+    if (strip->has_pairs)
+        tile_choose(strip, column, vectors, true);
+    else
+        tile_choose(strip, column, vectors, false);
 }
 
 // A last tile that ends inside a vector is computed aside, and copied to its place.
