@@ -7,7 +7,12 @@
 #include "cli/run/generate.h"
 
 enum { EXCHANGE_TURNS = 2 };
-enum { PREFILL_TOKENS = 128 }; // in one pass, which an interrupt has to wait for
+
+// The tokens of one pass. An interrupt has to wait for it, but each pass reads all the weights
+// again. So a model of 135M takes 512 at a time, and one of 0.6B or more takes 128.
+static int64_t prefill_tokens(const Model *model) {
+    return larger(128, smaller(512, 70000000000 / model_parameter_count(model)));
+}
 
 static Chat opening_of(const Settings *settings) {
     Chat chat = {0};
@@ -117,7 +122,7 @@ static bool draw_answer(Conversation *conversation, Writer *writer, Error *error
             continue;
         }
         sampler_set_prompt(sampler, tokens->ids, tokens->count);
-        if (sampler_prefill(sampler, PREFILL_TOKENS)) continue;
+        if (sampler_prefill(sampler, prefill_tokens(sampler->pass.model))) continue;
         if (!writer_draw(writer, sampler, error)) return false;
         if (!writer->has_ended)
             token_list_add(tokens, writer->tokens.ids[writer->tokens.count - 1]);

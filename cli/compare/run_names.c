@@ -40,7 +40,9 @@ static char *canonical_flags(const Settings *own, const Preset *preset) {
 // settings.json does not hold the machine's flags, so only a folder's name can tell them.
 static bool has_unsaved_flag(const Settings *own) {
     for (const Flag *flag = flags; flag < flags + flag_count; flag++)
-        if (flag_origin(own, flag) == ORIGIN_GIVEN && flag->resume == RESUME_FORGETS) return true;
+        if (flag_origin(own, flag) == ORIGIN_GIVEN &&
+            (flag->resume == RESUME_FORGETS || flag->forgotten))
+            return true;
     return false;
 }
 

@@ -85,7 +85,7 @@ typedef struct {
 
 typedef enum { MATMUL_OWN, MATMUL_CUBLAS, MATMUL_BF16, MATMUL_CHOICES } MatmulChoice;
 
-// The ranks of a job may differ in these, but for MATMUL_BF16.
+// The ranks of a job may differ in these.
 typedef struct {
     DeviceChoice device;
     int64_t threads; // 0 is every core that the process may use

@@ -225,11 +225,16 @@ Json settings_as_saved(const Settings *settings) {
     return saved;
 }
 
+// Release 0.1.0 did not save --matmul, as all of its choices were forgotten.
+static char *text_or_default(const Json *value, const Flag *flag) {
+    return value ? saved_text(value) : heap_format("%s", flag->initial);
+}
+
 bool settings_differ_in(const Json *own, const Json *saved, const Flag *flag, Error *difference) {
     const Json *value = json_find(own, key_of(flag).text);
     const Json *other = json_find(saved, key_of(flag).text);
-    if (!value || !other) return false;
-    char *ours = saved_text(value), *theirs = saved_text(other);
+    if ((!value || !other) && !flag->forgotten) return false;
+    char *ours = text_or_default(value, flag), *theirs = text_or_default(other, flag);
     bool differ = strcmp(ours, theirs) != 0;
     if (differ) error_set(difference, "--%s is %s here, but %s", flag->name, ours, theirs);
     free(ours);

@@ -86,14 +86,14 @@ static void multiply_tile(const Matmul *op, int64_t first_row, int64_t first_col
             store_product(op, first_row + i, first_column + j, tile[i][j]);
 }
 
-static void tile_forward(const void *context, int64_t tile) {
+static void multiply_nth_tile(const void *context, int64_t tile) {
     const Matmul *op = context;
     int64_t across = divide_up(op->n, TILE_COLUMNS);
     multiply_tile(op, tile / across * TILE_ROWS, tile % across * TILE_COLUMNS);
 }
 
 void cpu_plain_matmul(const Matmul *op) {
-    team_for(divide_up(op->m, TILE_ROWS) * divide_up(op->n, TILE_COLUMNS), tile_forward, op);
+    team_for(divide_up(op->m, TILE_ROWS) * divide_up(op->n, TILE_COLUMNS), multiply_nth_tile, op);
 }
 
 static void sum_columns(const void *context, int64_t strip) {

@@ -16,61 +16,70 @@ from tools.program import command_line, has_bf16_products, train
 
 PROMPT_TOKENS, ANSWER_TOKENS = 512, 128
 PROMPT = " the" * PROMPT_TOKENS
-# The greedy answer is longer than ANSWER_TOKENS, or chat_rates says so.
+# The greedy answer must be longer than ANSWER_TOKENS.
 QUESTION = "Write a long story about a lighthouse keeper."
 DTYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}
 
 Rates = tuple[float, float]  # tokens a second, of the prompt and of the answer
 
 
-def arrivals(stream: IO[bytes], end: bytes = b"") -> list[float]:
-    """When each piece came, up to the end of the stream or a piece that holds `end`."""
+def wait_for(stream: IO[bytes], text: bytes) -> list[float]:
+    """When each piece came, up to the one that completes `text`."""
+    said = b""
     times = []
-    while piece := stream.read(1 << 16):
+    while text not in said:
+        if not (piece := stream.read(1 << 16)):
+            raise SystemExit(f"train ended before printing {text[:40]!r}:\n{said[-1000:]!r}")
         times.append(time.perf_counter())
-        if end and end in piece:
-            break
+        said += piece
     return times
 
 
+def sample_seconds(prompt: str, tokens: int, **flags: object) -> float:
+    """From the prompt's echo to the last token, which leaves out the loading."""
+    sizes = {"tokens": tokens, "ignore_eos": True, "quiet": True}
+    command = command_line("sample", SMOLLM2_INSTRUCT, prompt=prompt, **sizes, **flags)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, bufsize=0) as process:
+        assert process.stdout
+        times = wait_for(process.stdout, prompt.encode())[-1:]
+        times += [time.perf_counter() for _ in iter(partial(process.stdout.read, 4096), b"")]
+    if process.returncode != 0:
+        raise SystemExit(f"train sample exited with {process.returncode}")
+    return times[-1] - times[0]
+
+
 def sample_rates(**flags: object) -> Rates:
-    """It prints the prompt and then each token, so the times leave out the loading."""
-    times = {}
-    for prompt, tokens in ((PROMPT, 1), (" the", ANSWER_TOKENS)):
-        sizes = {"tokens": tokens, "ignore_eos": True, "quiet": True}
-        command = command_line("sample", SMOLLM2_INSTRUCT, prompt=prompt, **sizes, **flags)
-        with subprocess.Popen(command, stdout=subprocess.PIPE, bufsize=0) as process:
-            assert process.stdout
-            echo = b""
-            while len(echo) < len(prompt) and (
-                more := process.stdout.read(len(prompt) - len(echo))
-            ):
-                echo += more
-            started = time.perf_counter()
-            times[tokens] = max(arrivals(process.stdout), default=0) - started
-        if process.returncode != 0:
-            raise SystemExit(f"train sample exited with {process.returncode}")
-    return PROMPT_TOKENS / times[1], ANSWER_TOKENS / times[ANSWER_TOKENS]
+    return (
+        PROMPT_TOKENS / sample_seconds(PROMPT, 1, **flags),
+        ANSWER_TOKENS / sample_seconds(" the", ANSWER_TOKENS, **flags),
+    )
 
 
-def chat_rates(**flags: object) -> Rates:
-    """The question, and then the prompt as a second turn. The template's tokens are not counted."""
-    command = command_line("chat", SMOLLM2_INSTRUCT, tokens=ANSWER_TOKENS, temperature=0, **flags)
+def chat_arrivals(turns: dict[str, bytes], **flags: object) -> list[list[float]]:
+    """For each turn, when the pieces of its answer came, up to the text that it names."""
+    command = command_line("chat", SMOLLM2_INSTRUCT, temperature=0, **flags)
     pipe = subprocess.PIPE
     with subprocess.Popen(
         command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, bufsize=0
     ) as process:
         assert process.stdin and process.stdout
-        while not process.stdout.readline().startswith(b"device"):
-            if process.poll() is not None:
-                raise SystemExit(f"train chat exited with {process.returncode}")
-        process.stdin.write(f"{QUESTION}\n{PROMPT}\n".encode())
-        process.stdin.close()
-        answer = arrivals(process.stdout, end=b"was cut at --tokens")
-        reply = arrivals(process.stdout)
-    if not reply:
-        raise SystemExit(f"train chat answered in fewer than {ANSWER_TOKENS} tokens, or failed")
-    return PROMPT_TOKENS / (reply[0] - answer[-1]), (ANSWER_TOKENS - 1) / (answer[-1] - answer[0])
+        wait_for(process.stdout, b"\n")  # the device is named once the model is loaded
+        answers = []
+        for turn, end in turns.items():
+            process.stdin.write(f"{turn}\n".encode())
+            answers.append(wait_for(process.stdout, end))
+        process.communicate()
+    return answers
+
+
+def chat_rates(**flags: object) -> Rates:
+    """The prompt is a second turn, since llama-bench warms up too. Its template is not counted."""
+    cut = b"was cut at --tokens"
+    greeting, reply = chat_arrivals({"Hello": cut, PROMPT: b"\n"}, tokens=1, **flags)
+    (answer,) = chat_arrivals({QUESTION: cut}, tokens=ANSWER_TOKENS, **flags)
+    return PROMPT_TOKENS / (reply[-1] - greeting[-1]), (ANSWER_TOKENS - 1) / (
+        answer[-1] - answer[0]
+    )
 
 
 def report_precision(precision: str, gguf: Path, options: Options) -> Iterator[str]:

@@ -197,15 +197,15 @@ QUICK_TEST(talk_goes_on_after_an_answer_that_the_template_refuses) {
 }
 
 QUICK_TEST(talk_interrupt_ends_an_answer_or_a_long_prefill) {
-    open_conversation("chat m --seq-len 512", TAGS);
+    open_conversation("chat m --seq-len 1024", TAGS);
     passes_until_interrupt = 3;
     check_text(say("1", "ab<def"), "ab<\n");
     check_text(notices, "the answer was interrupted\n");
 
-    char *turn = memset(test_allocate(401, 1), 'z', 400);
+    char *turn = memset(test_allocate(901, 1), 'z', 900);
     passes_until_interrupt = 1;
     check_text(say(turn, "never"), "\n");
-    CHECK(computed < 200);
+    CHECK_EQUAL(computed, 512);
     check_text(say("3", "g</>"), "g\n");
     char *wanted = heap_format("<u>1</><a>ab<</><u>%s</><a></><u>3</><a>g</", turn);
     check_seen(wanted);

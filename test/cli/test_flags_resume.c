@@ -71,6 +71,20 @@ QUICK_TEST(flags_resume_keeps_bf16_products_and_forgets_cublas) {
     settings_free(&s);
 }
 
+QUICK_TEST(flags_resume_takes_a_run_without_matmul_for_an_exact_one) {
+    Json former;
+    Error error;
+    CHECK(json_parse(&former, "{}", 2, "saved.json", &error));
+    for (int rounds = 0; rounds < 2; rounds++) {
+        Settings s = test_settings(rounds ? "--matmul bf16" : "--matmul cublas", NULL);
+        Json own = settings_as_saved(&s);
+        CHECK_EQUAL(settings_differ_in(&own, &former, flag_find("matmul"), &error), rounds);
+        json_free(&own);
+        settings_free(&s);
+    }
+    json_free(&former);
+}
+
 QUICK_TEST(flags_resume_forgets_the_machine_and_the_stop) {
     Settings s = resume(
         save("--stop-after 5 --quiet --threads 3 --isa portable --device cpu --out o --keep 7"),

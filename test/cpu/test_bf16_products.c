@@ -41,10 +41,10 @@ TEST(bf16_products_resume_on_any_processor_and_can_be_left) {
     test_train(RUN "--matmul bf16 --stop-after 2 --out moved");
     CHECK_CONTAINS(test_train("--resume moved --device cpu --isa portable --stop-after 4").err,
                    EMULATED);
-    CHECK_CONTAINS(test_read_file(NULL, "moved/latest/trainer.json"), "\"matmul\":\"bf16\"");
+    CHECK_CONTAINS(test_read_file(NULL, "moved/latest/trainer.json"), "\"matmul\": \"bf16\"");
     CHECK(!strstr(test_train("--resume moved --device cpu --isa portable --matmul own").err,
                   EMULATED));
-    CHECK_CONTAINS(test_read_file(NULL, "moved/latest/trainer.json"), "\"matmul\":\"own\"");
+    CHECK_CONTAINS(test_read_file(NULL, "moved/latest/trainer.json"), "\"matmul\": \"own\"");
     CHECK_NEAR(last_loss("moved"), last_loss("whole"), 0.01);
 }
 

@@ -301,8 +301,8 @@ TEST(search_advises_after_an_allocation_has_failed) {
     Settings settings = test_settings(SHAPE "--batch 64", NULL);
     Backend cpu = {.traits = device_traits(DEVICE_CPU, 1)};
     Error error = {"cannot allocate"};
-    fit_advise_after_failure(&error, &settings, MODE_TRAIN, &(Machine){&cpu, &cpu, {""}},
-                             SPACE_DEVICE);
+    fit_advise_after_failure(&error, &settings, MODE_TRAIN,
+                             &(Machine){.device = &cpu, .host = &cpu}, SPACE_DEVICE);
     CHECK_CONTAINS(error.message, "cannot allocate; --batch ");
     CHECK_CONTAINS(error.message, " --accumulate ");
     CHECK_CONTAINS(error.message, " would take only ");
