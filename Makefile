@@ -24,6 +24,8 @@ $(error make $(SETUP) failed)
 endif
 
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+BF16 ?= $(shell echo 'int main(void) { return __builtin_cpu_supports("avx512bf16"); }' | \
+	$(CC) -mavx512bf16 -x c - -o /dev/null 2>/dev/null && echo yes)
 
 include cli/install/libraries.mk
 
@@ -32,14 +34,15 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion 
 # No implicit fused multiply-add: the optimizer must give the same bits on every processor.
 # The other two change no result; they let loops with square roots and selections vectorize.
 FLOATS := -ffp-contract=off -fno-math-errno -fno-trapping-math
-LANGUAGE := -std=c11 -D_GNU_SOURCE -I. $(FLOATS) -pthread -fopenmp-simd
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. $(FLOATS) -pthread -fopenmp-simd \
+	$(if $(BF16),-DWITH_AVX512BF16)
 LDLIBS += $(OPTIONAL_LIBS) -lm
 
 # A file named for an instruction set is compiled for it, and left out on other architectures.
 FLAGS_avx2 := -mavx2 -mfma -mf16c
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512
 FLAGS_avx512bf16 := $(FLAGS_avx512) -mavx512bf16
-FOREIGN := $(if $(filter x86_64,$(ARCH)),,%_avx2.c %_avx512.c %_avx512bf16.c) \
+FOREIGN := $(if $(filter x86_64,$(ARCH)),,%_avx2.c %_avx512.c) $(if $(BF16),,%_avx512bf16.c) \
 	$(if $(filter aarch64 arm64,$(ARCH)),,%_neon.c)
 target_flags = $(FLAGS_$(lastword $(subst _, ,$(basename $1)))) \
 	$(call library_flags,$1) \

@@ -12,7 +12,8 @@
 #include "core/error.h"
 #include "core/heap.h"
 
-enum { CACHE_LINES = 128 }; // processors fetch them in pairs
+// Bytes between variables that different threads write: processors fetch cache lines in pairs.
+enum { APART = 128 };
 
 // The items that a thread was dealt and that nobody has taken yet. Whoever takes some may read the
 // loop, which cannot end before they are done.
@@ -21,12 +22,12 @@ typedef struct {
     TeamWork *work;
     const void *context;
     pthread_t thread;
-    char padding[CACHE_LINES];
+    char padding[APART];
 } Share;
 
 // Where threads sleep until something has changed.
 typedef struct {
-    _Alignas(CACHE_LINES) atomic_int sleepers;
+    _Alignas(APART) atomic_int sleepers;
     pthread_mutex_t lock;
     pthread_cond_t changed;
 } Bell;
@@ -37,8 +38,8 @@ static atomic_bool is_ending;
 static Bell work_dealt = {0, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 static Bell work_done = {0, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 static struct {
-    _Alignas(CACHE_LINES) atomic_bool is_running;
-    _Alignas(CACHE_LINES) _Atomic int64_t unfinished; // items
+    _Alignas(APART) atomic_bool is_running;
+    _Alignas(APART) _Atomic int64_t unfinished; // items
 } loop;
 static _Thread_local int thread_number;
 
@@ -74,7 +75,8 @@ static void wait_until(bool (*has_happened)(void), Bell *bell) {
     pthread_mutex_unlock(&bell->lock);
 }
 
-// Either this sees a sleeper, or the sleeper's last look sees the change.
+// Either this sees a sleeper, or the sleeper's last look sees the change. The lock waits for one
+// that has looked, and is not asleep yet.
 static void ring(Bell *bell) {
     if (bell->sleepers == 0) return;
     pthread_mutex_lock(&bell->lock);
@@ -136,7 +138,7 @@ static void *serve(void *share) {
     return NULL;
 }
 
-static void share_out(int64_t count, TeamWork *work, const void *context) {
+static void run_loop(int64_t count, TeamWork *work, const void *context) {
     assert(count <= UINT32_MAX);
     loop.unfinished = count;
     for (int i = size - 1; i >= 0; i--) {
@@ -156,7 +158,7 @@ void team_for_if(bool is_worth_sharing, int64_t count, TeamWork *work, const voi
         for (int64_t item = 0; item < count; item++) work(context, item);
         return;
     }
-    share_out(count, work, context);
+    run_loop(count, work, context);
     loop.is_running = false;
 }
 

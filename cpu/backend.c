@@ -38,7 +38,7 @@ Isa cpu_best_isa(void) {
 }
 
 bool cpu_has_bf16_products(Isa isa) {
-#if defined(__x86_64__)
+#ifdef WITH_AVX512BF16
     return isa == ISA_AVX512 && __builtin_cpu_supports("avx512bf16");
 #else
     (void)isa;
@@ -57,7 +57,6 @@ static void install_kernels(Backend *table, Isa isa) {
         break;
     case ISA_AVX512:
         cpu_install_avx512(table);
-        if (cpu_has_bf16_products(isa)) cpu_install_avx512bf16(table);
         table->adamw = &cpu_adamw_avx512;
         break;
 #elif defined(__aarch64__)
@@ -65,6 +64,9 @@ static void install_kernels(Backend *table, Isa isa) {
 #endif
     default: break;
     }
+#ifdef WITH_AVX512BF16
+    if (cpu_has_bf16_products(isa)) cpu_install_avx512bf16(table);
+#endif
 }
 
 static void cpu_close(void) {

@@ -1,6 +1,6 @@
 // The tuned kernels, written once with the primitives of cpu/fast/vector.h. Each kernels_TARGET.c
-// includes its own vector_TARGET.h and then this file, and so compiles a copy for its instruction
-// set.
+// includes its own vector_TARGET.h, this file and a header of pairs, and so compiles a copy for its
+// instruction set.
 #pragma once
 
 #include "cpu/fast/attention.h"

@@ -10,6 +10,7 @@ SHARED int threads_for(int64_t elements) {
     return elements < 8192 ? 1 : team_size();
 }
 
+// team_for, if the operation's elements are enough for several threads.
 SHARED void share_out(int64_t count, TeamWork *work, const void *context, int64_t elements) {
     team_for_if(threads_for(elements) > 1, count, work, context);
 }

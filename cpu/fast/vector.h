@@ -1,6 +1,6 @@
 // The SIMD primitives that the tuned kernels are written in. A target's vector_*.h states its
-// sizes, includes this file, and defines the dozen functions declared here; it alone holds
-// intrinsics.
+// sizes, includes this file, and defines the dozen functions declared here. Only it and the header
+// of its pairs hold intrinsics.
 //
 //   LANES                        floats in a register
 //   TILE_ROWS, TILE_VECTORS      the sums that a product keeps in registers (tile.h)

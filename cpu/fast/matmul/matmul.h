@@ -7,6 +7,8 @@
 //
 // Sums wait in fp32 between blocks of k, and go through the epilogue after the last. Those blocks
 // are the same however the output is cut, so the thread count changes no bit.
+//
+// A product in bf16 runs the same loops, and differs only in how it packs (pairs.h).
 #pragma once
 
 #include "cpu/fast/matmul/matvec.h"

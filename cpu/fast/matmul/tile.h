@@ -1,5 +1,5 @@
-// The register tile under every product (Goto and van de Geijn,
-// "Anatomy of High-Performance Matrix Multiplication", 2008).
+// The register tile under every product (Goto and van de Geijn, "Anatomy of High-Performance Matrix
+// Multiplication", 2008).
 //
 // A tile keeps TILE_ROWS x TILE_COLUMNS sums in registers. Each step along the depth loads a row of
 // b as vectors, broadcasts a column of a, and does one FMA for each register of sums. A strip is a
@@ -62,6 +62,7 @@ SHARED void tile_step(TileSums sums, const float *const a[TILE_ROWS], int64_t a_
     }
 }
 
+// The sums that a short strip drops take its last row again, so nothing past it is read.
 SHARED void tile_add(TileSums sums, Term term, int64_t column, int64_t rows, int vectors) {
     if (!term.data) return;
     const float *from = term.data + column;
