@@ -118,7 +118,7 @@ static void work_through_all(void) {
     int64_t done = 0;
     for (int i = 0; i < size; i++)
         done += work_through(&shares[(thread_number + i) % size], i == 0);
-    if (done > 0 && (loop.unfinished -= done) == 0) ring(&work_done);
+    if (done > 0 && atomic_fetch_sub(&loop.unfinished, done) == done) ring(&work_done);
 }
 
 static bool is_wanted(void) {

@@ -98,6 +98,7 @@ static int64_t table_backward(Gradient d_table, Table table, const EmbedBackward
 
 static void token_table_backward(const EmbedBackward *op) {
     Gradient d_table = op->d_token_table;
+    if (!d_table.array.data) return;
     d_table.accumulate = true; // a tied table is the output layer too, whose gradient is there
     table_backward(d_table, TOKEN_TABLE, op);
 }
@@ -105,6 +106,7 @@ static void token_table_backward(const EmbedBackward *op) {
 // Positions count up from 0, so the rows that do not occur are the table's last.
 static void position_table_backward(const EmbedBackward *op) {
     Gradient d_table = op->d_position_table;
+    if (!d_table.array.data) return;
     int64_t used = table_backward(d_table, POSITION_TABLE, op) * op->width;
     if (d_table.accumulate) return;
     int64_t unused = op->context * op->width - used;
@@ -112,6 +114,6 @@ static void position_table_backward(const EmbedBackward *op) {
 }
 
 void cpu_plain_embed_backward(const EmbedBackward *op) {
-    if (op->d_token_table.array.data) token_table_backward(op);
-    if (op->d_position_table.array.data) position_table_backward(op);
+    token_table_backward(op);
+    position_table_backward(op);
 }
