@@ -107,10 +107,10 @@ static void token_table_backward(const EmbedBackward *op) {
 static void position_table_backward(const EmbedBackward *op) {
     Gradient d_table = op->d_position_table;
     if (!d_table.array.data) return;
-    int64_t used = table_backward(d_table, POSITION_TABLE, op) * op->width;
+    int64_t used = table_backward(d_table, POSITION_TABLE, op);
     if (d_table.accumulate) return;
-    int64_t unused = op->context * op->width - used;
-    memset(array_from(d_table.array, used).data, 0, unused * format_bytes(d_table.array.format));
+    int64_t row_bytes = op->width * format_bytes(d_table.array.format);
+    memset((char *)d_table.array.data + used * row_bytes, 0, (op->context - used) * row_bytes);
 }
 
 void cpu_plain_embed_backward(const EmbedBackward *op) {
