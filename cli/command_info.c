@@ -43,11 +43,12 @@ static void print_table(const OptionalPart *parts, int gpus, const char *why_no_
     printf("%-11s %s\n%-11s", "version", PROGRAM_VERSION, "isa");
     for (Isa isa = 0; isa < ISA_COUNT; isa++)
         if (cpu_has_isa(isa)) printf(" %s", isa_names[isa]);
-    if (cpu_has_bf16_products(cpu_best_isa())) printf(", with bf16 products");
     printf("\n%-11s %d\n", "threads", machine_default_threads());
     printf("%-11s %d%s%s\n", "gpus", gpus, gpus ? "" : ": ", gpus ? "" : why_no_gpu);
     for (int i = 0; i < PART_COUNT; i++)
         printf("%-11s %s\n", parts[i].name, parts[i].is_built_in ? "built in" : "not built in");
+    printf("%-11s %s products\n", "bf16",
+           cpu_has_bf16_products(cpu_best_isa()) ? "native" : "emulated");
     printf("%-11s", "optimizers");
     for (int i = 0; i < PRESET_COUNT; i++) printf(" %s", presets[i].name);
     printf("\n");

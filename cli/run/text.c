@@ -1,5 +1,10 @@
 #include "cli/run/text.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "cli/chat/template_choice.h"
 #include "cli/flags/flags.h"
 #include "cli/machine/job.h"
@@ -11,10 +16,6 @@
 #include "core/io/file.h"
 #include "data/checkpoint/run_files.h"
 #include "data/overlap.h"
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 static ReadingProgress reading;
 

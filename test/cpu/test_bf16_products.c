@@ -55,5 +55,6 @@ TEST(bf16_products_are_offered_only_where_they_are_native) {
     CHECK(!strstr(test_train(RUN "--no-save --isa portable").err, HINT));
     const char *chosen = test_train(RUN "--no-save --matmul bf16").err;
     CHECK(!strstr(chosen, HINT));
+    CHECK_CONTAINS(test_train("info").out, is_native ? "native products" : "emulated products");
     CHECK_EQUAL(strstr(chosen, EMULATED) == NULL, is_native);
 }
