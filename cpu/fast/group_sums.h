@@ -6,8 +6,13 @@
 #include "cpu/fast/math.h"
 #include "cpu/fast/threads.h"
 
-// Adds one token's terms to its group's sums: a row of `stride` floats for each gradient.
-typedef void AddToken(float *sums, int64_t stride, const void *op, int64_t token);
+// From one gradient's row of sums to the next: whole cache lines.
+SHARED int64_t group_stride(int64_t width) {
+    return round_up(width, 16);
+}
+
+// Adds one token's terms to its group's sums, which have a row for each gradient.
+typedef void AddToken(float *sums, const void *op, int64_t token);
 
 // One or two gradients of the same width.
 typedef struct {
@@ -25,8 +30,7 @@ static void group_sum(const void *context, int64_t group) {
     float *sums = (float *)cpu_shared_workspace() + group * all->count * all->stride;
     memset(sums, 0, all->count * all->stride * sizeof(float));
     Range tokens = range_part(all->tokens, 1, group, all->groups);
-    for (int64_t i = 0; i < tokens.count; i++)
-        all->add_token(sums, all->stride, all->op, tokens.first + i);
+    for (int64_t i = 0; i < tokens.count; i++) all->add_token(sums, all->op, tokens.first + i);
 }
 
 static void groups_add_up(const void *context, int64_t strip) {
@@ -53,7 +57,7 @@ static void groups_add_up(const void *context, int64_t strip) {
 static bool group_sums_run(GroupSums all) {
     const int64_t fewest_tokens = 16;
     const int64_t most_groups = 64;
-    all.stride = round_up(all.width, 16); // whole cache lines
+    all.stride = group_stride(all.width);
     int64_t fitting =
         CPU_SHARED_WORKSPACE_BYTES / (all.count * all.stride * (int64_t)sizeof(float));
     all.groups = smaller(divide_up(all.tokens, fewest_tokens), smaller(most_groups, fitting));

@@ -34,10 +34,9 @@ static void fast_layer_norm(const LayerNorm *op) {
 }
 
 // With x the normalized input and g = d_out * weight: d_in = rstd * (g - mean(g) - x * mean(g x)).
-static void layer_norm_backward_row(float *sums, int64_t stride, const void *context,
-                                    int64_t token) {
+static void layer_norm_backward_row(float *sums, const void *context, int64_t token) {
     const LayerNormBackward *op = context;
-    float *d_weight = sums, *d_bias = sums + stride;
+    float *d_weight = sums, *d_bias = sums + group_stride(op->width);
     int64_t width = op->width;
     const float *in = (const float *)op->in.data + token * width;
     const float *d_out = (const float *)op->d_out.data + token * width;
@@ -91,9 +90,7 @@ static void fast_rms_norm(const RmsNorm *op) {
 }
 
 // As layer norm's, without the mean: d_in = rstd * (g - x * mean(g x)).
-static void rms_norm_backward_row(float *d_weight, int64_t stride, const void *context,
-                                  int64_t row) {
-    (void)stride;
+static void rms_norm_backward_row(float *d_weight, const void *context, int64_t row) {
     const RmsNormBackward *op = context;
     int64_t width = op->width;
     const float *in = (const float *)op->in.data + row * width;

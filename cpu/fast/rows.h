@@ -34,8 +34,7 @@ static void fast_rotate(const Rotate *op) {
     share_out(op->tokens, rotate_token, op, op->tokens * op->heads * op->head_size);
 }
 
-static void bias_backward_row(float *d_bias, int64_t stride, const void *context, int64_t token) {
-    (void)stride;
+static void bias_backward_row(float *d_bias, const void *context, int64_t token) {
     const BiasBackward *op = context;
     span_add(d_bias, array_from(op->d_out, token * op->width), op->width);
 }

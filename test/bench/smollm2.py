@@ -12,12 +12,10 @@ from bench.measure import Options, in_turn, ratios, verdict
 from bench.memory import MIB, peak_rss
 from bench.peers import llama_cpp
 from bench.servers import serve
-from bench.steps import PEERS, STOCK_PEERS, time_ours, time_peer
+from bench.steps import PEERS, STOCK_PEERS, Times, speed_up, time_ours, time_peer
 from tools.program import has_bf16_products, train
 
 SHAPE = f"smollm2-135m {SMOLLM2.batch} x {SMOLLM2.seq_len}"
-
-Times = dict[str, list[float]]
 
 
 def ours(options: Options, **flags: object) -> Callable[[], float]:
@@ -38,11 +36,6 @@ def race(
         times = in_turn(sides, options.rounds)
     table = [f"  {side:22}{median(ms):9.1f} ms" for side, ms in times.items()]
     return times, [f"{SHAPE}; transformers on PyTorch {version}", *table]
-
-
-def speed_up(times: Times, side: str, kind: str, peers: Mapping[str, object], least: float) -> str:
-    best = min(peers, key=lambda peer: median(times[peer]))
-    return verdict(f"  speed-up over {kind} ({best})", ratios(times[best], times[side]), least)
 
 
 def report(options: Options) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
@@ -20,6 +20,8 @@ STOCK_PEERS = {"eager": [], "compiled": ["--compile"]}
 PEERS = STOCK_PEERS | {
     f"{name}, oneDNN": [*flags, "--onednn"] for name, flags in STOCK_PEERS.items()
 }
+
+Times = dict[str, list[float]]
 
 
 def label(name: str) -> str:
@@ -44,6 +46,11 @@ def time_peer(ask: Ask, case: Case) -> float:
     return median(step_ms)
 
 
+def speed_up(times: Times, side: str, kind: str, peers: Mapping[str, object], least: float) -> str:
+    best = min(peers, key=lambda peer: median(times[peer]))
+    return verdict(f"  speed-up over {kind} ({best})", ratios(times[best], times[side]), least)
+
+
 def report_case(name: str, options: Options) -> Iterator[str]:
     case = CASES[name]
     sides = {"Adamant": partial(time_ours, case, options.threads)}
@@ -62,9 +69,7 @@ def report_case(name: str, options: Options) -> Iterator[str]:
         ms = median(times[side])
         yield f"  {side:18}{ms:9.1f} ms{1e3 * case.gflop / ms:7.0f} GFLOP/s"
     for kind, peers in (("stock", STOCK_PEERS), ("fastest", PEERS)):
-        best = min(peers, key=lambda peer: median(times[peer]))
-        speed_ups = ratios(times[best], times["Adamant"])
-        yield verdict(f"  speed-up over {kind} PyTorch ({best})", speed_ups, TARGETS[name])
+        yield speed_up(times, "Adamant", f"{kind} PyTorch", peers, TARGETS[name])
 
 
 def report(options: Options) -> Iterator[str]:
